@@ -1,0 +1,55 @@
+cmake_minimum_required(VERSION 3.28)
+project(cofactor VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/settings.cmake)
+include(cmake/layers.cmake)
+
+# Each layer sees the headers of those before it, and no others.
+cofactor_layer(runtime
+  PUBLIC absl::status absl::statusor absl::strings absl::synchronization absl::inlined_vector
+  PRIVATE absl::flat_hash_map absl::flat_hash_set Eigen3::Eigen LAPACK::LAPACK Threads::Threads
+          ${CMAKE_DL_LIBS})
+cofactor_layer(ops PUBLIC cofactor_runtime PRIVATE absl::absl_check hwy::hwy)
+cofactor_layer(autograd PUBLIC cofactor_ops)
+cofactor_layer(frontends PUBLIC cofactor_autograd PRIVATE libzip::zip)
+
+# protobuf's headers are slow to compile, so the ONNX frontend precompiles them for itself.
+cofactor_sources(onnx_sources frontends/onnx)
+add_library(cofactor_onnx OBJECT ${onnx_sources})
+target_link_libraries(cofactor_onnx
+  PRIVATE cofactor_frontends ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_precompile_headers(cofactor_onnx PRIVATE cmake/precompiled.h <onnx/onnx_pb.h>)
+
+# Highway compiles these files once for each target, by including them again.
+set(simd_sources ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc)
+set_source_files_properties(${simd_sources} PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS -O3)
+set_source_files_properties(ops/elementwise/cpu/kernels.cc PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-fwrapv;-fvect-cost-model=dynamic")
+
+add_library(cofactor SHARED library/default_registry.cc)
+add_library(cofactor::cofactor ALIAS cofactor)
+target_precompile_headers(cofactor REUSE_FROM cofactor_runtime)
+target_link_libraries(cofactor
+  PUBLIC absl::status absl::statusor absl::strings absl::synchronization
+  PRIVATE cofactor_runtime cofactor_ops cofactor_autograd cofactor_frontends cofactor_onnx)
+cofactor_expose(cofactor public library/cofactor.h runtime ops autograd frontends)
+cofactor_hide_foreign_symbols(cofactor)
+target_compile_features(cofactor PUBLIC cxx_std_20)
+
+if(CMAKE_CUDA_COMPILER)
+  cofactor_sources(cuda_sources runtime ops CUDA)
+  add_library(cofactor_cuda MODULE library/cuda_plugin.cc ${cuda_sources})
+  target_link_libraries(cofactor_cuda PRIVATE cofactor CUDA::cublas CUDA::cusolver)
+  target_precompile_headers(cofactor_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.h>")
+  cofactor_hide_foreign_symbols(cofactor_cuda)
+endif()
+
+add_subdirectory(tools)
+if(COFACTOR_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()

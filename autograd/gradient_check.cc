@@ -1,0 +1,277 @@
+#include "cofactor/autograd/gradient_check.h"
+
+#include <cfloat>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "cofactor/autograd/finite_differences.h"
+#include "cofactor/autograd/gradient.h"
+#include "cofactor/runtime/input_check.h"
+#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/session.h"
+
+namespace cofactor {
+namespace {
+
+// A float64 graph, the point at which it is checked, and the inputs that are varied there.
+struct Subject {
+  Graph graph;
+  NamedTensors inputs;
+  std::vector<std::string> wrt;
+};
+
+absl::StatusOr<Tensor> Widened(const Tensor& tensor) {
+  return tensor.As(kFloatTypes.Has(tensor.dtype()) ? kFloat64 : tensor.dtype());
+}
+
+// Weights that are to be varied become inputs, and inputs without a shape take that of their data.
+absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std::string> wrt) {
+  if (wrt.empty()) wrt = DifferentiableInputs(graph);
+  for (const auto& [name, tensor] : inputs)
+    COFACTOR_RETURN_IF_ERROR(graph.FindInput(name).status());
+  for (const std::string& name : wrt) {
+    COFACTOR_ASSIGN_OR_RETURN(const ValueId id, graph.Find(name));
+    if (graph[id].producer >= 0) return Invalid("\"", name, "\" is neither an input nor a weight");
+    if (graph[id].constant.defined())
+      graph.inputs.push_back({id, std::exchange(graph.values[id].constant, {})});
+  }
+  std::vector<Tensor> given;
+  for (GraphInput& input : graph.inputs) {
+    given.push_back(
+        inputs.try_emplace(graph[input.value].name, std::exchange(input.default_value, {}))
+            .first->second);
+  }
+  COFACTOR_RETURN_IF_ERROR(CheckInputs(graph, given));
+  for (const GraphInput& input : graph.inputs) {
+    ValueInfo& value = graph.values[input.value];
+    COFACTOR_ASSIGN_OR_RETURN(inputs[value.name], Widened(inputs[value.name]));
+    value.type = {inputs[value.name].dtype(),
+                  value.type.dims.value_or(ToDims(inputs[value.name].shape()))};
+  }
+  for (ValueInfo& value : graph.values) {
+    if (!value.constant.defined()) continue;
+    COFACTOR_ASSIGN_OR_RETURN(value.constant, Widened(value.constant));
+  }
+  for (Node& node : graph.nodes) {
+    if (node.op->name == "Cast" && kFloatTypes.Has(graph[node.outputs[0]].type.dtype))
+      node.attributes["to"] = kFloat64;
+  }
+  COFACTOR_ASSIGN_OR_RETURN(Graph wide, Rebuild(graph));
+  return Subject{std::move(wide), std::move(inputs), std::move(wrt)};
+}
+
+double RootMeanSquare(std::span<const double> values) {
+  double norm = 0;
+  for (const double value : values) norm = std::isfinite(value) ? std::hypot(norm, value) : norm;
+  return norm > 0 ? norm / std::sqrt(values.size()) : 0;
+}
+
+// Compares the gradient of Σ outputs·cotangents with differences of that sum.
+class Checker {
+ public:
+  Checker(const GradientCheckOptions& options, GradientReport& report)
+      : options_(options), report_(report), random_(options.seed) {}
+
+  absl::Status Check(Subject subject) {
+    for (int order = 1; order <= options_.order && report_.passed(); ++order) {
+      COFACTOR_ASSIGN_OR_RETURN(subject, CheckOneOrder(subject, order));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<Tensor> RandomLike(const Tensor& like) {
+    COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(kFloat64, like.shape()));
+    for (double& element : tensor.values<double>())
+      element = std::uniform_real_distribution(0.5, 1.5)(random_) * (random_() % 2 == 0 ? 1 : -1);
+    return tensor;
+  }
+
+  // Returns the gradient itself, as the subject of the next order.
+  absl::StatusOr<Subject> CheckOneOrder(const Subject& subject, int order) {
+    const std::string suffix = order == 1 ? "'" : absl::StrCat("'", order);
+    Subject next{{}, subject.inputs, subject.wrt};
+    COFACTOR_ASSIGN_OR_RETURN(next.graph,
+                              GradientGraph(subject.graph, {.wrt = subject.wrt, .suffix = suffix}));
+    // A step may land on a singular matrix; the point itself may not be one.
+    SessionOptions lenient = options_.session;
+    lenient.on_failure = OnFailure::kNan;
+    lenient.check_condition = false;
+    COFACTOR_ASSIGN_OR_RETURN(const Session forward, Session::Create(subject.graph, lenient));
+    COFACTOR_ASSIGN_OR_RETURN(const Session backward,
+                              Session::Create(next.graph, order == 1 ? options_.session : lenient));
+    COFACTOR_ASSIGN_OR_RETURN(const NamedTensors outputs, forward.Run(subject.inputs));
+    NamedTensors cotangents;
+    for (const auto& [name, output] : outputs) {
+      if (!IsDifferentiable(output.dtype())) continue;
+      COFACTOR_ASSIGN_OR_RETURN(cotangents[name], RandomLike(output));
+      next.inputs[name + suffix] = cotangents[name];
+      next.wrt.push_back(name + suffix);
+    }
+    COFACTOR_ASSIGN_OR_RETURN(const NamedTensors gradients, backward.Run(next.inputs));
+    for (const auto& [name, weights] : cotangents) {
+      if (std::ranges::all_of(outputs.at(name).values<double>(),
+                              [](double y) { return std::isfinite(y); }))
+        continue;
+      return absl::FailedPreconditionError(
+          absl::StrCat("\"", name, "\" is not finite at these inputs, so it has no differences"));
+    }
+    for (const std::string& name : subject.wrt) {
+      COFACTOR_RETURN_IF_ERROR(CheckValue({forward, cotangents, subject.inputs, name},
+                                          gradients.at(name + suffix).values<double>(), order));
+    }
+    next.graph.outputs.erase(next.graph.outputs.begin(),
+                             next.graph.outputs.begin() + std::ssize(subject.graph.outputs));
+    return next;
+  }
+
+  // The weighted sum as a function of one input.
+  struct Loss {
+    absl::StatusOr<Sample> At(const Tensor& moved) const {
+      NamedTensors point = inputs;
+      point[name] = moved;
+      COFACTOR_ASSIGN_OR_RETURN(const NamedTensors outputs, session.Run(point));
+      long double sum = 0;
+      double magnitude = 0;
+      for (const auto& [output, weights] : cotangents) {
+        const std::span<const double> y = outputs.at(output).values<double>();
+        if (std::ssize(y) != weights.size()) return Sample{NAN, 0};
+        for (size_t i = 0; i < y.size(); ++i) {
+          sum += static_cast<long double>(y[i]) * weights.values<double>()[i];
+          magnitude += std::abs(y[i]);
+        }
+      }
+      return Sample{static_cast<double>(sum), DBL_EPSILON * magnitude};
+    }
+
+    const Session& session;
+    const NamedTensors& cotangents;
+    const NamedTensors& inputs;
+    const std::string& name;
+  };
+
+  absl::Status CheckValue(const Loss& loss, std::span<const double> gradient, int order) {
+    const Tensor& point = loss.inputs.at(loss.name);
+    const std::span<const double> x = point.values<double>();
+    const double typical = RootMeanSquare(x) > 0 ? RootMeanSquare(x) : 1;
+    COFACTOR_ASSIGN_OR_RETURN(const Tensor moved, point.Clone());
+    const auto compare = [&](std::string where, double analytic, double scale,
+                             auto move_by) -> absl::Status {
+      const auto along = [&](double step) {
+        move_by(step);
+        const auto sample = loss.At(moved);
+        move_by(0);
+        return sample;
+      };
+      COFACTOR_ASSIGN_OR_RETURN(const Slope slope, Differentiate(along, scale));
+      Record({order, loss.name, std::move(where), analytic, slope.value}, slope,
+             RootMeanSquare(gradient));
+      return absl::OkStatus();
+    };
+
+    const bool all = point.size() <= options_.max_elements;
+    for (int64_t n = 0; n < std::min<int64_t>(point.size(), options_.max_elements); ++n) {
+      const int64_t i = all ? n : static_cast<int64_t>(random_() % x.size());
+      COFACTOR_RETURN_IF_ERROR(compare(
+          ToString(Unravel(i, point.shape())), gradient[i], std::max(std::abs(x[i]), typical),
+          [&](double step) { moved.values<double>()[i] = x[i] + step; }));
+    }
+    if (all) return absl::OkStatus();
+    COFACTOR_ASSIGN_OR_RETURN(const Tensor direction, RandomLike(point));
+    const std::span<const double> v = direction.values<double>();
+    return compare(" along a random direction",
+                   std::inner_product(v.begin(), v.end(), gradient.begin(), 0.0), typical,
+                   [&](double step) {
+                     for (size_t i = 0; i < x.size(); ++i)
+                       moved.values<double>()[i] = x[i] + step * v[i];
+                   });
+  }
+
+  // `typical` is the size of the gradient's elements, beside which a tiny one is mere rounding.
+  void Record(GradientComparison comparison, const Slope& slope, double typical) {
+    const double difference = std::abs(comparison.analytic - slope.value);
+    const double allowed =
+        options_.tolerance * std::max(std::abs(slope.value), 0.01 * typical) + 64 * slope.noise;
+    comparison.excess = difference == 0 ? 0 : difference / (allowed + 4 * slope.uncertainty);
+    if (std::isnan(comparison.excess)) comparison.excess = INFINITY;
+    if (comparison.excess <= 1 && difference > allowed) ++report_.inconclusive;
+    if (report_.compared++ == 0 || comparison.excess > report_.worst.excess)
+      report_.worst = std::move(comparison);
+  }
+
+  const GradientCheckOptions& options_;
+  GradientReport& report_;
+  std::mt19937_64 random_;
+};
+
+// Checks each node by itself, with the values that it meets in the whole graph.
+absl::StatusOr<std::string> FindFaultyNode(const Subject& subject,
+                                           const GradientCheckOptions& options) {
+  const Graph& graph = subject.graph;
+  const auto as_output = [](ValueId id) { return GraphOutput{absl::StrCat("#", id), id}; };
+  Graph exposed = graph;
+  exposed.outputs.clear();
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id)
+    exposed.outputs.push_back(as_output(id));
+  COFACTOR_ASSIGN_OR_RETURN(const Session session,
+                            Session::Create(exposed, {.on_failure = OnFailure::kNan}));
+  COFACTOR_ASSIGN_OR_RETURN(const NamedTensors values, session.Run(subject.inputs));
+
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    std::vector<GraphOutput> outputs;
+    std::ranges::transform(graph.nodes[n].outputs, std::back_inserter(outputs), as_output);
+    std::vector<ValueId> captured;
+    Subject single;
+    COFACTOR_ASSIGN_OR_RETURN(single.graph, Extract(graph, n, n + 1, outputs, captured));
+    for (size_t i = 0; i < captured.size(); ++i) {
+      single.inputs[single.graph[single.graph.inputs[i].value].name] =
+          values.at(as_output(captured[i]).name);
+    }
+    single.wrt = DifferentiableInputs(single.graph);
+    // A node that cannot be checked alone, such as one of integers, is no suspect.
+    GradientReport report;
+    if (Checker(options, report).Check(single).ok() && !report.passed())
+      return graph.nodes[n].Describe();
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string GradientReport::ToString() const {
+  std::string text =
+      absl::StrCat(passed() ? "passed" : "FAILED", ": ", compared, " derivatives compared");
+  if (inconclusive > 0)
+    absl::StrAppend(&text, "; at ", inconclusive, " the differences did not settle");
+  if (compared > 0) {
+    absl::StrAppendFormat(
+        &text, "\nworst: %s derivative by \"%s\"%s: the rules give %.10g, differences %.10g",
+        worst.order == 1 ? "first" : "second", worst.value, worst.where, worst.analytic,
+        worst.numeric);
+  }
+  if (!faulty_node.empty())
+    absl::StrAppend(&text, "\nthe rule of ", faulty_node,
+                    " is wrong, or the operator is not smooth there");
+  return text;
+}
+
+absl::StatusOr<GradientReport> CheckGradient(const absl::StatusOr<Graph>& graph,
+                                             const NamedTensors& inputs,
+                                             const GradientCheckOptions& options) {
+  COFACTOR_RETURN_IF_ERROR(graph.status());
+  if (options.order != 1 && options.order != 2)
+    return Invalid("the order must be 1 or 2, not ", options.order);
+  if (options.max_elements < 0) return Invalid("max_elements is negative");
+  COFACTOR_ASSIGN_OR_RETURN(const Subject subject, Widen(*graph, inputs, options.wrt));
+  GradientReport report;
+  COFACTOR_RETURN_IF_ERROR(Checker(options, report).Check(subject));
+  if (!report.passed()) {
+    COFACTOR_ASSIGN_OR_RETURN(report.faulty_node, FindFaultyNode(subject, options));
+  }
+  return report;
+}
+
+}  // namespace cofactor

@@ -1,0 +1,50 @@
+# How folders become targets.
+
+# cofactor_sources(VARIABLE FOLDER... [CUDA]): the sources under the folders that belong to
+# libcofactor, or with CUDA those in folders named cuda.
+function(cofactor_sources variable)
+  cmake_parse_arguments(PARSE_ARGV 1 arg CUDA "" "")
+  set(sources)
+  foreach(folder IN LISTS arg_UNPARSED_ARGUMENTS)
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+      ${folder}/*.cc ${folder}/*.cu)
+    list(APPEND sources ${found})
+  endforeach()
+  if(arg_CUDA)
+    list(FILTER sources INCLUDE REGEX "(^|/)cuda/")
+  else()
+    list(FILTER sources EXCLUDE REGEX "(^|/)cuda/")
+  endif()
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# cofactor_expose(TARGET NAME PATH...): lets the target and its users include each path of the source
+# tree as "cofactor/<its name>". The tree itself is on no include path.
+function(cofactor_expose target name)
+  set(root ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${root}/cofactor)
+  foreach(path IN LISTS ARGN)
+    cmake_path(GET path FILENAME link)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${path} ${root}/cofactor/${link} SYMBOLIC)
+  endforeach()
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+endfunction()
+
+# cofactor_layer(FOLDER LINK_ARGUMENT...): the object library cofactor_<FOLDER>.
+function(cofactor_layer folder)
+  cofactor_sources(sources ${folder})
+  list(FILTER sources EXCLUDE REGEX "/onnx/")
+  add_library(cofactor_${folder} OBJECT ${sources})
+  target_link_libraries(cofactor_${folder} ${ARGN})
+  if(folder STREQUAL runtime)
+    target_precompile_headers(cofactor_runtime PRIVATE cmake/precompiled.h)
+  else()
+    target_precompile_headers(cofactor_${folder} REUSE_FROM cofactor_runtime)
+  endif()
+  cofactor_expose(cofactor_${folder} ${folder} ${folder})
+endfunction()
+
+function(cofactor_hide_foreign_symbols target)
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map LINKER:--no-undefined)
+endfunction()

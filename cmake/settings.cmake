@@ -1,0 +1,57 @@
+# Options, compilers and dependencies.
+
+option(COFACTOR_CUDA "Build the CUDA provider if nvcc is found" ON)
+option(COFACTOR_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# GCC's maybe-uninitialized warning fires inside Abseil's InlinedVector.
+set(cxx_options -Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
+add_link_options(LINKER:--as-needed)
+
+# AVX-512, AVX2 and the platform's baseline. The lane templates keep vectors in arrays, which rules
+# out the targets whose vectors have no size at compile time.
+set(COFACTOR_SIMD_TARGETS
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128))")
+
+find_package(absl REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 REQUIRED)
+find_package(hwy REQUIRED)
+find_package(LAPACK REQUIRED)
+find_package(libzip REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ONNX REQUIRED)
+find_package(Threads REQUIRED)
+
+# conda's linker looks for the dependencies of a shared library only inside its sysroot.
+get_target_property(onnx_library ONNX::onnx LOCATION)
+cmake_path(GET onnx_library PARENT_PATH dependency_folder)
+add_link_options(LINKER:-rpath-link,${dependency_folder})
+
+if(COFACTOR_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+
+if(CMAKE_CUDA_COMPILER)
+  # One architecture and its PTX: that of this machine's GPU, or else Hopper.
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+      OUTPUT_VARIABLE capability ERROR_QUIET)
+    set(CMAKE_CUDA_ARCHITECTURES 90)
+    if(capability MATCHES "^([0-9]+)\\.([0-9])")
+      set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
+    endif()
+  endif()
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+  set(CMAKE_CUDA_STANDARD 20)
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+endif()

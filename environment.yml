@@ -1,0 +1,31 @@
+name: cofactor
+channels:
+  - conda-forge
+dependencies:
+  # Build
+  - gxx_linux-64=14
+  - cmake>=3.28
+  - ninja
+  - ccache
+  # Libraries
+  - libonnx=1.22
+  - libabseil
+  - libprotobuf
+  - eigen=5
+  - libhwy=1.4
+  - openblas=0.3.*=*pthreads*
+  - libzip>=1.10
+  - cli11>=2.4
+  - nlohmann_json>=3.11
+  # Tests
+  - gtest>=1.15
+  - gmock>=1.15
+  - python=3.11
+  - onnx=1.22
+  - numpy>=2
+  - pytest>=8
+  # Formatters and linters
+  - clang-tools=22
+  - clang=22
+  - ruff=0.16
+  - mypy=2

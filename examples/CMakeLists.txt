@@ -1,0 +1,4 @@
+foreach(example inverse_gradient custom_operator)
+  add_executable(${example} ${example}.cc)
+  target_link_libraries(${example} PRIVATE cofactor::cofactor Eigen3::Eigen)
+endforeach()

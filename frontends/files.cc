@@ -1,0 +1,71 @@
+#include "cofactor/frontends/files.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+namespace cofactor {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::Status WriteError(std::error_code error) {
+  const bool full = error == std::errc::no_space_on_device || error == std::errc::file_too_large;
+  return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInvalidArgument,
+          error.message()};
+}
+
+absl::Status MoveIntoPlace(const Path& made, const Path& target) {
+  try {
+    if (fs::is_directory(made) && fs::is_directory(target)) {
+      for (const Path& file : std::vector<Path>(fs::directory_iterator(made), {}))
+        fs::rename(file, target / file.filename());
+    } else {
+      fs::rename(made, target);
+    }
+    return absl::OkStatus();
+  } catch (const fs::filesystem_error& error) {
+    return WriteError(error.code());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> ReadFile(const Path& path) {
+  std::ifstream file(path, std::ios::binary);
+  file.peek();  // a folder opens, but cannot be read
+  if (file.fail())
+    return absl::NotFoundError(
+        absl::StrCat("cannot read ", path.string(), ": ", std::strerror(errno)));
+  std::ostringstream bytes;
+  bytes << file.rdbuf();
+  return std::move(bytes).str();
+}
+
+absl::Status WriteFile(const Path& path, std::initializer_list<std::string_view> pieces) {
+  std::ofstream file(path, std::ios::binary);
+  for (const std::string_view piece : pieces) file << piece;
+  if (file.is_open()) file.close();
+  return file ? absl::OkStatus() : WriteError({errno, std::generic_category()});
+}
+
+absl::Status ReplaceAtomically(const Path& path,
+                               absl::FunctionRef<absl::Status(const Path&)> make) {
+  static std::atomic<int> counter = 0;
+  std::error_code error;
+  Path target = fs::weakly_canonical(path, error);  // a symbolic link is followed, not replaced
+  if (!target.has_filename()) target = target.parent_path();
+  absl::Status status = error ? WriteError(error) : absl::OkStatus();
+  if (fs::is_other(target, error)) status = Invalid("it is not a regular file");
+  const Path folder = fs::is_directory(target, error) ? target : target.parent_path();
+  const Path temporary = folder / absl::StrCat(".cofactor-", getpid(), "-", counter++, ".tmp");
+  if (status.ok()) status = make(temporary);
+  if (status.ok()) status = MoveIntoPlace(temporary, target);
+  fs::remove_all(temporary, error);
+  return Annotate(status, "cannot write " + path.string());
+}
+
+}  // namespace cofactor

@@ -1,0 +1,121 @@
+#include "cofactor/frontends/npy/format.h"
+
+#include <bit>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "cofactor/frontends/raw_tensor.h"
+#include "cofactor/runtime/cpu/strided_loop.h"
+#include "cofactor/runtime/make_strided.h"
+
+namespace cofactor {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+// "f4" for float32: NumPy's letter for the kind is the first of our name.
+std::string TypeCode(DType dtype) {
+  return absl::StrCat(NameOf(dtype).substr(0, 1), SizeOf(dtype));
+}
+
+// The text after `key` in the header, which is a Python dict with its spaces and quotes removed.
+absl::StatusOr<std::string_view> Field(std::string_view header, std::string_view key,
+                                       char terminator) {
+  const size_t at = header.find(key);
+  if (at == std::string_view::npos) return Invalid("its header lacks \"", key, "\"");
+  header.remove_prefix(at + key.size());
+  return header.substr(0, std::min(header.find(terminator), header.find('}')));
+}
+
+absl::StatusOr<DType> ParseType(std::string_view description) {
+  if (description == "|O") return Invalid("it holds pickled Python objects, which are refused");
+  for (const DType dtype : kAllTypes.List()) {
+    if (dtype != kBFloat16 && !description.empty() && description.substr(1) == TypeCode(dtype))
+      return dtype;
+  }
+  return Unsupported("its element type \"", description, "\" is not supported");
+}
+
+absl::StatusOr<Shape> ParseShape(std::string_view text) {
+  Shape shape;
+  for (const std::string_view size : absl::StrSplit(text, ',', absl::SkipEmpty())) {
+    if (!absl::SimpleAtoi(absl::StripSuffix(size, "L"), &shape.emplace_back()))
+      return Invalid("its shape (", text, ") is malformed");
+  }
+  return shape;
+}
+
+void SwapBytes(const Tensor& tensor) {
+  const size_t word = SizeOf(tensor.dtype()) / (kComplexTypes.Has(tensor.dtype()) ? 2 : 1);
+  auto* const bytes = static_cast<char*>(tensor.data());
+  for (size_t at = 0; at < tensor.bytes(); at += word) std::reverse(bytes + at, bytes + at + word);
+}
+
+absl::StatusOr<Tensor> FromFortranOrder(const Tensor& stored) {
+  const Shape& shape = stored.shape();
+  Shape strides = StridesOf(Shape(shape.rbegin(), shape.rend()));
+  std::ranges::reverse(strides);
+  COFACTOR_ASSIGN_OR_RETURN(const auto walk, MakeStrided<1>(shape, {strides}));
+  COFACTOR_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(stored.dtype(), shape));
+  const size_t size = SizeOf(stored.dtype());
+  ForEachRun(walk, 0, walk.count, [&](Index position, auto offsets, Index length) {
+    for (Index i = 0; i < length; ++i) {
+      BytesOf(stored).copy(static_cast<char*>(result.data()) + (position + i) * size, size,
+                           (offsets[0] + i * walk.inner_stride(0)) * size);
+    }
+  });
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ParseNpy(std::string_view bytes) {
+  if (bytes.starts_with("PK"))
+    return Invalid("it is a zip archive, such as a .npz file, not a .npy file");
+  if (!absl::ConsumePrefix(&bytes, kMagic)) return Invalid("it is not a .npy file");
+  const absl::Status cut_off = Invalid("the file is cut off in its header");
+  if (bytes.size() < 6) return cut_off;
+  const int version = static_cast<unsigned char>(bytes[0]);
+  if (version < 1 || version > 3)
+    return Unsupported("version ", version, " of the .npy format is not supported");
+  const size_t length_bytes = version == 1 ? 2 : 4;
+  uint32_t length = 0;
+  bytes.copy(reinterpret_cast<char*>(&length), length_bytes, 2);
+  bytes.remove_prefix(2 + length_bytes);
+  if (bytes.size() < length) return cut_off;
+  std::string header(bytes.substr(0, length));
+  std::erase_if(header, [](char c) { return c == ' ' || c == '\'' || c == '"'; });
+
+  COFACTOR_ASSIGN_OR_RETURN(const std::string_view description, Field(header, "descr:", ','));
+  COFACTOR_ASSIGN_OR_RETURN(const std::string_view fortran_order,
+                            Field(header, "fortran_order:", ','));
+  COFACTOR_ASSIGN_OR_RETURN(const std::string_view sizes, Field(header, "shape:(", ')'));
+  COFACTOR_ASSIGN_OR_RETURN(const DType dtype, ParseType(description));
+  COFACTOR_ASSIGN_OR_RETURN(const Shape shape, ParseShape(sizes));
+  COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, TensorFromBytes(dtype, shape, bytes.substr(length)));
+  if (description.starts_with('>')) SwapBytes(tensor);
+  return fortran_order == "True" ? FromFortranOrder(tensor) : tensor;
+}
+
+absl::StatusOr<NpyParts> EncodeNpy(const Tensor& tensor) {
+  if (!tensor.defined()) return Invalid("the tensor is undefined");
+  COFACTOR_ASSIGN_OR_RETURN(const Tensor data,
+                            tensor.As(tensor.dtype() == kBFloat16 ? kFloat32 : tensor.dtype()));
+  std::string text =
+      absl::StrCat("{'descr': '", SizeOf(data.dtype()) == 1 ? "|" : "<", TypeCode(data.dtype()),
+                   "', 'fortran_order': False, 'shape': (", absl::StrJoin(data.shape(), ", "),
+                   data.shape().size() == 1 ? "," : "", "), }");
+  // The data starts at a multiple of 64 bytes, after the magic, the version, the length and a
+  // newline.
+  text.append(63 - (kMagic.size() + 4 + text.size()) % 64, ' ').push_back('\n');
+  if (text.size() > UINT16_MAX) return Unsupported("the tensor has too many axes");
+  const std::string version_and_length = {1, 0, static_cast<char>(text.size()),
+                                          static_cast<char>(text.size() >> 8)};
+  return NpyParts{absl::StrCat(kMagic, version_and_length, text), data};
+}
+
+}  // namespace cofactor

@@ -1,0 +1,189 @@
+#include "cofactor/frontends/onnx/import.h"
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "cofactor/frontends/onnx/node_order.h"
+#include "cofactor/frontends/onnx/translate.h"
+
+namespace cofactor {
+namespace {
+
+constexpr int64_t kOldestOpset = 7;
+constexpr int64_t kNewestOpset = 27;
+
+std::string_view DomainOf(const std::string& written) {
+  return written == "ai.onnx" ? "" : std::string_view(written);
+}
+
+absl::Status CheckOperators(const onnx::GraphProto& graph) {
+  std::map<std::string, std::string> unsupported;
+  for (const onnx::NodeProto& node : graph.node()) {
+    const std::string_view domain = DomainOf(node.domain());
+    const std::string name = QualifiedName(domain, node.op_type());
+    if (unsupported.contains(name) || FindTranslator(domain, node.op_type())) continue;
+    const std::string near_miss = NearMiss(domain, node.op_type());
+    unsupported[name] =
+        absl::StrCat("(node \"", LabelOf(node), "\"",
+                     near_miss.empty() ? "" : "; did you mean " + near_miss + "?", ")");
+  }
+  if (unsupported.empty()) return absl::OkStatus();
+  return Unsupported(unsupported.size() == 1 ? "unsupported operator: " : "unsupported operators: ",
+                     absl::StrJoin(unsupported, ", ", absl::PairFormatter(" ")));
+}
+
+class Importer {
+ public:
+  Importer(const onnx::ModelProto& model, const std::optional<Path>& file)
+      : model_(model), file_(file) {}
+
+  absl::StatusOr<Graph> Run(const WarningHandler& on_warning) {
+    const onnx::GraphProto& graph = model_.graph();
+    COFACTOR_RETURN_IF_ERROR(CheckOperators(graph));
+    COFACTOR_RETURN_IF_ERROR(ReadOpsets(on_warning));
+    COFACTOR_RETURN_IF_ERROR(ReadInputsAndWeights());
+    COFACTOR_ASSIGN_OR_RETURN(const auto nodes, SortNodes(graph));
+    for (const onnx::NodeProto* node : nodes) {
+      const absl::Status status = ReadNode(*node);
+      COFACTOR_RETURN_IF_ERROR(builder_.status());
+      COFACTOR_RETURN_IF_ERROR(
+          Annotate(status, absl::StrCat(node->op_type(), " \"", LabelOf(*node), "\"")));
+    }
+    for (const onnx::ValueInfoProto& output : graph.output()) {
+      COFACTOR_RETURN_IF_ERROR(Annotate(ReadOutput(output), "output \"" + output.name() + "\""));
+    }
+    COFACTOR_ASSIGN_OR_RETURN(Graph result, std::move(builder_).Build());
+    result.name = graph.name();
+    return result;
+  }
+
+ private:
+  absl::Status ReadOpsets(const WarningHandler& on_warning) {
+    const auto warn_if_newer = [&](std::string_view what, int64_t version, int64_t known) {
+      if (version <= known) return;
+      Warn(on_warning, absl::StrCat("the model has ", what, " ", version, ", and is read as ",
+                                    known, ", the newest known"));
+    };
+    warn_if_newer("IR version", model_.ir_version(), onnx::IR_VERSION);
+    for (const onnx::OperatorSetIdProto& opset : model_.opset_import()) {
+      const std::string_view domain = DomainOf(opset.domain());
+      opsets_[domain] = opset.version();
+      if (domain == kLinalgDomain) warn_if_newer("cofactor.linalg version", opset.version(), 1);
+      if (!domain.empty()) continue;
+      warn_if_newer("opset", opset.version(), kNewestOpset);
+      if (opset.version() < kOldestOpset)
+        return Unsupported("opset ", opset.version(), " is too old: the oldest supported is ",
+                           kOldestOpset);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadInputsAndWeights() {
+    const onnx::GraphProto& graph = model_.graph();
+    if (graph.sparse_initializer_size() > 0) return Unsupported("sparse weights are not supported");
+    NamedTensors weights;
+    for (const onnx::TensorProto& weight : graph.initializer()) {
+      if (weights.contains(weight.name()))
+        return Invalid("two weights are named \"", weight.name(), "\"");
+      COFACTOR_ASSIGN_OR_RETURN(
+          weights[weight.name()],
+          Annotate(FromProto(weight, file_), "weight \"" + weight.name() + "\""));
+    }
+    for (const onnx::ValueInfoProto& input : graph.input()) {
+      COFACTOR_ASSIGN_OR_RETURN(const TensorType type, Annotate(FromProto(input.type()),
+                                                                "input \"" + input.name() + "\""));
+      const auto weight = weights.extract(input.name());
+      COFACTOR_RETURN_IF_ERROR(Bind(
+          input.name(), builder_.Input(input.name(), type, weight ? weight.mapped() : Tensor())));
+    }
+    for (const auto& [name, tensor] : weights)
+      COFACTOR_RETURN_IF_ERROR(Bind(name, builder_.Constant(tensor)));
+    return builder_.status();
+  }
+
+  absl::Status Bind(const std::string& name, Value value) {
+    if (!values_.emplace(name, value).second)
+      return Invalid("the value \"", name, "\" is defined twice");
+    builder_.Name(value, name);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Value> Lookup(const std::string& name) const {
+    const auto found = values_.find(name);
+    if (found == values_.end()) return Invalid("nothing defines the value \"", name, "\"");
+    return found->second;
+  }
+
+  absl::StatusOr<Attribute> ReadAttribute(const onnx::AttributeProto& proto) const {
+    switch (proto.type()) {
+      case onnx::AttributeProto::INT: return proto.i();
+      case onnx::AttributeProto::FLOAT: return double{proto.f()};
+      case onnx::AttributeProto::STRING: return proto.s();
+      case onnx::AttributeProto::INTS: return Ints(proto.ints().begin(), proto.ints().end());
+      case onnx::AttributeProto::FLOATS:
+        return std::vector<double>(proto.floats().begin(), proto.floats().end());
+      case onnx::AttributeProto::TENSOR: return FromProto(proto.t(), file_);
+      default:
+        return Unsupported("its type ", onnx::AttributeProto::AttributeType_Name(proto.type()),
+                           " is not supported");
+    }
+  }
+
+  absl::Status ReadNode(const onnx::NodeProto& proto) {
+    const std::string_view domain = DomainOf(proto.domain());
+    // The other domains have one version so far, so a file that omits theirs is not ambiguous.
+    if (domain.empty() && !opsets_.contains(domain))
+      return Invalid("the model imports no standard opset: it may be cut off");
+    FileNode node{builder_,
+                  proto.op_type(),
+                  opsets_[domain],
+                  {},
+                  {},
+                  {proto.output().begin(), proto.output().end()}};
+    for (const std::string& input : proto.input()) {
+      COFACTOR_ASSIGN_OR_RETURN(node.inputs.emplace_back(),
+                                input.empty() ? Value() : Lookup(input));
+    }
+    for (const onnx::AttributeProto& attribute : proto.attribute()) {
+      COFACTOR_ASSIGN_OR_RETURN(
+          node.attributes[attribute.name()],
+          Annotate(ReadAttribute(attribute), "attribute \"" + attribute.name() + "\""));
+    }
+    const GraphBuilder::Scope scope(builder_, LabelOf(proto), proto.op_type());
+    COFACTOR_ASSIGN_OR_RETURN(const std::vector<Value> outputs,
+                              FindTranslator(domain, proto.op_type())(std::move(node)));
+    if (proto.output_size() > std::ssize(outputs))
+      return Invalid("it names ", proto.output_size(), " outputs, but has ", outputs.size());
+    for (int i = 0; i < proto.output_size(); ++i) {
+      if (!proto.output(i).empty()) COFACTOR_RETURN_IF_ERROR(Bind(proto.output(i), outputs[i]));
+    }
+    return absl::OkStatus();
+  }
+
+  // A declared shape is ignored, since tools leave stale ones behind; ours is inferred.
+  absl::Status ReadOutput(const onnx::ValueInfoProto& output) {
+    COFACTOR_ASSIGN_OR_RETURN(const Value value, Lookup(output.name()));
+    if (output.type().tensor_type().elem_type() != onnx::TensorProto::UNDEFINED) {
+      COFACTOR_ASSIGN_OR_RETURN(const TensorType declared, FromProto(output.type()));
+      if (declared.dtype != value.dtype())
+        return Invalid("it is declared as ", NameOf(declared.dtype), ", but is ",
+                       NameOf(value.dtype()));
+    }
+    builder_.Output(output.name(), value);
+    return absl::OkStatus();
+  }
+
+  const onnx::ModelProto& model_;
+  const std::optional<Path>& file_;
+  GraphBuilder builder_;
+  absl::flat_hash_map<std::string_view, int64_t> opsets_;
+  absl::flat_hash_map<std::string, Value> values_;
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> ImportModel(const onnx::ModelProto& model, const std::optional<Path>& file,
+                                  const WarningHandler& on_warning) {
+  return Importer(model, file).Run(on_warning);
+}
+
+}  // namespace cofactor

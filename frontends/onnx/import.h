@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cofactor/frontends/onnx/tensor_proto.h"
+#include "cofactor/runtime/graph.h"
+#include "cofactor/runtime/session_options.h"
+
+namespace cofactor {
+
+// `file` is where the model came from, if anywhere.
+absl::StatusOr<Graph> ImportModel(const onnx::ModelProto& model, const std::optional<Path>& file,
+                                  const WarningHandler& on_warning);
+
+}  // namespace cofactor

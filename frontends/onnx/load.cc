@@ -1,0 +1,66 @@
+// From the bytes of a file to a model.
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "cofactor/frontends/onnx/import.h"
+#include "cofactor/frontends/onnx/onnx.h"
+#include "onnx/defs/parser.h"
+
+namespace cofactor {
+namespace {
+
+absl::Status ExplainUnreadable(std::string_view bytes) {
+  const auto seems = [](std::string_view what) {
+    return Invalid("not an ONNX model: it seems to be ", what);
+  };
+  if (bytes.empty()) return Invalid("the file is empty");
+  if (bytes.starts_with("version https://git-lfs"))
+    return seems("a Git LFS pointer; fetch it with `git lfs pull`");
+  if (bytes.starts_with("PK") || bytes.starts_with("\x80"))
+    return seems("a PyTorch checkpoint, or another zip or pickle file");
+  if (bytes.starts_with("\x93NUMPY")) return seems("a .npy file");
+  if (bytes.starts_with("<"))
+    return seems("a web page, or ONNX's text syntax, whose name must end in .onnxtxt");
+  // A model begins with its IR version, which is field 1.
+  if (bytes.starts_with("\x08"))
+    return Invalid("the model is cut off or damaged after ", bytes.size(), " bytes");
+  return Invalid("not an ONNX model");
+}
+
+absl::StatusOr<onnx::ModelProto> ParseBinary(const std::string& bytes) {
+  onnx::ModelProto model;
+  if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import_size() == 0)
+    return ExplainUnreadable(bytes);
+  return model;
+}
+
+absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
+  const std::string source(absl::StripPrefix(text, "\xEF\xBB\xBF"));  // a byte-order mark
+  if (source.find('\0') != std::string::npos) return Invalid("it is not UTF-8 text");
+  onnx::ModelProto model;
+  try {
+    onnx::OnnxParser parser(source.c_str());
+    const onnx::Common::Status parsed = parser.Parse(model);
+    if (!parsed.IsOK())
+      return Invalid(absl::StrReplaceAll(parsed.ErrorMessage(), {{"\n", " "}, {"\r", ""}}));
+  } catch (const std::exception& error) {
+    return Invalid("the text cannot be parsed: ", error.what());
+  }
+  return model;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warning) {
+  COFACTOR_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
+  const auto model =
+      path.extension() == ".onnxtxt" ? ParseText(bytes) : ParseBinary(std::exchange(bytes, {}));
+  return Annotate(model.ok() ? ImportModel(*model, path, on_warning) : model.status(),
+                  path.string());
+}
+
+absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler& on_warning) {
+  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, ParseText(text));
+  return ImportModel(model, std::nullopt, on_warning);
+}
+
+}  // namespace cofactor

@@ -1,0 +1,170 @@
+#include "cofactor/frontends/onnx/tensor_proto.h"
+
+#include <fstream>
+
+#include "absl/strings/numbers.h"
+#include "cofactor/frontends/onnx/onnx.h"
+#include "cofactor/frontends/raw_tensor.h"
+
+namespace cofactor {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<DType> ElementTypeFrom(int number) {
+  for (const DType dtype : kAllTypes.List()) {
+    if (dtype == number) return dtype;
+  }
+  const std::string& name = onnx::TensorProto::DataType_Name(number);
+  return Unsupported("the element type ", name.empty() ? absl::StrCat(number) : name,
+                     " is not supported");
+}
+
+// The low `width` bytes of each value: narrow types are stored in wider fields.
+template <class Values>
+std::string Packed(const Values& values, size_t width) {
+  std::string bytes;
+  for (const auto& value : values)
+    bytes.append(reinterpret_cast<const char*>(&value), std::min(width, sizeof(value)));
+  return bytes;
+}
+
+std::string TypedFieldBytes(const onnx::TensorProto& proto, DType dtype) {
+  const size_t width = SizeOf(dtype);
+  if (dtype == kFloat32 || dtype == kComplex64) return Packed(proto.float_data(), width);
+  if (dtype == kFloat64 || dtype == kComplex128) return Packed(proto.double_data(), width);
+  if (dtype == kUint32 || dtype == kUint64) return Packed(proto.uint64_data(), width);
+  return dtype == kInt64 ? Packed(proto.int64_data(), width) : Packed(proto.int32_data(), width);
+}
+
+bool IsInside(const Path& file, const Path& folder) {
+  return std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+// A model may name only files in its own folder, or in the one that it is a link into: a Hugging
+// Face cache links both the model and its data into one other folder.
+absl::StatusOr<Path> ResolveLocation(const std::string& location, const Path& model) {
+  try {
+    const Path folder = fs::canonical(fs::absolute(model).parent_path());
+    const Path resolved_folder = fs::canonical(model).parent_path();
+    const Path file =
+        fs::weakly_canonical((fs::exists(folder / location) ? folder : resolved_folder) / location);
+    if (!IsInside(file, folder) && !IsInside(file, resolved_folder))
+      return Invalid("it lies outside the model's folder");
+    if (!fs::is_regular_file(file))
+      return absl::NotFoundError("there is no such file beside the model");
+    return file;
+  } catch (const fs::filesystem_error& error) {
+    return Invalid(error.code().message());
+  }
+}
+
+absl::StatusOr<std::string> ReadRange(const Path& path, uint64_t offset, uint64_t length) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  if (!file) return Invalid("it cannot be read: ", std::strerror(errno));
+  const auto size = static_cast<uint64_t>(file.tellg());
+  if (offset > size || length > size - offset) {
+    return Invalid("it has ", size, " bytes, too few for ", length, " at offset ", offset,
+                   ": it may be cut off");
+  }
+  std::string bytes(length, '\0');
+  if (!file.seekg(static_cast<int64_t>(offset)).read(bytes.data(), std::ssize(bytes)))
+    return Invalid("it cannot be read: ", std::strerror(errno));
+  return bytes;
+}
+
+absl::StatusOr<std::string> ExternalBytes(const onnx::TensorProto& proto, const Path& model,
+                                          uint64_t length) {
+  std::string location;
+  uint64_t offset = 0;
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    if ((entry.key() == "offset" && !absl::SimpleAtoi(entry.value(), &offset)) ||
+        (entry.key() == "length" && !absl::SimpleAtoi(entry.value(), &length))) {
+      return Invalid("the ", entry.key(), " \"", entry.value(),
+                     "\" of its external data is not a number");
+    }
+  }
+  const std::string context = "external data \"" + location + "\"";
+  COFACTOR_ASSIGN_OR_RETURN(const Path file, Annotate(ResolveLocation(location, model), context));
+  return Annotate(ReadRange(file, offset, length), context);
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, const std::optional<Path>& file) {
+  COFACTOR_ASSIGN_OR_RETURN(const DType dtype, ElementTypeFrom(proto.data_type()));
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  COFACTOR_RETURN_IF_ERROR(CheckShape(shape));
+  if (proto.data_location() != onnx::TensorProto::EXTERNAL) {
+    if (proto.has_raw_data()) return TensorFromBytes(dtype, shape, proto.raw_data());
+    return TensorFromBytes(dtype, shape, TypedFieldBytes(proto, dtype));
+  }
+  if (!file) return Invalid("it has external data, but the model is not from a file");
+  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes,
+                            ExternalBytes(proto, *file, Product(shape) * SizeOf(dtype)));
+  return TensorFromBytes(dtype, shape, bytes);
+}
+
+absl::StatusOr<TensorType> FromProto(const onnx::TypeProto& proto) {
+  if (!proto.has_tensor_type()) return Unsupported("it is not a tensor, or has no type");
+  TensorType type;
+  COFACTOR_ASSIGN_OR_RETURN(type.dtype, ElementTypeFrom(proto.tensor_type().elem_type()));
+  if (!proto.tensor_type().has_shape()) return type;
+  type.dims.emplace();
+  for (const auto& dim : proto.tensor_type().shape().dim()) {
+    // Exporters write -1 and "?" for any size, so those do not say that two sizes are equal.
+    const bool nameless =
+        dim.dim_param() == "?" || dim.dim_param() == "-1" || dim.dim_param() == "None";
+    type.dims->push_back(dim.has_dim_value() && dim.dim_value() >= 0
+                             ? Dim(dim.dim_value())
+                             : Dim(nameless ? "" : dim.dim_param()));
+  }
+  return type;
+}
+
+absl::StatusOr<onnx::TensorProto> ToProto(const Tensor& tensor, const std::string& name) {
+  COFACTOR_ASSIGN_OR_RETURN(const Tensor host, tensor.To({}));
+  onnx::TensorProto proto;
+  proto.set_name(name);
+  proto.set_data_type(host.dtype());
+  proto.mutable_dims()->Add(host.shape().begin(), host.shape().end());
+  proto.set_raw_data(BytesOf(host));
+  return proto;
+}
+
+onnx::TypeProto ToProto(const TensorType& type) {
+  onnx::TypeProto proto;
+  proto.mutable_tensor_type()->set_elem_type(type.dtype);
+  if (!type.dims) return proto;
+  onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
+  for (const Dim& dim : *type.dims) {
+    auto& added = *shape.add_dim();
+    if (dim.size) added.set_dim_value(*dim.size);
+    if (!dim.name.empty()) added.set_dim_param(dim.name);
+  }
+  return proto;
+}
+
+absl::Status SaveMessage(const google::protobuf::MessageLite& message, const Path& path) {
+  return ReplaceAtomically(path, [&](const Path& file) {
+    if (message.ByteSizeLong() > INT32_MAX)
+      return Unsupported("ONNX's format holds at most 2 GiB in one file");
+    return WriteFile(file, {message.SerializeAsString()});
+  });
+}
+
+absl::StatusOr<Tensor> LoadTensorProto(const Path& path) {
+  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  onnx::TensorProto proto;
+  if (!proto.ParseFromString(bytes) || !proto.has_data_type())
+    return Invalid(path.string(), ": it is not an ONNX tensor, or it is cut off");
+  return Annotate(FromProto(proto, path), path.string());
+}
+
+absl::Status SaveTensorProto(const Tensor& tensor, const std::string& name, const Path& path) {
+  COFACTOR_ASSIGN_OR_RETURN(const onnx::TensorProto proto, ToProto(tensor, name));
+  return SaveMessage(proto, path);
+}
+
+}  // namespace cofactor

@@ -1,0 +1,22 @@
+// Tensors and their types, to and from ONNX's messages.
+#pragma once
+
+#include <optional>
+
+#include "cofactor/frontends/files.h"
+#include "cofactor/runtime/tensor.h"
+#include "onnx/onnx_pb.h"
+
+namespace cofactor {
+
+// `file` is the one that the message came from, beside which its external data lies.
+absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, const std::optional<Path>& file);
+absl::StatusOr<TensorType> FromProto(const onnx::TypeProto& proto);
+
+absl::StatusOr<onnx::TensorProto> ToProto(const Tensor& tensor, const std::string& name);
+onnx::TypeProto ToProto(const TensorType& type);
+
+// Writes a message so that the file appears whole or not at all.
+absl::Status SaveMessage(const google::protobuf::MessageLite& message, const Path& path);
+
+}  // namespace cofactor

@@ -1,0 +1,34 @@
+// Turns ONNX's nodes into ours. Nothing after this knows of opsets or of other vendors' domains.
+#pragma once
+
+#include <functional>
+
+#include "cofactor/runtime/builder.h"
+
+namespace cofactor {
+
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
+// A node of a file, with its inputs looked up and its attributes read.
+struct FileNode {
+  GraphBuilder& builder;
+  std::string op;
+  int64_t opset;  // of its domain
+  std::vector<Value> inputs;
+  Attributes attributes;
+  std::vector<std::string> output_names;  // empty where an output is left out
+};
+
+// Returns the node's outputs. The builder takes its mistakes.
+using Translator = std::function<absl::StatusOr<std::vector<Value>>(FileNode)>;
+
+// Empty if the operator is not supported. The standard domain is "".
+Translator FindTranslator(std::string_view domain, std::string_view op);
+
+// "Op" or "domain::Op".
+std::string QualifiedName(std::string_view domain, std::string_view op);
+
+// A supported operator that this one may have been meant to be, or "".
+std::string NearMiss(std::string_view domain, std::string_view op);
+
+}  // namespace cofactor

@@ -1,0 +1,23 @@
+// The entry point of libcofactor_cuda.
+#include "cofactor/ops/register.h"
+#include "cofactor/runtime/cuda/provider.h"
+
+namespace cofactor::cuda {
+namespace {
+
+void RegisterKernels() {
+  Registry& registry = Registry::Default();
+  RegisterElementwiseKernels(registry);
+  RegisterIndexKernels(registry);
+  RegisterLinalgKernels(registry);
+  RegisterMatMulKernels(registry);
+  RegisterReduceKernels(registry);
+  RegisterShapeKernels(registry);
+}
+
+}  // namespace
+}  // namespace cofactor::cuda
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" const cofactor::CudaPlugin cofactor_cuda_plugin = {cofactor::cuda::RegisterKernels,
+                                                              cofactor::cuda::CudaProvider::Create};

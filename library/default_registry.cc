@@ -1,0 +1,14 @@
+#include "cofactor/ops/register.h"
+
+namespace cofactor {
+
+Registry& Registry::Default() {
+  static Registry* const registry = [] {
+    auto* built_in = new Registry;
+    RegisterOps(*built_in);
+    return built_in;
+  }();
+  return *registry;
+}
+
+}  // namespace cofactor

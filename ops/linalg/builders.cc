@@ -1,0 +1,63 @@
+#include "cofactor/ops/linalg/linalg.h"
+
+namespace cofactor {
+namespace {
+
+constexpr bool kChecked = true;
+
+WithInfo<Value> Unchecked(std::string_view op, const std::vector<Value>& inputs,
+                          Attributes attributes = {}) {
+  const std::vector<Value> outputs = ApplyAll(op, inputs, std::move(attributes));
+  return {outputs[0], outputs[1]};
+}
+
+Attributes AttributesOf(const TriangularOptions& options) {
+  return {{"upper", int64_t{options.upper}},
+          {"left", int64_t{options.left}},
+          {"unit_diagonal", int64_t{options.unit_diagonal}}};
+}
+
+}  // namespace
+
+Value Inverse(Value a) { return ApplyAll("Inverse", {a}, {}, kChecked)[0]; }
+WithInfo<Value> InverseWithInfo(Value a) { return Unchecked("Inverse", {a}); }
+
+Value Solve(Value a, Value b) { return ApplyAll("Solve", {a, b}, {}, kChecked)[0]; }
+WithInfo<Value> SolveWithInfo(Value a, Value b) { return Unchecked("Solve", {a, b}); }
+
+LuFactors LuFactor(Value a) {
+  const std::vector<Value> outputs = ApplyAll("LuFactor", {a}, {}, kChecked);
+  return {outputs[0], outputs[1]};
+}
+
+WithInfo<LuFactors> LuFactorWithInfo(Value a) {
+  const std::vector<Value> outputs = ApplyAll("LuFactor", {a});
+  return {{outputs[0], outputs[1]}, outputs[2]};
+}
+
+Value LuSolve(const LuFactors& a, Value b, bool adjoint) {
+  return ApplyAll("LuSolve", {a.lu, a.pivots, b}, {{"adjoint", int64_t{adjoint}}}, kChecked)[0];
+}
+
+WithInfo<Value> LuSolveWithInfo(const LuFactors& a, Value b, bool adjoint) {
+  return Unchecked("LuSolve", {a.lu, a.pivots, b}, {{"adjoint", int64_t{adjoint}}});
+}
+
+Value TriangularSolve(Value a, Value b, const TriangularOptions& options) {
+  return ApplyAll("TriangularSolve", {a, b}, AttributesOf(options), kChecked)[0];
+}
+
+WithInfo<Value> TriangularSolveWithInfo(Value a, Value b, const TriangularOptions& options) {
+  return Unchecked("TriangularSolve", {a, b}, AttributesOf(options));
+}
+
+Value Det(Value a) { return Apply("Det", {a}); }
+
+SignedLog Slogdet(Value a) {
+  const std::vector<Value> outputs = ApplyAll("Slogdet", {a});
+  return {outputs[0], outputs[1]};
+}
+
+Value Cofactor(Value a) { return Apply("Cofactor", {a}); }
+
+}  // namespace cofactor

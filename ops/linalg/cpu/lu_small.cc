@@ -1,0 +1,129 @@
+// The small tier: one matrix at a time, with its columns and the rows of B as vectors. Compiled
+// once for each of Highway's targets.
+#include "cofactor/ops/linalg/cpu/lu_tiers.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cofactor/ops/linalg/cpu/lu_small.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "cofactor/ops/linalg/cpu/lu_engine-inl.h"
+// clang-format on
+
+COFACTOR_BEFORE_LANES();
+namespace cofactor::COFACTOR_LANES {
+
+template <class T>
+struct Vectors {
+  using D = hn::ScalableTag<T>;
+  using V = hn::Vec<D>;
+  static constexpr int kLanes = sizeof(V) / sizeof(T);
+
+  static void Factor(View<T> a, int m, int n, int* pivots) {
+    // Stale padding could be subnormal, which is slow.
+    for (int j = 0; j < n; ++j) std::fill(&a(m, j), &a(0, j + 1), T{0});
+    for (int k = 0; k < std::min(m, n); ++k) {
+      const int row = FindPivot(&a(0, k), m, k);
+      pivots[k] = row + 1;
+      for (int j = 0; j < n; ++j) std::swap(a(k, j), a(row, j));
+      if (a(k, k) == 0) continue;
+      int top = (k + 1) / kLanes * kLanes;
+      for (; top + kLanes < m; top += 2 * kLanes) Eliminate<2>(a, n, k, top);
+      if (top < m) Eliminate<1>(a, n, k, top);
+    }
+  }
+
+  static void Substitute(View<T> a, int n, Triangle triangle, View<T> x, int k) {
+    constexpr int kTileRows = 8;
+    for (int i = 0; i < n; ++i) std::fill(&x(i, k), &x(i + 1, 0), T{0});
+    View<T> t = triangle.transposed ? a.Transposed() : a;
+    if (triangle.upper != triangle.transposed) {
+      // Read backwards, an upper triangle is a lower one.
+      t = {&t(n - 1, n - 1), -t.row_stride, -t.column_stride};
+      x = {&x(n - 1, 0), -x.row_stride};
+    }
+    for (int left = 0; left < k; left += kLanes) {
+      int top = 0;
+      for (; top + kTileRows <= n; top += kTileRows)
+        SolveRows<kTileRows>(t, triangle.unit_diagonal, x.Column(left), top);
+      for (; top < n; ++top) SolveRows<1>(t, triangle.unit_diagonal, x.Column(left), top);
+    }
+  }
+
+ private:
+  static int FindPivot(const T* column, int m, int k) {
+    int row = k;
+    T largest = Abs(column[k]);
+    for (int i = k + 1; i < m; ++i) {
+      const T magnitude = Abs(column[i]);
+      row = magnitude > largest ? i : row;
+      largest = std::max(largest, magnitude);
+    }
+    return row;
+  }
+
+  // Step k for the rows [top, top + kVectors·kLanes), less those down to the pivot's.
+  template <int kVectors>
+  static COFACTOR_PORTABLE void Eliminate(View<T> a, int n, int k, int top) {
+    const D d;
+    const V pivot = hn::Set(d, a(k, k));
+    V multipliers[kVectors];
+    for (int v = 0; v < kVectors; ++v) {
+      T* const at = &a(top + v * kLanes, k);
+      const V entries = hn::Load(d, at);
+      const auto below = hn::Iota(d, static_cast<T>(top + v * kLanes)) > Splat<V>(k);
+      multipliers[v] = hn::IfThenElseZero(below, entries / pivot);
+      hn::Store(hn::IfThenElse(below, multipliers[v], entries), d, at);
+    }
+    for (int j = k + 1; j < n; ++j) {
+      const V in_pivot_row = hn::Set(d, a(k, j));
+      for (int v = 0; v < kVectors; ++v) {
+        T* const at = &a(top + v * kLanes, j);
+        hn::Store(hn::NegMulAdd(multipliers[v], in_pivot_row, hn::Load(d, at)), d, at);
+      }
+    }
+  }
+
+  // Forward substitution for the rows [top, top + kRows) of one vector of columns, in registers.
+  template <int kRows>
+  static COFACTOR_PORTABLE void SolveRows(View<T> t, bool unit_diagonal, View<T> x, int top) {
+    const D d;
+    V rest[kRows];
+    for (int r = 0; r < kRows; ++r) rest[r] = hn::Load(d, &x(top + r, 0));
+    for (int j = 0; j < top; ++j) {
+      const V solved = hn::Load(d, &x(j, 0));
+      for (int r = 0; r < kRows; ++r)
+        rest[r] = hn::NegMulAdd(hn::Set(d, t(top + r, j)), solved, rest[r]);
+    }
+    for (int r = 0; r < kRows; ++r) {
+      for (int j = 0; j < r; ++j)
+        rest[r] = hn::NegMulAdd(hn::Set(d, t(top + r, top + j)), rest[j], rest[r]);
+      if (!unit_diagonal) rest[r] = rest[r] / hn::Set(d, t(top + r, top + r));
+      hn::Store(rest[r], d, &x(top + r, 0));
+    }
+  }
+};
+
+template <class T>
+cpu::LuRange SelectSmallLu(LuTask task) {
+  return VisitTask(
+      task, []<LuTask kTask>() -> cpu::LuRange { return SerialEngine<kTask, T, Vectors<T>>::Run; });
+}
+
+}  // namespace cofactor::COFACTOR_LANES
+COFACTOR_AFTER_LANES();
+
+#if HWY_ONCE
+namespace cofactor {
+
+template <class T>
+cpu::LuRange cpu::SmallLu(LuTask task) {
+  HWY_EXPORT_T(Targets, SelectSmallLu<T>);
+  return HWY_DYNAMIC_DISPATCH_T(Targets)(task);
+}
+
+template cpu::LuRange cpu::SmallLu<float>(LuTask);
+template cpu::LuRange cpu::SmallLu<double>(LuTask);
+
+}  // namespace cofactor
+#endif

@@ -1,0 +1,131 @@
+#include "cofactor/ops/linalg/cuda/library_solver.h"
+
+#include "cofactor/ops/linalg/cuda/lu_tiers.h"
+#include "cofactor/runtime/arena_layout.h"
+
+namespace cofactor::cuda {
+namespace {
+
+// A chunk keeps the workspace from growing with the batch, and the libraries' offsets within 32
+// bits.
+constexpr Index kMaxChunkBytes = Index{1} << 30;
+constexpr Index kMaxChunkItems = 32768;
+
+// The batched routines give each matrix little of the GPU, so they need many.
+bool SuitsBatchedRoutines(const LuProblem& p) { return p.m == p.n && p.count() * 128 >= p.n; }
+
+template <class T>
+class LibraryLu {
+ public:
+  LibraryLu(const LuProblem& p, int solver_elements) : layout_(p, sizeof(T), p.m, p.k) {
+    capacity_ =
+        std::clamp<Index>(kMaxChunkBytes / layout_.bytes, 1, std::min(p.count(), kMaxChunkItems));
+    items_ = arena_.Allocate(capacity_ * layout_.bytes);
+    pointers_ = arena_.Allocate(2 * capacity_ * sizeof(T*));
+    pivots_ = arena_.Allocate(capacity_ * p.steps() * sizeof(int));
+    ignored_info_ = arena_.Allocate(capacity_ * sizeof(int));
+    solver_workspace_ = arena_.Allocate(solver_elements * sizeof(T));
+  }
+
+  size_t workspace_bytes() const { return arena_.size(); }
+
+  absl::Status operator()(const LuProblem& p, const KernelArgs& args) const {
+    absl::Status status;
+    for (Index first = 0; first < p.count() && status.ok(); first += capacity_) {
+      T** const pointers = At<T*>(args, pointers_);
+      const LuChunk<T> chunk{At<char>(args, items_),
+                             pointers,
+                             pointers + capacity_,
+                             At<int>(args, pivots_),
+                             layout_,
+                             first,
+                             static_cast<int>(std::min(capacity_, p.count() - first))};
+      const LibraryCalls calls = {
+          [&] { status.Update(Factor(p, chunk, args)); },
+          [&](bool upper, bool transposed, bool unit) {
+            status.Update(Substitute(p, chunk, args, upper, transposed, unit));
+          }};
+      LaunchLibraryLu(p, chunk, calls, NativeStream(args.stream));
+    }
+    return status;
+  }
+
+ private:
+  template <class U>
+  static U* At(const KernelArgs& args, size_t offset) {
+    return reinterpret_cast<U*>(args.workspace + offset);
+  }
+
+  T* PartOf(const LuChunk<T>& chunk, Index item, Index offset) const {
+    return reinterpret_cast<T*>(chunk.items + item * layout_.bytes + offset);
+  }
+
+  absl::Status Factor(const LuProblem& p, const LuChunk<T>& chunk, const KernelArgs& args) const {
+    int* const info = At<int>(args, ignored_info_);
+    if (SuitsBatchedRoutines(p)) {
+      COFACTOR_ASSIGN_OR_RETURN(cublasHandle_t blas, AsCuda(args.stream).Blas());
+      return Check(ForType<T>(cublasSgetrfBatched, cublasDgetrfBatched)(
+          blas, p.n, chunk.matrices, p.m, chunk.packed_pivots, info, chunk.count));
+    }
+    COFACTOR_ASSIGN_OR_RETURN(cusolverDnHandle_t solver, AsCuda(args.stream).Solver());
+    for (Index i = 0; i < chunk.count; ++i) {
+      COFACTOR_RETURN_IF_ERROR(Check(ForType<T>(cusolverDnSgetrf, cusolverDnDgetrf)(
+          solver, p.m, p.n, PartOf(chunk, i, layout_.matrix), p.m, At<T>(args, solver_workspace_),
+          chunk.packed_pivots + i * p.steps(), info)));
+    }
+    return absl::OkStatus();
+  }
+
+  // To cuBLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ.
+  absl::Status Substitute(const LuProblem& p, const LuChunk<T>& chunk, const KernelArgs& args,
+                          bool upper, bool transposed, bool unit_diagonal) const {
+    COFACTOR_ASSIGN_OR_RETURN(cublasHandle_t blas, AsCuda(args.stream).Blas());
+    const T one = 1;
+    const auto call = [&](auto trsm, auto matrix, auto rhs, auto... count) {
+      return Check(trsm(blas, CUBLAS_SIDE_RIGHT,
+                        upper ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER,
+                        transposed ? CUBLAS_OP_N : CUBLAS_OP_T,
+                        unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT, p.k, p.n, &one,
+                        matrix, p.n, rhs, p.k, count...));
+    };
+    if (SuitsBatchedRoutines(p))
+      return call(ForType<T>(cublasStrsmBatched, cublasDtrsmBatched), chunk.matrices, chunk.rhs,
+                  chunk.count);
+    for (Index i = 0; i < chunk.count; ++i) {
+      COFACTOR_RETURN_IF_ERROR(call(ForType<T>(cublasStrsm, cublasDtrsm),
+                                    PartOf(chunk, i, layout_.matrix),
+                                    PartOf(chunk, i, layout_.rhs)));
+    }
+    return absl::OkStatus();
+  }
+
+  LuLayout layout_;
+  Index capacity_;  // items in a chunk
+  ArenaLayout arena_;
+  size_t items_;
+  size_t pointers_;
+  size_t pivots_;
+  size_t ignored_info_;
+  size_t solver_workspace_;
+};
+
+}  // namespace
+
+template <class T>
+absl::StatusOr<LuSolver> LibrarySolver(const LuProblem& problem, CudaProvider& provider) {
+  int solver_elements = 0;
+  if (Factors(problem.task) && problem.steps() > 0 && !SuitsBatchedRoutines(problem)) {
+    COFACTOR_RETURN_IF_ERROR(provider.Query([&](CudaStream& stream) {
+      COFACTOR_ASSIGN_OR_RETURN(cusolverDnHandle_t solver, stream.Solver());
+      return Check(ForType<T>(cusolverDnSgetrf_bufferSize, cusolverDnDgetrf_bufferSize)(
+          solver, problem.m, problem.n, nullptr, problem.m, &solver_elements));
+    }));
+  }
+  const LibraryLu<T> solver(problem, solver_elements);
+  return LuSolver{solver, solver.workspace_bytes()};
+}
+
+template absl::StatusOr<LuSolver> LibrarySolver<float>(const LuProblem&, CudaProvider&);
+template absl::StatusOr<LuSolver> LibrarySolver<double>(const LuProblem&, CudaProvider&);
+
+}  // namespace cofactor::cuda

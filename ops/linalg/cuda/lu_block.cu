@@ -1,0 +1,148 @@
+// The small tier for every task: a block of kWarpSize × warps threads for each matrix, which lies
+// in shared memory. It is an engine for lu_steps-inl.h.
+#include "cofactor/ops/linalg/cuda/largest.cuh"
+#include "cofactor/ops/linalg/cuda/lu_tiers.h"
+#include "cofactor/ops/linalg/lu_steps-inl.h"
+
+namespace cofactor::cuda {
+namespace {
+
+using scalar::LuItem;
+using scalar::LuStep;
+
+template <LuTask kTask, class T>
+struct BlockEngine {
+  static __device__ int thread() { return threadIdx.y * kWarpSize + threadIdx.x; }
+  static __device__ int threads() { return blockDim.y * kWarpSize; }
+
+  template <class Body>
+  static __device__ void ForEachIn(int m, int n, Body body) {
+    for (int e = thread(); e < m * n; e += threads()) body(e / n, e % n);
+  }
+
+  __device__ void Measure() const {
+    if (thread() == 0) item.state().largest = 0;
+    __syncthreads();
+    T largest = 0;
+    ForEachIn(p.m, p.n, [&](int i, int j) { largest = max(largest, item.Magnitude(i, j)); });
+    RaiseToWarpMax(&item.state().largest, largest);
+    __syncthreads();
+  }
+
+  template <LuStep kStep>
+  __device__ void ForEach(int m, int n) const {
+    ForEachIn(m, n, [&](int i, int j) { item.template Do<kStep>(i, j); });
+    __syncthreads();
+  }
+
+  __device__ void Factor() const {
+    T* const a = item.matrix().data;
+    const auto stride = static_cast<int>(item.matrix().column_stride);
+    for (int k = 0; k < p.steps(); ++k) {
+      T* const column = a + k * stride;
+      if (threadIdx.y == 0) FinishColumn(column, k);
+      __syncthreads();
+      // Each warp swaps and updates columns of its own.
+      const int row = item.pivots()[k] - 1;
+      for (int j = threadIdx.y; j < p.n; j += blockDim.y) {
+        if (j == k) continue;
+        T* const other = a + j * stride;
+        const T in_pivot_row = other[row];
+        const T displaced = other[k];
+        __syncwarp();
+        if (threadIdx.x == 0) {
+          other[row] = displaced;
+          other[k] = in_pivot_row;
+        }
+        __syncwarp();
+        for (int i = k + 1 + threadIdx.x; j > k && i < p.m; i += kWarpSize)
+          other[i] -= column[i] * in_pivot_row;
+      }
+      __syncthreads();
+    }
+  }
+
+  // The first warp finds the pivot of column k, swaps it into place, and divides what is below.
+  __device__ void FinishColumn(T* column, int k) const {
+    T largest = -1;
+    int row = k;
+    for (int i = k + threadIdx.x; i < p.m; i += kWarpSize) {
+      if (fabs(column[i]) > largest) row = i;
+      largest = max(largest, fabs(column[i]));
+    }
+    for (int hop = 1; hop < kWarpSize; hop *= 2) {
+      const T rival = __shfl_xor_sync(kWholeWarp, largest, hop);
+      const int rival_row = __shfl_xor_sync(kWholeWarp, row, hop);
+      if (rival > largest || (rival == largest && rival_row < row)) row = rival_row;
+      largest = max(largest, rival);
+    }
+    const T pivot = column[row];
+    __syncwarp();
+    if (threadIdx.x == 0) {
+      item.pivots()[k] = row + 1;
+      column[row] = column[k];
+      column[k] = pivot;
+    }
+    __syncwarp();
+    for (int i = k + 1 + threadIdx.x; pivot != 0 && i < p.m; i += kWarpSize) column[i] /= pivot;
+  }
+
+  __device__ void Substitute(scalar::Triangle triangle) const {
+    const scalar::View<T> t = triangle.transposed ? item.matrix().Transposed() : item.matrix();
+    const scalar::View<T> x = item.rhs();
+    const bool backwards = triangle.upper != triangle.transposed;
+    // Threads form whole rows of `width`, and keep their columns throughout.
+    const int width = min(p.k, threads());
+    const int height = threads() / width;
+    const int left = thread() % width;
+    const int top = thread() / width;
+    for (int step = 0; step < p.n; ++step) {
+      const int j = backwards ? p.n - 1 - step : step;
+      if (!triangle.unit_diagonal) {
+        for (int c = thread(); c < p.k; c += threads()) x(j, c) /= t(j, j);
+        __syncthreads();
+      }
+      const int begin = backwards ? 0 : j + 1;
+      const int end = backwards ? j : p.n;
+      for (int c = left; top < height && c < p.k; c += width) {
+        const T solved = x(j, c);
+        for (int i = begin + top; i < end; i += height) x(i, c) -= t(i, j) * solved;
+      }
+      __syncthreads();
+    }
+  }
+
+  const LuProblem& p;
+  LuItem<kTask, T> item;
+};
+
+template <LuTask kTask, class T>
+__global__ void BlockLuKernel(const __grid_constant__ LuProblem p,
+                              const __grid_constant__ LuLayout layout) {
+  extern __shared__ double shared_words[];
+  for (Index item = blockIdx.x; item < p.count(); item += gridDim.x) {
+    const BlockEngine<kTask, T> engine{p, {p, layout, reinterpret_cast<char*>(shared_words), item}};
+    scalar::RunLuSteps<kTask>(p, engine);
+  }
+}
+
+}  // namespace
+
+template <class T>
+void LaunchBlockLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream) {
+  const LuLayout layout = BlockLayout<T>(problem);
+  const auto warps =
+      static_cast<unsigned>(std::clamp<Index>(layout.bytes / sizeof(T) / 1024, 1, 16));
+  VisitTask(problem.task, [&]<LuTask kTask>() {
+    cudaFuncSetAttribute(BlockLuKernel<kTask, T>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                         max_shared_bytes);
+    BlockLuKernel<kTask, T>
+        <<<BlocksFor(problem.count(), 1), dim3(kWarpSize, warps), layout.bytes, stream>>>(problem,
+                                                                                          layout);
+  });
+}
+
+template void LaunchBlockLu<float>(const LuProblem&, int, cudaStream_t);
+template void LaunchBlockLu<double>(const LuProblem&, int, cudaStream_t);
+
+}  // namespace cofactor::cuda

@@ -1,0 +1,126 @@
+// The large tier's kernels: an engine for lu_steps-inl.h that makes each step a launch over a chunk
+// of the batch, and leaves the arithmetic to the libraries.
+#include "cofactor/ops/linalg/cuda/largest.cuh"
+#include "cofactor/ops/linalg/cuda/lu_tiers.h"
+#include "cofactor/ops/linalg/lu_steps-inl.h"
+
+namespace cofactor::cuda {
+namespace {
+
+using scalar::LuItem;
+using scalar::LuStep;
+
+template <LuTask kTask, class T>
+struct ChunkItems {
+  __device__ LuItem<kTask, T> operator[](Index i) const {
+    return {problem, chunk.layout, chunk.items + i * chunk.layout.bytes, chunk.first + i};
+  }
+
+  LuProblem problem;
+  LuChunk<T> chunk;
+};
+
+template <class Items>
+struct Prepare {
+  __device__ void operator()(Index i) const {
+    items[i].state().largest = 0;
+    items.chunk.matrices[i] = items[i].matrix().data;
+    items.chunk.rhs[i] = items[i].rhs().data;
+  }
+
+  Items items;
+};
+
+template <class Items>
+struct UnpackPivot {
+  __device__ void operator()(Index e) const {
+    const int steps = items.problem.steps();
+    items[e / steps].pivots()[e % steps] = items.chunk.packed_pivots[e];
+  }
+
+  Items items;
+};
+
+// A block works on square tiles, so that a step that transposes still uses whole sectors of memory.
+constexpr int kTile = 32;
+constexpr int kWarpsPerTile = 8;
+
+template <class Body>
+__device__ void ForEachInTiles(int m, int n, Body body) {
+  const Index across = (n + kTile - 1) / kTile;
+  for (Index tile = blockIdx.x; tile < across * ((m + kTile - 1) / kTile); tile += gridDim.x) {
+    const int j = static_cast<int>(tile % across) * kTile + threadIdx.x;
+    const int top = static_cast<int>(tile / across) * kTile;
+    for (int i = top + threadIdx.y; j < n && i < min(m, top + kTile); i += kWarpsPerTile)
+      body(i, j);
+  }
+}
+
+template <class T, class Items>
+__global__ void MeasureKernel(const __grid_constant__ Items items, int m, int n) {
+  const auto item = items[blockIdx.y];
+  T largest = 0;
+  ForEachInTiles(m, n, [&](int i, int j) { largest = max(largest, item.Magnitude(i, j)); });
+  RaiseToWarpMax(&item.state().largest, largest);
+}
+
+template <LuStep kStep, class Items>
+__global__ void StepKernel(const __grid_constant__ Items items, int m, int n) {
+  const auto item = items[blockIdx.y];
+  ForEachInTiles(m, n, [&](int i, int j) { item.template Do<kStep>(i, j); });
+}
+
+template <LuTask kTask, class T>
+struct LibraryEngine {
+  using Items = ChunkItems<kTask, T>;
+
+  void Launch(void (*kernel)(Items, int, int), int m, int n) const {
+    constexpr Index kBlocksToFillGpu = 4096;
+    const Index tiles = Index{BlocksFor(m, kTile)} * BlocksFor(n, kTile);
+    const dim3 grid(std::min<Index>(tiles, BlocksFor(kBlocksToFillGpu, items.chunk.count)),
+                    items.chunk.count);
+    kernel<<<grid, dim3(kTile, kWarpsPerTile), 0, stream>>>(items, m, n);
+  }
+
+  void Measure() const {
+    cuda::ForEach(items.chunk.count, Prepare<Items>{items}, stream);
+    Launch(MeasureKernel<T, Items>, items.problem.m, items.problem.n);
+  }
+
+  template <LuStep kStep>
+  void ForEach(int m, int n) const {
+    Launch(StepKernel<kStep, Items>, m, n);
+  }
+
+  void Factor() const {
+    calls.factor();
+    cuda::ForEach(Index{items.chunk.count} * items.problem.steps(), UnpackPivot<Items>{items},
+                  stream);
+  }
+
+  void Substitute(scalar::Triangle t) const {
+    calls.substitute(t.upper, t.transposed, t.unit_diagonal);
+  }
+
+  Items items;
+  const LibraryCalls& calls;
+  cudaStream_t stream;
+};
+
+}  // namespace
+
+template <class T>
+void LaunchLibraryLu(const LuProblem& problem, const LuChunk<T>& chunk, const LibraryCalls& calls,
+                     cudaStream_t stream) {
+  VisitTask(problem.task, [&]<LuTask kTask>() {
+    const LibraryEngine<kTask, T> engine{{problem, chunk}, calls, stream};
+    scalar::RunLuSteps<kTask>(problem, engine);
+  });
+}
+
+template void LaunchLibraryLu(const LuProblem&, const LuChunk<float>&, const LibraryCalls&,
+                              cudaStream_t);
+template void LaunchLibraryLu(const LuProblem&, const LuChunk<double>&, const LibraryCalls&,
+                              cudaStream_t);
+
+}  // namespace cofactor::cuda

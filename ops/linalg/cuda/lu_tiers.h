@@ -1,0 +1,56 @@
+// The GPU's tiers for an LuProblem, and where one ends and the next begins.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+
+#include "cofactor/ops/linalg/lu_layout.h"
+
+namespace cofactor::cuda {
+
+// Tiny: a thread for each square matrix.
+inline constexpr int kMaxThreadOrder = 8;
+inline constexpr int kMaxThreadRhsElements = 64;
+template <class T>
+void LaunchThreadLu(const LuProblem& problem, cudaStream_t stream);
+
+// Small, for Inverse and for Solve with few right-hand sides: part of a warp for each matrix.
+inline constexpr int kMaxWarpOrder = 32;
+inline constexpr int kMaxWarpColumns = 32;
+template <class T>
+void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
+
+// Small, for the rest: a block for each matrix, if that fits its shared memory.
+inline constexpr int kMaxBlockOrder = 128;
+template <class T>
+LuLayout BlockLayout(const LuProblem& p) {
+  return {p, sizeof(T), p.m | 1, p.k};  // odd, so that a row does not lie in one bank
+}
+template <class T>
+void LaunchBlockLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
+
+// Large: the libraries, on a chunk of the batch at a time.
+template <class T>
+struct LuChunk {
+  // Device memory, all with room for `count` items.
+  char* items;  // as `layout` has them
+  T** matrices;
+  T** rhs;
+  int* packed_pivots;  // one item after another, as the libraries write them
+
+  LuLayout layout;
+  Index first;
+  int count;
+};
+
+struct LibraryCalls {
+  std::function<void()> factor;  // into packed_pivots
+  std::function<void(bool upper, bool transposed, bool unit_diagonal)> substitute;
+};
+
+template <class T>
+void LaunchLibraryLu(const LuProblem& problem, const LuChunk<T>& chunk, const LibraryCalls& calls,
+                     cudaStream_t stream);
+
+}  // namespace cofactor::cuda

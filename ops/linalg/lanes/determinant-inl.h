@@ -1,0 +1,80 @@
+// Determinants and cofactors from an LU factorisation, over a lane type; see lane-inl.h.
+#if defined(COFACTOR_LANES_DETERMINANT_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef COFACTOR_LANES_DETERMINANT_INL_H_
+#undef COFACTOR_LANES_DETERMINANT_INL_H_
+#else
+#define COFACTOR_LANES_DETERMINANT_INL_H_
+#endif
+
+#include "cofactor/ops/linalg/lanes/lane-inl.h"
+
+COFACTOR_BEFORE_LANES();
+namespace cofactor::COFACTOR_LANES {
+
+// The product of the nonzero pivots, as mantissa·2^exponent so that it cannot overflow.
+template <class V>
+struct PivotProduct {
+  static COFACTOR_PORTABLE PivotProduct One() { return {Splat<V>(1), Splat<V>(0), Splat<V>(1)}; }
+
+  // Returns the exponent that this pivot adds. Pivots that are divided by 2 to that power have
+  // leading products between 1 and 2, however many there are.
+  template <class Mask>
+  COFACTOR_PORTABLE V Multiply(V pivot, Mask swapped) {
+    const V zero = Splat<V>(0);
+    const V factor = IfThenElse(pivot == zero, Splat<V>(1), pivot);
+    const V own = GetExponent(factor);
+    const V product = mantissa * MulByFloorPow2(factor, zero - own);
+    const V carry = GetExponent(product);
+    mantissa = MulByFloorPow2(product, zero - carry);
+    exponent = exponent + own + carry;
+    parity = IfThenElse(swapped, zero - parity, parity);
+    return own + carry;
+  }
+
+  // `info` is the first zero pivot.
+  COFACTOR_PORTABLE V Determinant(V info) const {
+    return IfThenElse(info == Splat<V>(0), MulByFloorPow2(parity * mantissa, exponent),
+                      Splat<V>(0));
+  }
+
+  COFACTOR_PORTABLE V Sign(V info) const {
+    return IfThenElse(info == Splat<V>(0), parity * mantissa / Abs(mantissa), Splat<V>(0));
+  }
+
+  COFACTOR_PORTABLE V LogAbs(V info) const {
+    // Just below 1 the two terms would cancel, so the mantissa is centred on 1 first.
+    const auto high = Abs(mantissa) > Splat<V>(1.5);
+    const V centred = Abs(mantissa) * IfThenElse(high, Splat<V>(0.5), Splat<V>(1));
+    const V power = IfThenElse(high, exponent + Splat<V>(1), exponent);
+    const V logarithm = MulAdd(power, Splat<V>(0.6931471805599453), NaturalLog(centred));
+    return IfThenElse(info == Splat<V>(0), logarithm, Splat<V>(-__builtin_huge_val()));
+  }
+
+  V mantissa;
+  V exponent;
+  V parity;  // of the row swaps: 1 or −1
+};
+
+// Puts row `row` of the adjugate of the upper triangle of `u` into the vector y, without dividing.
+// If Uₖ is the leading k×k block, and v and d the column and the pivot that border it, then
+// adj(Uₖ₊₁) = [[d·adj(Uₖ), −adj(Uₖ)·v], [0, det(Uₖ)]].
+template <class V>
+COFACTOR_PORTABLE void AdjugateRow(View<V> u, int n, int row, View<V> y) {
+  V leading_determinant = Splat<V>(1);
+  COFACTOR_UNROLL
+  for (int k = 0; k < n; ++k) {
+    V entry = k == row ? leading_determinant : Splat<V>(0);
+    COFACTOR_UNROLL
+    for (int i = 0; i < k; ++i) {
+      entry = NegMulAdd(y(i, 0), u(i, k), entry);
+      y(i, 0) = y(i, 0) * u(k, k);
+    }
+    y(k, 0) = entry;
+    leading_determinant = leading_determinant * u(k, k);
+  }
+}
+
+}  // namespace cofactor::COFACTOR_LANES
+COFACTOR_AFTER_LANES();
+
+#endif

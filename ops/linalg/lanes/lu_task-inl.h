@@ -1,0 +1,157 @@
+// The tiny tier: each LuTask over a lane type, from loaded operands to results ready to be stored.
+#if defined(COFACTOR_LANES_LU_TASK_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef COFACTOR_LANES_LU_TASK_INL_H_
+#undef COFACTOR_LANES_LU_TASK_INL_H_
+#else
+#define COFACTOR_LANES_LU_TASK_INL_H_
+#endif
+
+#include "cofactor/ops/linalg/lanes/determinant-inl.h"
+#include "cofactor/ops/linalg/lanes/elimination-inl.h"
+#include "cofactor/ops/linalg/lu_problem.h"
+
+COFACTOR_BEFORE_LANES();
+namespace cofactor::COFACTOR_LANES {
+
+// On a GPU `a`, `pivots`, `column` and `exponents` are registers, which only constants can index,
+// so n must be a constant and options are tested outside the loops. `b` may be anywhere.
+template <class V>
+struct LuLanes {
+  int m;
+  int n;
+  int k;
+  View<V> a;     // m×n; becomes the result of Inverse and LuFactor
+  View<V> b;     // n×k; becomes the result of the solves and Cofactor; for a determinant, 1×2
+  V* pivots;     // n, from 0; given to LuSolve
+  V* column;     // n, scratch
+  V* exponents;  // n, scratch
+};
+
+template <class V>
+COFACTOR_PORTABLE void CopyColumn(View<V> from, int n, View<V> to) {
+  COFACTOR_UNROLL
+  for (int i = 0; i < n; ++i) to(i, 0) = from(i, 0);
+}
+
+template <class V, class Mask>
+COFACTOR_PORTABLE void FillWithNan(Mask failed, View<V> x, int m, int n) {
+  if (!AnyLane(failed)) return;
+  COFACTOR_UNROLL
+  for (int i = 0; i < m; ++i) {
+    COFACTOR_UNROLL
+    for (int j = 0; j < n; ++j) x(i, j) = IfThenElse(failed, NotANumber<V>(), x(i, j));
+  }
+}
+
+// Makes the part of a triangular matrix that is not to be read that of the identity.
+template <class V>
+COFACTOR_PORTABLE void KeepTriangle(View<V> a, int n, const LuOptions& options) {
+  COFACTOR_UNROLL
+  for (int i = 0; i < n; ++i) {
+    COFACTOR_UNROLL
+    for (int j = 0; j < n; ++j) {
+      if (!options.Reads(i, j)) a(i, j) = Splat<V>(i == j ? 1 : 0);
+    }
+  }
+}
+
+template <class V>
+COFACTOR_PORTABLE void SolveTriangle(View<V> t, int n, bool upper, View<V> x) {
+  if (upper) return Substitute(t, n, true, false, x);
+  Substitute(t, n, false, false, x);
+}
+
+template <LuTask kTask, class V>
+COFACTOR_PORTABLE void SolveColumns(const LuLanes<V>& s, const LuOptions& options) {
+  constexpr bool kOwnPivots = kTask == LuTask::kSolve;
+  const View<V> x{s.column, 1};
+  for (int j = 0; j < s.k; ++j) {
+    CopyColumn(s.b.Column(j), s.n, x);
+    if constexpr (kTask == LuTask::kTriangularSolve) {
+      options.transposed ? SolveTriangle(s.a.Transposed(), s.n, !options.upper, x)
+                         : SolveTriangle(s.a, s.n, options.upper, x);
+    } else if (kTask == LuTask::kLuSolve && options.transposed) {
+      Substitute(s.a.Transposed(), s.n, false, false, x);
+      Substitute(s.a.Transposed(), s.n, true, true, x);
+      ApplyPivots<kOwnPivots>(x, s.n, s.pivots, true);
+    } else {
+      ApplyPivots<kOwnPivots>(x, s.n, s.pivots, false);
+      Substitute(s.a, s.n, false, true, x);
+      Substitute(s.a, s.n, true, false, x);
+    }
+    CopyColumn(x, s.n, s.b.Column(j));
+  }
+}
+
+template <class V>
+COFACTOR_PORTABLE PivotProduct<V> MultiplyPivots(const LuLanes<V>& s) {
+  auto product = PivotProduct<V>::One();
+  COFACTOR_UNROLL
+  for (int i = 0; i < s.n; ++i)
+    s.exponents[i] = product.Multiply(s.a(i, i), s.pivots[i] != Splat<V>(i));
+  return product;
+}
+
+// The cofactors are ±Pᵀ·L⁻ᵀ·adj(U)ᵀ. To stay in range, U is written as D·Ũ with powers of two on
+// the diagonal of D, and then adj(U) = adj(Ũ)·adj(D).
+template <class V>
+COFACTOR_PORTABLE void CofactorsFromLu(const LuLanes<V>& s) {
+  const PivotProduct<V> product = MultiplyPivots(s);
+  COFACTOR_UNROLL
+  for (int i = 0; i < s.n; ++i) {
+    COFACTOR_UNROLL
+    for (int j = i; j < s.n; ++j)
+      s.a(i, j) = MulByFloorPow2(s.a(i, j), Splat<V>(0) - s.exponents[i]);
+  }
+  const View<V> y{s.column, 1};
+  for (int j = 0; j < s.k; ++j) {
+    AdjugateRow(s.a, s.n, j, y);
+    COFACTOR_UNROLL
+    for (int i = 0; i < s.n; ++i) {
+      y(i, 0) = MulByFloorPow2(product.parity * y(i, 0), product.exponent - s.exponents[i]);
+    }
+    Substitute(s.a.Transposed(), s.n, true, true, y);
+    ApplyPivots<true>(y, s.n, s.pivots, true);
+    CopyColumn(y, s.n, s.b.Column(j));
+  }
+}
+
+// Returns `info`.
+template <LuTask kTask, class V>
+COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options) {
+  const V zero = Splat<V>(0);
+  const int steps = s.m < s.n ? s.m : s.n;
+  if constexpr (kTask == LuTask::kTriangularSolve) KeepTriangle(s.a, s.n, options);
+  const auto finite = ZeroIfFinite(s.a, s.m, s.n) == zero;
+
+  V info = zero;
+  if constexpr (kTask == LuTask::kInverse) {
+    info = Invert(s.a, s.n, s.pivots);
+  } else {
+    if constexpr (Factors(kTask)) FactorLu(s.a, s.m, s.n, s.pivots);
+    info = FirstZeroOnDiagonal(s.a, steps);
+  }
+  info = IfThenElse(finite, info, Splat<V>(kInfoNotFinite));
+  const auto failed = SingularIsFailure(kTask) ? info != zero : info < zero;
+
+  if constexpr (kTask == LuTask::kInverse || kTask == LuTask::kFactor) {
+    FillWithNan(failed, s.a, s.m, s.n);
+    COFACTOR_UNROLL
+    for (int i = 0; i < steps && kTask == LuTask::kFactor; ++i)
+      s.pivots[i] = IfThenElse(failed, Splat<V>(i), s.pivots[i]);
+  } else if constexpr (kTask == LuTask::kDeterminant) {
+    const PivotProduct<V> product = MultiplyPivots(s);
+    s.b(0, 0) = options.logarithm ? product.Sign(info) : product.Determinant(info);
+    s.b(0, 1) = options.logarithm ? product.LogAbs(info) : zero;
+    FillWithNan(failed, s.b, 1, 2);
+  } else {
+    kTask == LuTask::kCofactor ? CofactorsFromLu(s) : SolveColumns<kTask>(s, options);
+    FillWithNan(failed, s.b, s.n, s.k);
+  }
+  return info;
+}
+
+}  // namespace cofactor::COFACTOR_LANES
+COFACTOR_AFTER_LANES();
+
+#endif

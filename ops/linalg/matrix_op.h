@@ -1,0 +1,33 @@
+// A linear-algebra operator states only the dimensions of one item of its batch.
+#pragma once
+
+#include "cofactor/runtime/op_def.h"
+
+namespace cofactor {
+
+// From the trailing dimensions of each input to those of each output but `info`.
+using ItemRule =
+    std::function<absl::StatusOr<std::vector<Dims>>(const std::vector<Dims>&, const Node&)>;
+
+struct MatrixInput {
+  InputDef def;
+  size_t item_rank = 2;
+};
+
+struct MatrixOp {
+  std::string name;
+  std::vector<MatrixInput> inputs;
+  std::vector<OutputDef> outputs;  // `info` aside
+  ItemRule item_rule;
+  bool has_info = false;
+  Attributes attributes = {};
+  ReplacementRule lower = {};
+};
+
+// Adds the domain, the types, broadcasting of the batch, and `info` with the first input's batch.
+OpDef ToOpDef(const MatrixOp& op);
+
+// The n of an n×n matrix, or an error that calls it `name`.
+absl::StatusOr<Dim> OrderOf(const Dims& matrix, std::string_view name);
+
+}  // namespace cofactor

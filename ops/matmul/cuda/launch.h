@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "cofactor/ops/matmul/problem.h"
+
+namespace cofactor::cuda {
+
+// A thread for each element of the result.
+template <class T>
+void LaunchSmallMatMul(const MatMulShape& shape, const T* a, const T* b, T* c, cudaStream_t stream);
+
+}  // namespace cofactor::cuda

@@ -1,0 +1,18 @@
+#include "cofactor/ops/reduce/cuda/launch.h"
+#include "cofactor/ops/reduce/kernel.h"
+#include "cofactor/ops/register.h"
+#include "cofactor/runtime/cuda/stream.h"
+
+namespace cofactor::cuda {
+
+void RegisterReduceKernels(Registry& registry) {
+  for (const ReduceLauncher& launcher : ReduceLaunchers()) {
+    const auto loop = [launcher](const ReduceProblem& problem, const KernelArgs& args, int) {
+      launcher.launch(problem, args.workspace, NativeStream(args.stream));
+    };
+    registry.AddKernel(launcher.op, DeviceKind::kCuda, launcher.dtype,
+                       ReduceKernel(loop, kMaxPartialTotals * sizeof(double)));
+  }
+}
+
+}  // namespace cofactor::cuda

@@ -1,0 +1,28 @@
+#include "cofactor/ops/reduce/kernel.h"
+
+#include "cofactor/ops/reduce/reduce.h"
+#include "cofactor/runtime/make_strided.h"
+
+namespace cofactor {
+
+KernelFactory ReduceKernel(ReduceLoop loop, size_t workspace_bytes) {
+  return [loop = std::move(loop),
+          workspace_bytes](const KernelRequest& request) -> absl::StatusOr<Kernel> {
+    const Shape& shape = request.inputs[0].shape;
+    COFACTOR_ASSIGN_OR_RETURN(const auto axes,
+                              ReducedAxes(request.node, request.ints(1), shape.size()));
+    Shape kept_sizes = shape;
+    Shape reduced_sizes(shape.size(), 1);
+    for (const int axis : axes) std::swap(kept_sizes[axis], reduced_sizes[axis]);
+    COFACTOR_ASSIGN_OR_RETURN(const auto kept, MakeStrided<1>(kept_sizes, {StridesOf(shape)}));
+    COFACTOR_ASSIGN_OR_RETURN(const auto reduced,
+                              MakeStrided<1>(reduced_sizes, {StridesOf(shape)}));
+    const auto run = [=, threads = request.threads](const KernelArgs& args) {
+      loop({kept, reduced, args.inputs[0], args.outputs[0]}, args, threads);
+      return absl::OkStatus();
+    };
+    return Kernel{run, workspace_bytes};
+  };
+}
+
+}  // namespace cofactor

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "cofactor/ops/reduce/problem.h"
+#include "cofactor/runtime/kernel.h"
+
+namespace cofactor {
+
+using ReduceLoop = std::function<void(const ReduceProblem&, const KernelArgs&, int threads)>;
+
+KernelFactory ReduceKernel(ReduceLoop loop, size_t workspace_bytes = 0);
+
+}  // namespace cofactor

@@ -1,0 +1,19 @@
+// Reductions. With no axes they reduce all. Sums are taken in an order that only the shape decides.
+#pragma once
+
+#include "cofactor/runtime/builder.h"
+
+namespace cofactor {
+
+Value Sum(Value x, const Ints& axes = {}, bool keep_dims = false);
+// NaN if any element is; the lowest value of the type if there are none.
+Value Max(Value x, const Ints& axes = {}, bool keep_dims = false);
+
+// Undoes broadcasting: sums x down to the shape of `like`. Adds no node if the shapes are certain
+// to be equal.
+Value SumToShapeOf(Value x, Value like);
+
+// The axes that a reduction node takes away from an input of this rank, in ascending order.
+absl::StatusOr<std::vector<int>> ReducedAxes(const Node& node, const Shape& axes, size_t rank);
+
+}  // namespace cofactor

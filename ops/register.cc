@@ -1,0 +1,24 @@
+#include "cofactor/ops/register.h"
+
+#include "absl/log/absl_check.h"
+
+namespace cofactor {
+
+void Define(Registry& registry, OpDef op) { ABSL_CHECK_OK(registry.AddOp(std::move(op))); }
+
+void RegisterOps(Registry& registry) {
+  DefineElementwiseOps(registry);
+  DefineIndexOps(registry);
+  DefineLinalgOps(registry);
+  DefineMatMulOps(registry);
+  DefineReduceOps(registry);
+  DefineShapeOps(registry);
+  cpu::RegisterElementwiseKernels(registry);
+  cpu::RegisterIndexKernels(registry);
+  cpu::RegisterLinalgKernels(registry);
+  cpu::RegisterMatMulKernels(registry);
+  cpu::RegisterReduceKernels(registry);
+  cpu::RegisterShapeKernels(registry);
+}
+
+}  // namespace cofactor

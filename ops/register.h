@@ -1,0 +1,40 @@
+// Registration is explicit, since linkers drop static initialisers.
+#pragma once
+
+#include "cofactor/runtime/registry.h"
+
+namespace cofactor {
+
+// Every built-in operator, with its CPU kernels.
+void RegisterOps(Registry& registry);
+
+// Registry::AddOp for a built-in operator, where a refusal is a bug.
+void Define(Registry& registry, OpDef op);
+
+void DefineElementwiseOps(Registry& registry);
+void DefineIndexOps(Registry& registry);
+void DefineLinalgOps(Registry& registry);
+void DefineMatMulOps(Registry& registry);
+void DefineReduceOps(Registry& registry);
+void DefineShapeOps(Registry& registry);
+
+namespace cpu {
+void RegisterElementwiseKernels(Registry& registry);
+void RegisterIndexKernels(Registry& registry);
+void RegisterLinalgKernels(Registry& registry);
+void RegisterMatMulKernels(Registry& registry);
+void RegisterReduceKernels(Registry& registry);
+void RegisterShapeKernels(Registry& registry);
+}  // namespace cpu
+
+// In the CUDA library.
+namespace cuda {
+void RegisterElementwiseKernels(Registry& registry);
+void RegisterIndexKernels(Registry& registry);
+void RegisterLinalgKernels(Registry& registry);
+void RegisterMatMulKernels(Registry& registry);
+void RegisterReduceKernels(Registry& registry);
+void RegisterShapeKernels(Registry& registry);
+}  // namespace cuda
+
+}  // namespace cofactor

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+
+#include "cofactor/runtime/strided.h"
+
+namespace cofactor {
+
+// The one thing that a device must do for the shape operators.
+struct StridedCopy {
+  Strided<2> walk;  // through the source, then the target
+  size_t element_bytes = 0;
+  const void* source = nullptr;  // null: write zeros
+  void* target = nullptr;
+};
+
+}  // namespace cofactor

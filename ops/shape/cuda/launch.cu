@@ -1,0 +1,26 @@
+#include "cofactor/ops/shape/cuda/launch.h"
+#include "cofactor/ops/word.h"
+#include "cofactor/runtime/cuda/for_each.cuh"
+
+namespace cofactor::cuda {
+namespace {
+
+template <class Word>
+struct CopyElement {
+  __device__ void operator()(Index i) const {
+    const auto offsets = copy.walk(i);
+    const auto* source = static_cast<const Word*>(copy.source);
+    static_cast<Word*>(copy.target)[offsets[1]] = source != nullptr ? source[offsets[0]] : Word{};
+  }
+
+  StridedCopy copy;
+};
+
+}  // namespace
+
+void LaunchCopy(const StridedCopy& copy, cudaStream_t stream) {
+  VisitWord(copy.element_bytes,
+            [&]<class Word>() { ForEach(copy.walk.count, CopyElement<Word>{copy}, stream); });
+}
+
+}  // namespace cofactor::cuda

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "cofactor/ops/shape/copy.h"
+#include "cofactor/runtime/registry.h"
+
+namespace cofactor {
+
+using CopyLoop = void (*)(const StridedCopy&, Stream&, int threads);
+
+// Transpose, Expand, Slice, Concat and Pad, as strided copies.
+void RegisterCopyKernels(Registry& registry, DeviceKind device, CopyLoop loop);
+
+}  // namespace cofactor

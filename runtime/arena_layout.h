@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+
+namespace cofactor {
+
+// Hands out offsets in a block of memory that does not exist yet: the first gap that fits, else the
+// end. Sizes are rounded up to Provider::kAlignment.
+class ArenaLayout {
+ public:
+  size_t Allocate(size_t bytes);
+  void Free(size_t offset, size_t bytes);
+  // The bytes that the block needs.
+  size_t size() const { return size_; }
+
+ private:
+  std::map<size_t, size_t> gaps_;  // from begin to end; never adjacent
+  size_t size_ = 0;
+};
+
+}  // namespace cofactor

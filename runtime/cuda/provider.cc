@@ -1,0 +1,57 @@
+#include "cofactor/runtime/cuda/provider.h"
+
+#include "absl/memory/memory.h"
+
+namespace cofactor::cuda {
+
+absl::StatusOr<std::unique_ptr<Provider>> CudaProvider::Create(int index) {
+  int count = 0;
+  if (const cudaError_t result = cudaGetDeviceCount(&count); result != cudaSuccess) {
+    return absl::UnavailableError(
+        absl::StrCat("CUDA is not available: no usable GPU or driver was found (",
+                     cudaGetErrorString(result), ")"));
+  }
+  if (index < 0 || index >= count) {
+    return absl::UnavailableError(
+        absl::StrCat("there is no device cuda:", index, ": this machine has ", count));
+  }
+  auto provider = absl::WrapUnique(new CudaProvider(index));
+  COFACTOR_ASSIGN_OR_RETURN(provider->own_stream_, CudaStream::Create(index));
+  COFACTOR_RETURN_IF_ERROR(Check(cudaDeviceGetAttribute(
+      &provider->max_shared_bytes_, cudaDevAttrMaxSharedMemoryPerBlockOptin, index)));
+  // cudaMalloc takes longer than most runs, so freed memory stays in a pool for the next.
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location.type = cudaMemLocationTypeDevice;
+  properties.location.id = index;
+  COFACTOR_RETURN_IF_ERROR(Check(cudaMemPoolCreate(&provider->pool_, &properties)));
+  uint64_t kept_bytes = uint64_t{1} << 31;
+  COFACTOR_RETURN_IF_ERROR(Check(
+      cudaMemPoolSetAttribute(provider->pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes)));
+  return provider;
+}
+
+absl::StatusOr<std::shared_ptr<void>> CudaProvider::Allocate(size_t bytes) {
+  const DeviceScope scope(index_);
+  void* memory = nullptr;
+  absl::Status status = Check(
+      cudaMallocFromPoolAsync(&memory, std::max<size_t>(bytes, 1), pool_, own_stream_->native()));
+  status.Update(own_stream_->Wait());
+  COFACTOR_RETURN_IF_ERROR(
+      Annotate(status, absl::StrCat("cannot allocate ", bytes, " bytes on ", device().ToString())));
+  return std::shared_ptr<void>(memory, [this](void* owned) {
+    const DeviceScope free_scope(index_);
+    cudaFreeAsync(owned, own_stream_->native());
+  });
+}
+
+absl::Status CudaProvider::Copy(void* target, const void* source, size_t bytes) {
+  return own_stream_->Run([&] { return own_stream_->Copy(target, source, bytes); });
+}
+
+absl::Status CudaProvider::Query(absl::FunctionRef<absl::Status(CudaStream&)> ask) {
+  const absl::MutexLock lock(query_mutex_);
+  return own_stream_->Run([&] { return ask(*own_stream_); });
+}
+
+}  // namespace cofactor::cuda

@@ -1,0 +1,60 @@
+// What the host side of a CUDA kernel uses: the stream, the libraries' handles, and their errors.
+#pragma once
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+#include <cusolverDn.h>
+
+#include "cofactor/runtime/provider.h"
+
+namespace cofactor::cuda {
+
+absl::Status Check(cudaError_t result);
+absl::Status Check(cublasStatus_t result);
+absl::Status Check(cusolverStatus_t result);
+
+// Makes a GPU current on this thread while it lives, and then restores the caller's.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int index);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+ private:
+  int previous_ = 0;
+  int index_;
+};
+
+class CudaStream final : public Stream {
+ public:
+  static absl::StatusOr<std::unique_ptr<CudaStream>> Create(int index);
+  CudaStream(const CudaStream&) = delete;
+  CudaStream& operator=(const CudaStream&) = delete;
+  ~CudaStream() override;
+
+  absl::Status Run(absl::FunctionRef<absl::Status()> enqueue) override;
+  absl::Status Copy(void* target, const void* source, size_t bytes) override;
+  absl::Status Wait() override;
+  int* alarm() override { return alarm_; }
+
+  cudaStream_t native() const { return stream_; }
+  // Handles bound to this stream. They are slow to make, so that waits for their first use. Only
+  // inside Run.
+  absl::StatusOr<cublasHandle_t> Blas();
+  absl::StatusOr<cusolverDnHandle_t> Solver();
+
+ private:
+  explicit CudaStream(int index) : index_(index) {}
+
+  int index_;
+  cudaStream_t stream_ = nullptr;
+  int* alarm_ = nullptr;  // in pinned host memory, which the GPU sees at the same address
+  cublasHandle_t blas_ = nullptr;
+  cusolverDnHandle_t solver_ = nullptr;
+};
+
+inline CudaStream& AsCuda(Stream& stream) { return static_cast<CudaStream&>(stream); }
+inline cudaStream_t NativeStream(Stream& stream) { return AsCuda(stream).native(); }
+
+}  // namespace cofactor::cuda

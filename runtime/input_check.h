@@ -1,0 +1,13 @@
+#pragma once
+
+#include <span>
+
+#include "cofactor/runtime/graph.h"
+
+namespace cofactor {
+
+// Checks that there is a tensor for each input of the graph, with its type and its known sizes, and
+// that dimensions of one name are equal.
+absl::Status CheckInputs(const Graph& graph, std::span<const Tensor> tensors);
+
+}  // namespace cofactor

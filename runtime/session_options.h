@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+namespace cofactor {
+
+// Receives a warning. If none is given, warnings go to standard error.
+using WarningHandler = std::function<void(std::string_view)>;
+
+void Warn(const WarningHandler& handler, std::string_view message);
+
+// What a singular matrix does to a run, at nodes that have `check`.
+enum class OnFailure {
+  kError,  // the run fails, and the message names the node and the matrix
+  kNan,    // the run succeeds, and that matrix's results are NaN
+};
+
+struct SessionOptions {
+  std::string device = "cpu";  // "cpu", "cuda" or "cuda:N"
+  int threads = 0;             // at most, and by default, the CPUs that the process may use
+  OnFailure on_failure = OnFailure::kError;
+  // Warns of matrices whose reciprocal condition number is below the machine epsilon.
+  bool check_condition = false;
+  WarningHandler on_warning = {};
+  // Runs one node at a time, each with memory of its own. Slow; for finding faults in a kernel.
+  bool node_by_node = false;
+};
+
+}  // namespace cofactor

@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter)
+
+cofactor_sources(sources support runtime ops autograd frontends)
+add_executable(cofactor_tests ${sources})
+target_include_directories(cofactor_tests PRIVATE .)
+target_link_libraries(cofactor_tests PRIVATE cofactor Eigen3::Eigen hwy::hwy GTest::gmock_main)
+target_compile_definitions(cofactor_tests PRIVATE "${COFACTOR_SIMD_TARGETS}")
+# Tests take far longer to compile than to run.
+target_compile_options(cofactor_tests PRIVATE -O0)
+set_source_files_properties(support/reference.cc PROPERTIES
+  COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+target_precompile_headers(cofactor_tests PRIVATE
+  ${PROJECT_SOURCE_DIR}/cmake/precompiled.h <gmock/gmock.h>)
+
+if(TARGET cofactor_cuda)
+  cofactor_sources(cuda_sources ops CUDA)
+  target_sources(cofactor_tests PRIVATE ${cuda_sources})
+  target_link_libraries(cofactor_tests PRIVATE CUDA::nvrtc CUDA::cudart_static)
+  add_dependencies(cofactor_tests cofactor_cuda)
+endif()
+
+# Tests find the lane templates and the examples relative to the source tree.
+include(GoogleTest)
+gtest_discover_tests(cofactor_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_TIMEOUT 60)
+add_test(NAME command COMMAND Python::Interpreter -m pytest --quiet -rs
+  --bin ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,321 @@
+// LAPACK's tests: a residual, scaled by what rounding alone would give, must be below 30.
+#include "support/device_test.h"
+#include "support/orders.h"
+#include "support/reference.h"
+
+namespace cofactor::testing {
+namespace {
+
+constexpr double kMaxScaledResidual = 30;
+
+class Residual : public DeviceTest {
+ protected:
+  // Calls check() for each type and order, with `a_` set to a batch of every kind of matrix.
+  void ForEachBatch(const std::function<void()>& check) {
+    for (const DType dtype : {kFloat32, kFloat64}) {
+      for (const int n : AllOrders()) {
+        SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", n = ", n));
+        dtype_ = dtype;
+        n_ = n;
+        // Whole vectors, warps and blocks, and then part of one.
+        a_ = Unstack(Stack(Assortment(n <= 8 ? 291 : (n <= 32 ? 19 : 5)), dtype));
+        check();
+        if (HasFailure()) return;
+      }
+    }
+  }
+
+  Matrices Assortment(int count) {
+    const double hard = 0.01 / EpsilonOf(dtype_);
+    const double far = dtype_ == kFloat32 ? 0x1p90 : 0x1p980;
+    Matrices matrices;
+    for (int i = 0; i < count; ++i) {
+      switch ((i + n_) % 6) {
+        case 0: matrices.push_back(WithCondition(n_, hard, random_)); break;
+        case 1: matrices.push_back(Graded(n_, std::sqrt(hard), true, random_)); break;
+        case 2: matrices.push_back(Graded(n_, std::sqrt(hard), false, random_)); break;
+        case 3: matrices.push_back(WithCondition(n_, 100, random_) * far); break;
+        case 4: matrices.push_back(WithCondition(n_, 100, random_) * (1 / far)); break;
+        default: matrices.push_back(Gaussian(n_, n_, random_));
+      }
+    }
+    return matrices;
+  }
+
+  Tensor RightHandSides(int rows, int columns) {
+    Matrices b;
+    for (size_t i = 0; i < a_.size(); ++i) b.push_back(Gaussian(rows, columns, random_));
+    return Stack(b, dtype_);
+  }
+
+  // Few, and more than the tiny tiers take.
+  int Columns() const { return std::array{1, 2, 5, 37}[n_ % 4]; }
+
+  void ExpectSmall(const Matrix& residual, Matrix::Real scale, size_t item) const {
+    EXPECT_LT(residual.Norm() / (scale * EpsilonOf(dtype_)), kMaxScaledResidual)
+        << "matrix " << item;
+  }
+
+  void ExpectSolves(const Matrices& a, const Tensor& solutions, const Tensor& rhs,
+                    bool left = true) const {
+    const Matrices x = Unstack(solutions);
+    const Matrices b = Unstack(rhs);
+    ASSERT_EQ(solutions.shape(), rhs.shape());
+    for (size_t i = 0; i < a.size(); ++i)
+      ExpectSmall((left ? a[i] * x[i] : x[i] * a[i]) - b[i], a[i].Norm() * x[i].Norm(), i);
+  }
+
+  void ExpectFactors(const Matrices& a) const {
+    const Tensors results =
+        Evaluate([](const Values& x) { return ApplyAll("LuFactor", x); }, {Stack(a, dtype_)});
+    const Matrices lu = Unstack(results[0]);
+    const int steps = std::min(a[0].rows(), a[0].columns());
+    for (size_t i = 0; i < a.size(); ++i) {
+      ExpectSmall(MultiplyFactors(lu[i], results[1].values<int>().subspan(i * steps, steps)) - a[i],
+                  a[i].columns() * a[i].Norm(), i);
+      const auto is_large = [](Matrix::Real multiplier) { return std::abs(multiplier) > 1.0001; };
+      EXPECT_TRUE(std::ranges::none_of(lu[i].Triangle(false, true).elements(), is_large))
+          << "matrix " << i;
+    }
+  }
+
+  std::mt19937 random_{1};
+  DType dtype_ = kFloat64;
+  int n_ = 0;
+  Matrices a_;
+};
+
+TEST_P(Residual, Inverse) {
+  ForEachBatch([&] {
+    const Matrices y = Unstack(
+        Evaluate([](const Values& x) { return Values{Inverse(x[0])}; }, {Stack(a_, dtype_)})[0]);
+    for (size_t i = 0; i < a_.size(); ++i)
+      ExpectSmall(y[i] * a_[i] - Matrix::Identity(n_, n_), n_ * a_[i].Norm() * y[i].Norm(), i);
+  });
+}
+
+TEST_P(Residual, Solve) {
+  ForEachBatch([&] {
+    for (const int columns : {1, Columns()}) {
+      const Tensor b = RightHandSides(n_, columns);
+      ExpectSolves(a_,
+                   Evaluate([](const Values& x) { return Values{Solve(x[0], x[1])}; },
+                            {Stack(a_, dtype_), b})[0],
+                   b);
+    }
+  });
+}
+
+TEST_P(Residual, LuFactor) {
+  ForEachBatch([&] { ExpectFactors(a_); });
+}
+
+TEST_P(Residual, LuFactorOfTallAndWideMatrices) {
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    dtype_ = dtype;
+    for (const auto& [m, n] :
+         {std::pair(3, 2), {1, 9}, {9, 4}, {33, 5}, {60, 3}, {20, 50}, {140, 131}, {700, 90}}) {
+      SCOPED_TRACE(absl::StrCat(m, " by ", n));
+      a_.assign(m < 100 ? 19 : 2, Matrix(m, n));
+      ExpectFactors(Unstack(RightHandSides(m, n)));
+      ExpectFactors(Unstack(RightHandSides(n, m)));
+    }
+  }
+}
+
+TEST_P(Residual, LuSolve) {
+  ForEachBatch([&] {
+    const Tensor b = RightHandSides(n_, Columns());
+    const auto both = [](const Values& x) {
+      return Values{LuSolve(LuFactor(x[0]), x[1]), LuSolve(LuFactor(x[0]), x[1], true)};
+    };
+    const Tensors x = Evaluate(both, {Stack(a_, dtype_), b});
+    ExpectSolves(a_, x[0], b);
+    for (Matrix& a : a_) a = a.Transposed();
+    ExpectSolves(a_, x[1], b);
+  });
+}
+
+TEST_P(Residual, TriangularSolve) {
+  ForEachBatch([&] {
+    // The triangles of an LU factorisation have solutions that stay in range.
+    Matrices lu;
+    for (const Matrix& a : a_) lu.push_back(ReferenceLu(a).lu);
+    for (int flags = 0; flags < 8; ++flags) {
+      const TriangularOptions form = {(flags & 1) != 0, (flags & 2) != 0, (flags & 4) != 0};
+      Matrices stored = lu;
+      for (Matrix& a : stored) a = form.upper == form.unit_diagonal ? a.Transposed() : a;
+      const Tensor b = form.left ? RightHandSides(n_, Columns()) : RightHandSides(Columns(), n_);
+      const Tensor given = Stack(stored, dtype_);
+      Matrices read = Unstack(given);
+      for (Matrix& a : read) a = a.Triangle(form.upper, form.unit_diagonal);
+      SCOPED_TRACE(absl::StrCat("flags ", flags));
+      ExpectSolves(
+          read,
+          Evaluate([&](const Values& x) { return Values{TriangularSolve(x[0], x[1], form)}; },
+                   {given, b})[0],
+          b, form.left);
+    }
+  });
+}
+
+// A backward error of eps changes the logarithm of a determinant by up to n·condition·eps.
+TEST_P(Residual, DeterminantsAndCofactors) {
+  ForEachBatch([&] {
+    // Scaled to determinants near 1, so that Det and Cofactor stay in range at every order.
+    for (Matrix& a : a_) {
+      a = WithCondition(n_, 50, random_) * std::sqrt(50.0);
+      for (int j = 0; j < n_; ++j) std::swap(a(0, j), a(n_ / 2, j));
+      a = random_() % 2 == 0 ? a : a * -1;
+    }
+    const Tensor given = Stack(a_, dtype_);
+    const auto all = [](const Values& x) {
+      return Values{Det(x[0]), Slogdet(x[0]).sign, Slogdet(x[0]).logabsdet, Cofactor(x[0])};
+    };
+    const Tensors results = Evaluate(all, {given});
+    const Matrices cofactors = Unstack(results[3]);
+    const std::array scalars = {Elements(results[0]), Elements(results[1]), Elements(results[2])};
+    for (size_t i = 0; const Matrix& a : Unstack(given)) {
+      const ReferenceLu reference(a);
+      const auto det = static_cast<double>(reference.Determinant());
+      const double tolerance = n_ * 50 * EpsilonOf(dtype_);
+      EXPECT_NEAR(scalars[0][i] / det, 1, tolerance);
+      EXPECT_EQ(scalars[1][i], det > 0 ? 1 : -1);
+      EXPECT_NEAR(scalars[2][i], std::log(std::abs(det)), tolerance);
+      const Matrix expected = reference.Inverse().Transposed() * det;
+      EXPECT_LT((cofactors[i++] - expected).Norm() / expected.Norm(), tolerance);
+    }
+  });
+}
+
+TEST_P(Residual, CofactorsOfSingularMatrices) {
+  for (const int n : {1, 2, 3, 5, 8, 9, 20, 40}) {
+    // No column, one at either end or in the middle, or two are zero.
+    Matrices a(5, Gaussian(n, n, random_) * (1.6 / std::sqrt(n)));
+    for (int i = 0; i < n; ++i)
+      a[1](i, 0) = a[2](i, n / 2) = a[3](i, n - 1) = a[4](i, 0) = a[4](i, n - 1) = 0;
+    const Matrices cofactors = Unstack(
+        Evaluate([](const Values& x) { return Values{Cofactor(x[0])}; }, {Stack(a, kFloat64)})[0]);
+    const Matrix::Real scale = CofactorsByMinors(a[0]).Norm();
+    for (size_t i = 0; i < a.size(); ++i)
+      EXPECT_LT((cofactors[i] - CofactorsByMinors(a[i])).Norm(), 1e-11 * scale) << n << ' ' << i;
+  }
+}
+
+// Only the column that is zero has cofactors, and they are those of any matrix with its other
+// columns.
+TEST_P(Residual, CofactorsOfALargeSingularMatrix) {
+  constexpr int kOrder = 140;
+  constexpr int kZeroColumn = 50;
+  Matrix a = WithCondition(kOrder, 4, random_) * 2;
+  const ReferenceLu regular(a);
+  Matrix expected = regular.Inverse().Transposed() * regular.Determinant();
+  for (int i = 0; i < kOrder; ++i) {
+    a(i, kZeroColumn) = 0;
+    for (int j = 0; j < kOrder; ++j) expected(i, j) *= j == kZeroColumn ? 1 : 0;
+  }
+  const Matrix found = Unstack(Evaluate([](const Values& x) { return Values{Cofactor(x[0])}; },
+                                        {Stack({a}, kFloat64)})[0])[0];
+  EXPECT_LT((found - expected).Norm(), 1e-11 * expected.Norm());
+}
+
+// The input and the solution are well inside the normal range, but the last pivots are subnormal.
+TEST_P(Residual, SubnormalPivots) {
+  dtype_ = kFloat32;
+  for (const int n : kOrderOfEachTier) {
+    const Tensor a = Stack({WithCondition(n, 1e6, random_) * 0x1p-110L}, kFloat32);
+    const Tensor b = Stack({Gaussian(n, 2, random_) * 0x1p-108L}, kFloat32);
+    const auto both = [](const Values& x) {
+      return Values{Solve(x[0], x[1]), LuSolve(LuFactor(x[0]), x[1])};
+    };
+    for (const Tensor& x : Evaluate(both, {a, b})) ExpectSolves(Unstack(a), x, b);
+  }
+}
+
+TEST_P(Residual, PivotIsTheFirstOfEquals) {
+  for (const int n : kOrderOfEachTier) {
+    // Every candidate has magnitude 1, or 0, until the last column; and all arithmetic is exact.
+    Matrix a = Matrix::Identity(n, n);
+    for (int i = 1; i < n; ++i) a(i, 0) = i % 2 == 0 ? 1 : -1;
+    a(0, 0) = 0;
+    a(0, n - 1) = 4;
+    const Tensors results = Evaluate([](const Values& x) { return Values{LuFactor(x[0]).pivots}; },
+                                     {Stack({a}, kFloat32)});
+    EXPECT_THAT(results[0].values<int>(), ::testing::ElementsAreArray(ReferenceLu(a).pivots)) << n;
+  }
+}
+
+TEST_P(Residual, HalfTypesAreComputedInFloatAndRoundedOnce) {
+  const auto all = [](const Values& x) {
+    return Values{Inverse(x[0]),
+                  Solve(x[0], x[1]),
+                  LuFactor(x[0]).lu,
+                  Det(x[0]),
+                  Slogdet(x[0]).logabsdet,
+                  Cofactor(x[0]),
+                  TriangularSolve(x[0], x[1], {.unit_diagonal = true}),
+                  LuSolve({x[0], LuFactor(x[0]).pivots}, x[1])};
+  };
+  for (const DType half : kHalfTypes.List()) {
+    for (const int n : {3, 12, 40}) {
+      // One matrix against a batch, so that Solve goes through its factors.
+      const Tensor a = Stack({Matrix::Identity(n, n) - Gaussian(n, n, random_) * (0.5 / n)}, half);
+      const Tensor b = Stack({Gaussian(n, 2, random_), Gaussian(n, 2, random_)}, half);
+      const Tensors narrow = Evaluate(all, {a, b});
+      const Tensors wide = Evaluate(all, {Must(a.As(kFloat32)), Must(b.As(kFloat32))});
+      for (size_t i = 0; i < wide.size(); ++i) {
+        EXPECT_EQ(narrow[i].dtype(), half);
+        EXPECT_EQ(Elements(narrow[i]), Elements(Must(wide[i].As(half))))
+            << NameOf(half) << ' ' << n << ' ' << i;
+      }
+    }
+  }
+}
+
+TEST_P(Residual, EveryOperandBroadcasts) {
+  dtype_ = kFloat64;
+  const auto all = [](const Values& x) {
+    return Values{Solve(x[0], x[1]), LuSolve(LuFactor(x[0]), x[1]), TriangularSolve(x[0], x[1])};
+  };
+  for (const int n : kOrderOfEachTier) {
+    for (const auto& [a_batch, b_batch] :
+         {std::pair<Shape, Shape>({2, 1}, {3}), {{2, 3}, {1}}, {{}, {2, 3}}, {{3}, {2, 1}}}) {
+      SCOPED_TRACE(absl::StrCat(n, ": ", ToString(a_batch), " with ", ToString(b_batch)));
+      const auto random_stack = [&](Shape batch, int columns) {
+        Matrices stack;
+        while (std::ssize(stack) < Product(batch))
+          stack.push_back(Matrix::Identity(n, columns) * n - Gaussian(n, columns, random_));
+        batch.insert(batch.end(), {n, columns});
+        return Must(Stack(stack, kFloat64).Reshaped(batch));
+      };
+      const Tensors given = {random_stack(a_batch, n), random_stack(b_batch, 2)};
+      const Tensors expanded = Evaluate(
+          [](const Values& x) {
+            const Value batch = x[0].builder().Vector({2, 3, 1, 1});
+            return Values{Expand(x[0], batch), Expand(x[1], batch)};
+          },
+          given);
+      const Tensors x = Evaluate(all, given);
+      Matrices a = Unstack(expanded[0]);
+      ExpectSolves(a, x[0], expanded[1]);
+      ExpectSolves(a, x[1], expanded[1]);
+      for (Matrix& matrix : a) matrix = matrix.Triangle(false, false);
+      ExpectSolves(a, x[2], expanded[1]);
+    }
+  }
+}
+
+TEST_P(Residual, OneLargeMatrix) {
+  dtype_ = kFloat32;
+  const Tensor a = Stack({Gaussian(400, 400, random_)}, kFloat32);
+  const Tensor b = Stack({Gaussian(400, 3, random_)}, kFloat32);
+  const Tensors results =
+      Evaluate([](const Values& x) { return Values{Solve(x[0], x[1]), Inverse(x[0])}; }, {a, b});
+  ExpectSolves(Unstack(a), results[0], b);
+  ExpectSolves(Unstack(a), results[1], Stack({Matrix::Identity(400, 400)}, kFloat32), false);
+}
+
+COFACTOR_TEST_ON_ALL_TARGETS(Residual);
+
+}  // namespace
+}  // namespace cofactor::testing

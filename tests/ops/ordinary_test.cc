@@ -1,0 +1,91 @@
+// What ONNX's node tests, which tests/tools runs, leave out.
+#include "support/device_test.h"
+#include "support/reference.h"
+
+namespace cofactor::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class Ordinary : public DeviceTest {};
+
+TEST_P(Ordinary, IntegerDivisionNeverTraps) {
+  const auto divide = [](const Values& x) { return Values{x[0] / x[1]}; };
+  EXPECT_THAT(
+      Evaluate(divide, {Make({3}, {7, INT32_MIN, -7}, kInt32), Make({3}, {0, -1, 2}, kInt32)})[0],
+      Holds({3}, {0, INT32_MIN, -3}));
+}
+
+TEST_P(Ordinary, CastsToIntegersSaturate) {
+  const auto cast = [](const Values& x) {
+    return Values{Cast(x[0], kInt32), Cast(x[0], kUint8), Cast(x[0], kBool)};
+  };
+  EXPECT_THAT(Evaluate(cast, {Make({5}, {NAN, 1e20, -1e20, -1.9, 0}, kFloat32)}),
+              ElementsAre(Holds({5}, {0, INT32_MAX, INT32_MIN, -1, 0}),
+                          Holds({5}, {0, 255, 0, 0, 0}), Holds({5}, {1, 1, 1, 1, 0})));
+}
+
+TEST_P(Ordinary, NanSurvivesMaxAbsAndSign) {
+  const auto all = [](const Values& x) { return Values{Max(x[0], {1}), Sign(x[0]), Abs(x[0])}; };
+  EXPECT_THAT(Evaluate(all, {Make({2, 2}, {NAN, -2, 3, NAN})}),
+              ElementsAre(Holds({2}, {NAN, NAN}), Holds({2, 2}, {NAN, -1, 1, NAN}),
+                          Holds({2, 2}, {NAN, 2, 3, NAN})));
+}
+
+TEST_P(Ordinary, LongSumsOfFloatsStayAccurateAlongEitherAxis) {
+  constexpr int64_t kCount = 1'000'003;
+  const auto sums = [](const Values& x) {
+    const Value rows = Expand(x[0], x[0].builder().Vector({kCount, 1}));
+    return Values{Sum(rows, {0}), Sum(MatrixTranspose(rows), {1}), Sum(rows)};
+  };
+  const auto each = Holds({3}, {0.1 * kCount, 0.2 * kCount, 0.3 * kCount}, 1e-7);
+  EXPECT_THAT(Evaluate(sums, {Make({3}, {0.1, 0.2, 0.3}, kFloat32)}),
+              ElementsAre(each, each, Holds({}, {0.6 * kCount}, 1e-7)));
+}
+
+TEST_P(Ordinary, MatMulAgreesWithAPlainProductAtEverySize) {
+  std::mt19937 random(5);
+  for (const auto& [m, k, n] :
+       {std::tuple(1, 1, 1), {3, 4, 2}, {2, 0, 3}, {7, 6, 5}, {40, 33, 17}}) {
+    const Matrices a = {Gaussian(m, k, random), Gaussian(m, k, random)};
+    const Matrices b = {Gaussian(k, n, random), Gaussian(k, n, random), Gaussian(k, n, random)};
+    const auto products = [](const Values& x) {
+      return Values{MatMul(Unsqueeze(x[0], {1}), x[1]), MatMul(x[0], Slice(x[1], 0, 0, 1))};
+    };
+    const Tensors found = Evaluate(products, {Stack(a, kFloat64), Stack(b, kFloat64)});
+    for (int i = 0; i < 6; ++i)
+      EXPECT_LT((Unstack(found[0])[i] - a[i / 3] * b[i % 3]).Norm(), 1e-12);
+    for (int i = 0; i < 2; ++i) EXPECT_LT((Unstack(found[1])[i] - a[i] * b[0]).Norm(), 1e-12);
+  }
+}
+
+TEST_P(Ordinary, AnIndexOutOfRangeIsAnError) {
+  const Tensors inputs = {Make({3}, {1, 2, 3}), Make({3, 1}, {-3, 3, -4e12}, kInt64)};
+  EXPECT_EQ(ErrorOf(Try([](const Values& x) { return Values{Gather(x[0], x[1])}; }, inputs)),
+            "Gather \"n\": indices[1,0] is out of range for axis 0 of size 3 (2 of 3 indices are)");
+  EXPECT_THAT(
+      ErrorOf(Try([](const Values& x) { return Values{ScatterAdd(x[0], x[1], x[0])}; }, inputs)),
+      HasSubstr("ScatterND \"n\": indices[1,0] is out of range"));
+}
+
+TEST_P(Ordinary, NegativePadsCrop) {
+  const auto pads = [](const Values& x) {
+    return Values{Pad(x[0], {-1, 2}, 9), Pad(x[0], {2, -4}, 9)};
+  };
+  EXPECT_THAT(Evaluate(pads, {Make({3}, {1, 2, 3})}),
+              ElementsAre(Holds({4}, {2, 3, 9, 9}), Holds({1}, {9})));
+}
+
+// No GPU kernel takes int8.
+TEST_P(Ordinary, ANodeWithoutAKernelOnTheDeviceRunsOnTheCpu) {
+  const auto mixed = [](const Values& x) {
+    return Values{Cast(Cast(x[0] + 1, kInt8) * 100, kFloat32) + 1};
+  };
+  EXPECT_THAT(Evaluate(mixed, {Make({2}, {0, 1})})[0], Holds({2}, {101, -55}));
+}
+
+COFACTOR_TEST_ON_DEVICES(Ordinary);
+
+}  // namespace
+}  // namespace cofactor::testing

@@ -1,0 +1,70 @@
+// Fixtures that run a test on each device, and matchers for their results.
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include "cofactor/cofactor.h"
+
+namespace cofactor::testing {
+
+using Values = std::vector<Value>;
+using Tensors = std::vector<Tensor>;
+using GraphFunction = std::function<Values(const Values&)>;
+
+// The value, or an exception that fails the test with the error's message.
+template <class T>
+T Must(absl::StatusOr<T> result) {
+  if (!result.ok()) throw std::runtime_error(result.status().ToString());
+  return *std::move(result);
+}
+
+// The message of an error, or "no error".
+template <class T>
+std::string ErrorOf(const absl::StatusOr<T>& result) {
+  return result.ok() ? "no error" : std::string(result.status().message());
+}
+inline std::string ErrorOf(const absl::Status& status) {
+  return status.ok() ? "no error" : std::string(status.message());
+}
+
+Tensor Make(const Shape& shape, const std::vector<double>& values, DType dtype = kFloat64);
+std::vector<double> Elements(const Tensor& tensor);
+// Within `tolerance`·max(1, |expected|) of each element. NaN matches NaN.
+::testing::Matcher<const Tensor&> Holds(const Shape& shape, const std::vector<double>& expected,
+                                        double tolerance = 1e-14);
+
+// A graph with the inputs x0, x1, ... shaped as `inputs`, and the outputs y0, y1, ... Its nodes are
+// all named "n".
+absl::StatusOr<Graph> GraphOf(const GraphFunction& function, const Tensors& inputs);
+absl::StatusOr<Tensors> RunInOrder(const Session& session, const Tensors& inputs);
+
+// The parameter is "cuda", "cpu", or a SIMD target of the CPU such as "AVX2". A GPU test is skipped
+// where there is none, unless COFACTOR_REQUIRE_GPU is set.
+class DeviceTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  static bool on_gpu() { return GetParam() == "cuda"; }
+  static SessionOptions options() { return {.device = on_gpu() ? "cuda" : "cpu"}; }
+  static absl::StatusOr<Tensors> Try(const GraphFunction& function, const Tensors& inputs,
+                                     const SessionOptions& with = options());
+  static Tensors Evaluate(const GraphFunction& function, const Tensors& inputs) {
+    return Must(Try(function, inputs));
+  }
+};
+
+// Every SIMD target that this machine has, and "cuda".
+std::vector<std::string> AllTargets();
+
+#define COFACTOR_TEST_ON(Suite, parameters) \
+  INSTANTIATE_TEST_SUITE_P(, Suite, parameters, [](const auto& test) { return test.param; })
+#define COFACTOR_TEST_ON_DEVICES(Suite) COFACTOR_TEST_ON(Suite, ::testing::Values("cpu", "cuda"))
+#define COFACTOR_TEST_ON_ALL_TARGETS(Suite) \
+  COFACTOR_TEST_ON(Suite, ::testing::ValuesIn(AllTargets()))
+
+}  // namespace cofactor::testing
+
+namespace cofactor {
+void PrintTo(const Tensor& tensor, std::ostream* out);
+}  // namespace cofactor

@@ -1,0 +1,146 @@
+#include "support/rule_cases.h"
+
+#include <random>
+
+namespace cofactor::testing {
+namespace {
+
+class Cases {
+ public:
+  // The operator, applied to the inputs and then to `constants`.
+  void Add(const std::string& op, std::vector<Shape> shapes, const Attributes& attributes = {},
+           const Tensors& constants = {}) {
+    Add(op, std::move(shapes), [=](Values x) {
+      for (const Tensor& constant : constants) x.push_back(x[0].builder().Constant(constant));
+      return ApplyAll(op, x, attributes);
+    });
+  }
+
+  void Add(const std::string& op, std::vector<Shape> shapes, GraphFunction function) {
+    all.push_back({op, std::move(shapes), std::move(function)});
+  }
+
+  std::vector<RuleCase> all;
+};
+
+Tensor List(const Ints& values) { return Tensor::Vector(values); }
+
+void AddElementwise(Cases& cases) {
+  for (const char* op : {"Identity", "Neg", "Exp", "Log", "Sqrt"}) cases.Add(op, {{2, 3}});
+  for (const char* op : {"Abs", "Sign"})
+    cases.Add(op, {{2, 3}}, [op](const Values& x) { return ApplyAll(op, {x[0] - 1}); });
+  for (const char* op : {"Add", "Sub", "Mul", "Div"}) {
+    cases.Add(op, {{2, 1, 3}, {4, 1}});
+    cases.Add(op, {{3}, {3}});
+  }
+  cases.Add("Cast", {{3}}, {{"to", kFloat32}});
+  cases.Add("Where", {{2, 3}, {3}},
+            [](const Values& x) { return Values{Where(Less(x[0], x[1]), x[0], x[1])}; });
+}
+
+void AddShapeAndIndex(Cases& cases) {
+  cases.Add("Reshape", {{2, 6}}, {}, {List({3, -1})});
+  cases.Add("Squeeze", {{2, 1, 3}}, {}, {List({1})});
+  cases.Add("Unsqueeze", {{2, 3}}, {}, {List({-1, 0})});
+  cases.Add("Transpose", {{2, 3, 4}}, {{"perm", Ints{1, 2, 0}}});
+  cases.Add("Expand", {{3, 1}}, {}, {List({2, 1, 4})});
+  cases.Add("Concat", {{2, 1}, {2, 3}, {2, 0}}, {{"axis", -1}});
+  cases.Add("Slice", {{4, 5}}, {}, {List({1, -3}), List({3, 99})});
+  cases.Add("Slice", {{4, 5, 2}}, {},
+            {List({-1, 0}), List({INT64_MIN, 4}), List({1, 0}), List({-2, 3})});
+  cases.Add("Pad", {{2, 3}, {}}, [](const Values& x) {
+    return ApplyAll("Pad", {x[0], x[0].builder().Vector({1, -1, 0, 2}), x[1]});
+  });
+  cases.Add("Trilu", {{2, 3, 4}}, {{"upper", 0}}, {Tensor::Scalar<int64_t>(1)});
+  cases.Add("Gather", {{2, 3, 2}}, {{"axis", 1}}, {Make({2, 2}, {2, -1, 0, 1}, kInt32)});
+  cases.Add("Gather", {{2, 3}}, {{"axis", -1}}, {Tensor::Scalar<int64_t>(-2)});
+  for (const char* reduction : {"none", "add"}) {
+    cases.Add("ScatterND", {{3, 2, 4}, {2, 4}}, [reduction](const Values& x) {
+      return ApplyAll("ScatterND",
+                      {x[0], x[0].builder().Constant(Make({2, 2}, {2, -1, -3, 0}, kInt64)), x[1]},
+                      {{"reduction", reduction}});
+    });
+  }
+}
+
+void AddProductsAndReductions(Cases& cases) {
+  for (const auto& [a, b] : {std::pair<Shape, Shape>({2, 1, 2, 3}, {3, 3, 4}),
+                             {{2, 3}, {2, 3, 4}},
+                             {{2, 2, 3}, {3, 4}},
+                             {{3}, {2, 3, 4}},
+                             {{2, 2, 3}, {3}},
+                             {{3}, {3}}}) {
+    cases.Add("MatMul", {a, b});
+  }
+  cases.Add("Einsum", {{2, 3, 4}, {1, 2, 4}}, {{"equation", "...ij,...kj->...ki"}});
+  cases.Add("Einsum", {{3, 2, 3}, {4}}, {{"equation", "iji,k->j"}});
+  cases.Add("Einsum", {{2, 3}, {1, 4}, {4}}, {{"equation", "ij,jk,k"}});
+  for (const char* op : {"ReduceSum", "ReduceMax"}) {
+    cases.Add(op, {{2, 3}});
+    cases.Add(op, {{2, 3, 4}}, {{"keepdims", 0}}, {List({-1, 0})});
+  }
+  cases.Add("SumToShape", {{2, 3, 4}}, {}, {List({3, 1})});
+}
+
+void AddLinalg(Cases& cases) {
+  for (const char* op : {"Inverse", "Det", "Slogdet", "Cofactor", "LuFactor"})
+    cases.Add(op, {{2, 3, 3}});
+  cases.Add("Inverse", {{3, 3}}, [](const Values& x) { return Values{Inverse(x[0])}; });
+  cases.Add("LuFactor", {{2, 4, 2}});
+  cases.Add("LuFactor", {{2, 4}});
+  cases.Add("Solve", {{2, 3, 3}, {2, 3, 2}});
+  cases.Add("Solve", {{2, 1, 3, 3}, {2, 3, 1}});
+  for (const bool adjoint : {false, true}) {
+    cases.Add("LuSolve", {{2, 1, 3, 3}, {2, 3, 2}}, [adjoint](const Values& x) {
+      return Values{LuSolveWithInfo({x[0], x[0].builder().Constant(Tensor::Vector<int>({2, 3, 3}))},
+                                    x[1], adjoint)
+                        .result};
+    });
+  }
+  for (int flags = 0; flags < 8; ++flags) {
+    const int left = flags / 2 % 2;
+    cases.Add("TriangularSolve", {{3, 3}, left != 0 ? Shape{2, 3, 2} : Shape{2, 2, 3}},
+              {{"upper", flags % 2}, {"left", left}, {"unit_diagonal", flags / 4}});
+  }
+}
+
+}  // namespace
+
+NamedTensors RuleCase::Inputs() const {
+  std::mt19937 random(7);
+  NamedTensors inputs;
+  for (const Shape& shape : shapes) {
+    std::vector<double> values(Product(shape));
+    for (int64_t e = 0; e < std::ssize(values); ++e) {
+      const Shape at = Unravel(e, shape);
+      const bool dominant = at.size() >= 2 && (at.back() + 1) % shape.back() == at[at.size() - 2];
+      values[e] = std::uniform_real_distribution(0.5, 1.5)(random) + (dominant ? 2 : 0);
+    }
+    inputs.emplace(absl::StrCat("x", inputs.size()), Make(shape, values));
+  }
+  return inputs;
+}
+
+absl::StatusOr<Graph> RuleCase::Build(bool named_dims) const {
+  GraphBuilder builder;
+  Values x;
+  for (const Shape& shape : shapes) {
+    Dims dims = ToDims(shape);
+    for (size_t axis = 0; named_dims && axis < dims.size(); ++axis)
+      dims[axis] = absl::StrCat("d", x.size(), axis);
+    x.push_back(builder.Input(absl::StrCat("x", x.size()), kFloat64, dims));
+  }
+  for (int i = 0; const Value output : function(x)) builder.Output(absl::StrCat("y", i++), output);
+  return builder.Build();
+}
+
+std::vector<RuleCase> RuleCases() {
+  Cases cases;
+  AddElementwise(cases);
+  AddShapeAndIndex(cases);
+  AddProductsAndReductions(cases);
+  AddLinalg(cases);
+  return cases.all;
+}
+
+}  // namespace cofactor::testing

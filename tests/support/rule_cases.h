@@ -1,0 +1,21 @@
+// A small graph, or several, for every operator that has a gradient rule.
+#pragma once
+
+#include "support/device_test.h"
+
+namespace cofactor::testing {
+
+struct RuleCase {
+  // Positive elements; square matrices are well-conditioned and need row swaps.
+  NamedTensors Inputs() const;
+  // With `named_dims`, every dimension of the inputs has a name of its own in place of a size.
+  absl::StatusOr<Graph> Build(bool named_dims) const;
+
+  std::string op;
+  std::vector<Shape> shapes;
+  GraphFunction function;
+};
+
+std::vector<RuleCase> RuleCases();
+
+}  // namespace cofactor::testing

@@ -1,0 +1,84 @@
+"""Times one contender on some rows, and prints a line of JSON for each.
+
+python -m benchmarks.worker CONTENDER DEVICE COFACTOR ROW...
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import peers
+from .rows import ROWS, Row
+
+# As in `cofactor bench`.
+WARM_UP_SECONDS = 0.1
+MEASURED_SECONDS = 0.5
+MIN_RUNS = 5
+
+
+def time_runs(run: Callable[[], Any], min_runs: int, total_seconds: float) -> list[float]:
+    times: list[float] = []
+    spent = 0.0
+    while len(times) < min_runs or spent < total_seconds:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+        spent += times[-1]
+    return times
+
+
+def time_peer(name: str, row: Row, device: str) -> dict[str, Any]:
+    inputs = row.inputs(device)
+    prepared = (peers.PEERS | {"copy": peers.copy})[name](row, inputs, device)
+    right = name == "copy" or row.is_right(inputs, prepared.fetch(prepared.run()))
+    time_runs(prepared.run, 1, WARM_UP_SECONDS)
+    median = statistics.median(time_runs(prepared.run, MIN_RUNS, MEASURED_SECONDS))
+    return {"ms": 1000 * median, "right": right, "version": prepared.version}
+
+
+def time_cofactor(command: str, row: Row, device: str) -> dict[str, Any]:
+    def cofactor(*arguments: str | Path) -> bytes:
+        return subprocess.run([command, *arguments], check=True, stdout=subprocess.PIPE).stdout
+
+    inputs = row.inputs(device)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model, result = folder / "model.onnxtxt", "y"
+        model.write_text(row.model())
+        if row.op == "InverseGradient":
+            cofactor("grad", model, "-o", folder / "gradient.onnx")
+            model, result = folder / "gradient.onnx", "a_grad"
+        for key, values in inputs.items():
+            np.save(folder / key, values)
+        flags = [f"--input={key}={folder / key}.npy" for key in inputs]
+        report = cofactor(
+            "bench", model, *flags, "-o", folder / "out.npz", "--json", "--device", device
+        )
+        right = row.is_right(inputs, np.load(folder / "out.npz")[result])
+    version = cofactor("--version").decode().strip()
+    return {"ms": json.loads(report)["median_ms"], "right": right, "version": version}
+
+
+def main(contender: str, device: str, command: str, *row_names: str) -> None:
+    rows = {row.name: row for row in ROWS}
+    for row in (rows[name] for name in row_names):
+        try:
+            if contender == "cofactor":
+                result = time_cofactor(command, row, device)
+            else:
+                result = time_peer(contender, row, device)
+        except (peers.NotOfferedError, ModuleNotFoundError):
+            result = {}
+        print(json.dumps({"row": row.name, **result}), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,94 @@
+#include <iostream>
+
+#include "absl/strings/str_replace.h"
+#include "cofactor/runtime/placement.h"
+#include "cofactor/runtime/simplify.h"
+#include "commands.h"
+
+namespace cofactor::command {
+namespace {
+
+std::string DotLabel(std::string_view text) {
+  return "\"" +
+         absl::StrReplaceAll(text,
+                             {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}, {"\n", "\\n"}}) +
+         "\"";
+}
+
+// Identifiers are numbers, so users' names appear only inside labels.
+void PrintDot(const Graph& graph) {
+  const auto source = [&](ValueId id) {
+    return graph[id].producer >= 0 ? absl::StrCat("node", graph[id].producer)
+                                   : absl::StrCat("value", id);
+  };
+  const auto edge = [&](ValueId id, const std::string& target) {
+    std::cout << "  " << source(id) << " -> " << target
+              << " [label=" << DotLabel(ToString(graph[id].type)) << "];\n";
+  };
+  std::cout << "digraph {\n";
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (graph[id].producer >= 0) continue;
+    std::cout << "  " << source(id) << " [label=" << DotLabel(graph[id].name)
+              << (graph[id].constant.defined() ? ", shape=plain" : "") << "];\n";
+  }
+  for (size_t n = 0; n < graph.nodes.size(); ++n) {
+    const Node& node = graph.nodes[n];
+    std::cout << "  node" << n << " [label=" << DotLabel(node.op->name + "\n" + node.name)
+              << ", shape=box];\n";
+    for (const ValueId input : node.inputs) {
+      if (input != kNoValue) edge(input, absl::StrCat("node", n));
+    }
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    std::cout << "  output" << i << " [label=" << DotLabel(graph.outputs[i].name) << "];\n";
+    edge(graph.outputs[i].value, absl::StrCat("output", i));
+  }
+  std::cout << "}\n";
+}
+
+void PrintSummary(const Graph& graph) {
+  std::cout << "inputs\n";
+  for (const GraphInput& input : graph.inputs) {
+    std::cout << "  " << graph[input.value].name << ": " << ToString(graph[input.value].type)
+              << (input.default_value.defined() ? " (optional)" : "") << '\n';
+  }
+  std::cout << "outputs\n";
+  for (const GraphOutput& output : graph.outputs)
+    std::cout << "  " << output.name << ": " << ToString(graph[output.value].type) << '\n';
+  std::map<std::string, int> counts;
+  for (const Node& node : graph.nodes) ++counts[node.op->name];
+  std::cout << "operators (" << graph.nodes.size() << " nodes)\n";
+  for (const auto& [op, count] : counts) std::cout << "  " << op << ": " << count << '\n';
+}
+
+absl::Status PrintPlacement(const Graph& graph, Device device) {
+  if (!device.is_cpu()) COFACTOR_RETURN_IF_ERROR(LoadCudaKernels());
+  COFACTOR_ASSIGN_OR_RETURN(const Graph simplified, Simplify(graph));
+  std::cout << "placement\n";
+  bool any_moved = false;
+  for (const Node& node : simplified.nodes) {
+    // Nodes without any kernel are aliases, shape arithmetic, or lowered once shapes are known.
+    const bool computes = Registry::Default().FindKernel(*node.op, DeviceKind::kCpu,
+                                                         simplified.ElementType(node)) != nullptr;
+    if (!computes || PlaceNode(simplified, node, device.kind) == device.kind) continue;
+    std::cout << "  " << node.Describe() << ": cpu, with copies\n";
+    any_moved = true;
+  }
+  std::cout << (any_moved ? "  the rest: " : "  every node: ") << device.ToString() << '\n';
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status Inspect(const Arguments& arguments) {
+  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(arguments.session.device));
+  COFACTOR_ASSIGN_OR_RETURN(const Graph graph, LoadOnnx(arguments.model));
+  if (arguments.dot) {
+    PrintDot(graph);
+    return absl::OkStatus();
+  }
+  PrintSummary(graph);
+  return PrintPlacement(graph, device);
+}
+
+}  // namespace cofactor::command

@@ -1,0 +1,149 @@
+// The `cofactor` command: its flags and its exit status.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "commands.h"
+
+namespace cofactor::command {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    app_.set_version_flag("--version", COFACTOR_VERSION);
+    app_.failure_message([](const CLI::App*, const CLI::Error& error) {
+      return absl::StrCat("cofactor: ", error.what(), " (see --help)\n");
+    });
+
+    CLI::App* run = AddWithModel("run", "Run a model, and print or write its outputs", Run);
+    AddInputs(run);
+    AddOutput(run);
+    AddSessionFlags(run);
+
+    CLI::App* grad =
+        AddWithModel("grad", "Write a model that also computes gradients", WriteGradient);
+    grad->add_option("-o,--output", args_.output, "The .onnx file to write")->required();
+    AddWrt(grad);
+    AddList(grad, "--of", args_.gradient.of,
+            "An output to differentiate (all floating-point ones)");
+    grad->add_option("--suffix", args_.gradient.suffix, "Names the new inputs and outputs (_grad)");
+    grad->add_flag("--strict", args_.strict, "Write only standard ONNX and com.microsoft::Inverse");
+
+    CLI::App* gradcheck =
+        AddWithModel("gradcheck", "Compare gradients with finite differences", Gradcheck);
+    AddInputs(gradcheck);
+    AddDims(gradcheck);
+    AddWrt(gradcheck);
+    gradcheck->add_option("--order", args_.order, "2 also checks second derivatives")
+        ->check(CLI::Range(1, 2));
+    AddSessionFlags(gradcheck);
+
+    CLI::App* test =
+        Add("test", "Run ONNX backend-test folders, with gradients if they have them", Test);
+    test->add_option("DIR", args_.folders, "A folder with model.onnx and test_data_set_N")
+        ->required();
+    AddSessionFlags(test);
+
+    CLI::App* bench =
+        AddWithModel("bench", "Time whole runs, with inputs and outputs on the device", Bench);
+    AddInputs(bench);
+    AddDims(bench);
+    AddOutput(bench);
+    bench->add_flag("--json", args_.json, "Print one JSON object");
+    AddSessionFlags(bench);
+
+    CLI::App* inspect =
+        AddWithModel("inspect", "Show inputs, outputs, operators and placement", Inspect);
+    inspect->add_flag("--dot", args_.dot, "Print the graph for Graphviz");
+    AddDevice(inspect);
+  }
+
+  int Main(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    args_.session.on_failure = on_failure_ == "nan" ? OnFailure::kNan : OnFailure::kError;
+    absl::Status status = chosen_(args_);
+    if (!std::cout.flush()) status.Update(absl::InternalError("cannot write to standard output"));
+    if (!status.ok()) std::cerr << "cofactor: " << status.message() << '\n';
+    return ExitStatusOf(status);
+  }
+
+ private:
+  using Action = absl::Status (*)(const Arguments&);
+
+  CLI::App* Add(const char* name, const char* description, Action action) {
+    return app_.add_subcommand(name, description)->callback([this, action] { chosen_ = action; });
+  }
+
+  CLI::App* AddWithModel(const char* name, const char* description, Action action) {
+    CLI::App* command = Add(name, description, action);
+    command->add_option("MODEL", args_.model, "A .onnx file, or ONNX's text syntax as .onnxtxt")
+        ->required();
+    return command;
+  }
+
+  // One value each time that the flag is given, as it stands: CLI11 would split "[1,2]" as a list.
+  static void AddList(CLI::App* command, const char* flag, std::vector<std::string>& values,
+                      const char* description) {
+    command->add_option(flag, values, description)->allow_extra_args(false);
+  }
+
+  void AddInputs(CLI::App* command) {
+    AddList(command, "-i,--input", args_.inputs,
+            "NAME=FILE.npy, NAME=FILE.pb, NAME=[[1,4],[2,3]] or FILE.npz");
+  }
+
+  void AddDims(CLI::App* command) {
+    AddList(command, "--dim", args_.dims,
+            "NAME=SIZE sizes a dimension of the inputs that are invented");
+  }
+
+  void AddWrt(CLI::App* command) {
+    AddList(command, "--wrt", args_.gradient.wrt,
+            "An input or weight to differentiate by (all floating-point inputs)");
+  }
+
+  void AddOutput(CLI::App* command) {
+    command->add_option("-o,--output", args_.output,
+                        "FILE.npz, FILE.npy for one output, or a folder for output_N.pb");
+  }
+
+  void AddDevice(CLI::App* command) {
+    command->add_option("--device", args_.session.device, "cpu, cuda or cuda:N (cpu)");
+  }
+
+  void AddSessionFlags(CLI::App* command) {
+    AddDevice(command);
+    command
+        ->add_option("--threads", args_.session.threads,
+                     "At most this many (the CPUs that the process may use)")
+        ->check(CLI::Range(1, 1 << 16).description(""));
+    command->add_option("--on-failure", on_failure_, "What a singular matrix gives (error)")
+        ->check(CLI::IsMember({"error", "nan"}));
+    command->add_flag("--check-condition", args_.session.check_condition,
+                      "Warn of matrices that are singular to working precision");
+  }
+
+  CLI::App app_{"Runs and differentiates ONNX graphs with linear algebra in them.", "cofactor"};
+  Arguments args_;
+  std::string on_failure_;
+  Action chosen_ = nullptr;
+};
+
+}  // namespace
+}  // namespace cofactor::command
+
+int main(int argc, char** argv) {
+  try {
+    return cofactor::command::CommandLine().Main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::cerr << "cofactor: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "cofactor: " << error.what() << '\n';
+  }
+  return 1;
+}

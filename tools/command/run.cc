@@ -1,0 +1,20 @@
+#include "commands.h"
+#include "inputs.h"
+#include "outputs.h"
+
+namespace cofactor::command {
+
+absl::Status Run(const Arguments& arguments) {
+  COFACTOR_ASSIGN_OR_RETURN(const Session session,
+                            Session::Create(LoadOnnx(arguments.model), arguments.session));
+  const Graph& graph = session.graph();
+  COFACTOR_RETURN_IF_ERROR(CheckOutputPath(graph, arguments.output));
+  COFACTOR_ASSIGN_OR_RETURN(const NamedTensors named, ReadInputs(graph, arguments.inputs));
+  COFACTOR_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, session.Arrange(named));
+  std::vector<Tensor> outputs(graph.outputs.size());
+  COFACTOR_RETURN_IF_ERROR(session.Run(inputs, outputs));
+  return arguments.output.empty() ? PrintOutputs(graph, outputs)
+                                  : SaveOutputs(graph, outputs, arguments.output);
+}
+
+}  // namespace cofactor::command
