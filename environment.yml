@@ -14,7 +14,7 @@ dependencies:
   - eigen=5
   - libhwy=1.4
   - openblas=0.3.*=*pthreads*
-  - libzip>=1.10
+  - libzip>=1.11
   - cli11>=2.4
   - nlohmann_json>=3.11
   # Tests

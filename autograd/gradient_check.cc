@@ -39,6 +39,7 @@ absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std:
       graph.inputs.push_back({id, std::exchange(graph.values[id].constant, {})});
   }
   std::vector<Tensor> given;
+  given.reserve(graph.inputs.size());
   for (GraphInput& input : graph.inputs) {
     given.push_back(
         inputs.try_emplace(graph[input.value].name, std::exchange(input.default_value, {}))
@@ -162,7 +163,7 @@ class Checker {
                              auto move_by) -> absl::Status {
       const auto along = [&](double step) {
         move_by(step);
-        const auto sample = loss.At(moved);
+        auto sample = loss.At(moved);
         move_by(0);
         return sample;
       };

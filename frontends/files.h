@@ -5,11 +5,17 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "cofactor/runtime/status.h"
 
 namespace cofactor {
 
 using Path = std::filesystem::path;
+
+// In any case of letters; `extension` has its dot.
+inline bool HasExtension(const Path& path, std::string_view extension) {
+  return absl::EndsWithIgnoreCase(path.native(), extension);
+}
 
 absl::StatusOr<std::string> ReadFile(const Path& path);
 

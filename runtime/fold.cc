@@ -13,6 +13,7 @@ absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node,
     return std::vector{view};
   }
   std::vector<void*> pointers;
+  pointers.reserve(node.inputs.size() + outputs.size());
   for (const ValueId id : node.inputs) {
     pointers.push_back(id == kNoValue ? nullptr : graph[id].constant.data());
   }

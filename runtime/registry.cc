@@ -8,7 +8,7 @@ absl::Status Registry::AddOp(OpDef op) {
     return Invalid("the operator \"", name, "\" needs a name, an input and a shape rule");
   }
   const absl::MutexLock lock(mutex_);
-  if (!ops_.try_emplace(name, std::move(op)).second) {
+  if (!ops_.insert(std::pair(name, std::move(op))).second) {
     return Invalid("an operator named \"", name, "\" is already registered");
   }
   return absl::OkStatus();

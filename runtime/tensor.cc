@@ -36,7 +36,7 @@ absl::StatusOr<Tensor> Tensor::To(Device device) const {
 }
 
 absl::StatusOr<Tensor> Tensor::As(DType dtype) const {
-  COFACTOR_ASSIGN_OR_RETURN(const Tensor source, To({}));
+  COFACTOR_ASSIGN_OR_RETURN(Tensor source, To({}));
   if (dtype == dtype_) return source;
   const Converter convert = FindConverter(dtype_, dtype);
   if (convert == nullptr) return Invalid("cannot convert ", NameOf(dtype_), " to ", NameOf(dtype));

@@ -24,4 +24,4 @@ endif()
 include(GoogleTest)
 gtest_discover_tests(cofactor_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_TIMEOUT 60)
 add_test(NAME command COMMAND Python::Interpreter -m pytest --quiet -rs
-  --bin ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  tests --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

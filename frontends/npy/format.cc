@@ -77,7 +77,7 @@ absl::StatusOr<Tensor> ParseNpy(std::string_view bytes) {
   if (bytes.starts_with("PK"))
     return Invalid("it is a zip archive, such as a .npz file, not a .npy file");
   if (!absl::ConsumePrefix(&bytes, kMagic)) return Invalid("it is not a .npy file");
-  const absl::Status cut_off = Invalid("the file is cut off in its header");
+  absl::Status cut_off = Invalid("the file is cut off in its header");
   if (bytes.size() < 6) return cut_off;
   const int version = static_cast<unsigned char>(bytes[0]);
   if (version < 1 || version > 3)

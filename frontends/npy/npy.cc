@@ -18,10 +18,11 @@ absl::StatusOr<Archive> OpenArchive(const Path& path, int flags) {
   int code = 0;
   Archive archive(zip_open(path.c_str(), flags, &code), zip_discard);
   if (archive) return archive;
-  if (code == ZIP_ER_NOZIP) return Invalid("it is not a .npz file, or it is cut off");
+  if (code == ZIP_ER_NOZIP || code == ZIP_ER_INCONS || code == ZIP_ER_TRUNCATED_ZIP)
+    return Invalid("it is not a .npz file, or it is cut off");
   zip_error_t error;
   zip_error_init_with_code(&error, code);
-  const absl::Status status = Invalid(zip_error_strerror(&error));
+  absl::Status status = Invalid(zip_error_strerror(&error));
   zip_error_fini(&error);
   return status;
 }

@@ -192,7 +192,7 @@ class Exporter {
 absl::Status SaveOnnx(const absl::StatusOr<Graph>& graph, const Path& path,
                       const ExportOptions& options) {
   COFACTOR_RETURN_IF_ERROR(graph.status());
-  if (path.extension() == ".onnxtxt")
+  if (HasExtension(path, ".onnxtxt"))
     return Invalid("cannot write ", path.string(), ": models are written in binary, as .onnx");
   COFACTOR_ASSIGN_OR_RETURN(Graph expanded, Rewrite(*graph, ExpandInternal));
   COFACTOR_ASSIGN_OR_RETURN(expanded, Rebuild(expanded));

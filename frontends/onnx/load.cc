@@ -53,7 +53,7 @@ absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
 absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warning) {
   COFACTOR_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
   const auto model =
-      path.extension() == ".onnxtxt" ? ParseText(bytes) : ParseBinary(std::exchange(bytes, {}));
+      HasExtension(path, ".onnxtxt") ? ParseText(bytes) : ParseBinary(std::exchange(bytes, {}));
   return Annotate(model.ok() ? ImportModel(*model, path, on_warning) : model.status(),
                   path.string());
 }

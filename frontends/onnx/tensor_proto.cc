@@ -47,7 +47,7 @@ absl::StatusOr<Path> ResolveLocation(const std::string& location, const Path& mo
   try {
     const Path folder = fs::canonical(fs::absolute(model).parent_path());
     const Path resolved_folder = fs::canonical(model).parent_path();
-    const Path file =
+    Path file =
         fs::weakly_canonical((fs::exists(folder / location) ? folder : resolved_folder) / location);
     if (!IsInside(file, folder) && !IsInside(file, resolved_folder))
       return Invalid("it lies outside the model's folder");

@@ -39,7 +39,10 @@ COFACTOR_PORTABLE T Divide(T a, T b) {
 template <class T>
 COFACTOR_PORTABLE T SignOf(T a) {
   if (a > 0) return 1;
-  return a <= 0 && a != 0 ? static_cast<T>(-1) : a;  // zero and NaN stay
+  if constexpr (static_cast<T>(-1) < 1) {
+    if (a < 0) return -1;
+  }
+  return a;  // zero or NaN
 }
 
 COFACTOR_UNARY(Neg, -a);

@@ -28,7 +28,8 @@ Value SystemMatrix(const Node& node, Value first_input) {
   return skipped != 0 ? triangle + EyeLike(a) : triangle;
 }
 
-Value OneNorm(Value a) { return Max(Sum(Abs(a), {-2}), {-1}); }
+// The zero that is added gives an empty matrix its norm.
+Value OneNorm(Value a) { return Max(PadAxis(Sum(Abs(a), {-2}), -1, 0, 1), {-1}); }
 
 std::vector<Value> AddConditionCheck(GraphBuilder& builder, const Node& node) {
   std::vector<Value> outputs = builder.Add(node);

@@ -57,7 +57,7 @@ class LuItem {
 
   COFACTOR_PORTABLE T Magnitude(int i, int j) const {
     const T element = Given(i, j);
-    if (element - element != 0) return static_cast<T>(__builtin_huge_val());
+    if (!(Abs(element) < Infinity<T>())) return Infinity<T>();
     return IsMultiplier(i, j) ? 0 : Abs(element);
   }
 
@@ -85,7 +85,7 @@ class LuItem {
   // Row i of the factors came from row order()[i] of the matrix.
   COFACTOR_PORTABLE int* order() const { return At<int>(layout_.order); }
 
-  COFACTOR_PORTABLE bool finite() const { return state().largest - state().largest == 0; }
+  COFACTOR_PORTABLE bool finite() const { return state().largest < Infinity<T>(); }
   COFACTOR_PORTABLE bool scaled() const { return state().largest < 1 / kScale; }
   COFACTOR_PORTABLE T scale() const { return scaled() ? kScale : 1; }
   COFACTOR_PORTABLE bool failed() const {
@@ -182,19 +182,22 @@ class LuItem {
   // recurrence.
   COFACTOR_PORTABLE void Adjugate(int j) const {
     const PivotProduct<T> product = state().product;
-    const View<T> y = rhs().Column(j);
+    const View<T> y = rhs().From(j);
     const bool singular = state().info > 0;
     if (singular) AdjugateRow(matrix(), p_.n, j, y);
     const T factor = singular ? product.parity : product.parity * product.mantissa;
     for (int i = 0; i < p_.n; ++i)
-      y(i, 0) = MulByFloorPow2(factor * y(i, 0), product.exponent - exponents()[i]);
+      y(i, 0) = MulByFloorPow2(factor * y(i, 0),
+                               product.exponent - exponents()[i] - product.CofactorHeadroom());
   }
 
   COFACTOR_PORTABLE void Store(int i, int j) const {
     const int row = HasRightHandSide(kTask) && !p_.options.transposed ? i : order()[i];
     const Index offset =
         kTask == LuTask::kInverse ? RhsOffset(item_, j, row) : RhsOffset(item_, row, j);
-    static_cast<T*>(p_.result)[offset] = failed() ? NotANumber<T>() : rhs()(i, j);
+    const T headroom = kTask == LuTask::kCofactor ? state().product.CofactorHeadroom() : 0;
+    const T element = headroom == 0 ? rhs()(i, j) : MulByFloorPow2(rhs()(i, j), headroom);
+    static_cast<T*>(p_.result)[offset] = failed() ? NotANumber<T>() : element;
   }
 
   const LuProblem& p_;

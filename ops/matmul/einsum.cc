@@ -169,9 +169,8 @@ EinsumEquation EinsumEquation::Of(const Node& node, const std::vector<Value>& in
 }
 
 absl::Status EinsumRule(ShapeContext& context) {
-  std::vector<int> ranks;
-  for (size_t i = 0; i < context.num_inputs(); ++i)
-    ranks.push_back(static_cast<int>(context.dims(i).size()));
+  std::vector<int> ranks(context.num_inputs());
+  for (size_t i = 0; i < ranks.size(); ++i) ranks[i] = static_cast<int>(context.dims(i).size());
   COFACTOR_ASSIGN_OR_RETURN(
       const auto equation,
       EinsumEquation::Parse(context.node().Get<std::string>("equation"), ranks));

@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <cstring>
 
@@ -6,6 +8,13 @@
 
 namespace cofactor {
 namespace {
+
+// Large pages spare a large tensor most of its page faults and misses in the TLB.
+void AdviseHugePages(void* memory, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr)
+    madvise(memory, bytes, MADV_HUGEPAGE);
+}
 
 // Work on the CPU is done by the time it is "queued".
 class CpuStream final : public Stream {
@@ -31,6 +40,7 @@ class HostProvider final : public Provider {
       return absl::ResourceExhaustedError(
           absl::StrCat("out of memory: cannot allocate ", bytes, " bytes on the CPU"));
     }
+    AdviseHugePages(memory, bytes);
     return std::shared_ptr<void>(memory, [](void* owned) { std::free(owned); });
   }
 

@@ -70,11 +70,14 @@ TEST_P(GradientCheck, NamesTheNodeWhoseRuleIsOffByOnePercentOrLacksATranspose) {
   EXPECT_NEAR(worst.analytic / worst.numeric, 1.01, 1e-8);
 }
 
-// Right in value, but built from a constant, so its own gradient is lost.
+// The rule is right, but is built from an operator whose own rule is not.
 TEST_P(GradientCheck, SecondOrderFindsWhatFirstOrderCannot) {
-  DefineInverse("Frozen", [](const RuleContext& c) { return Values{c.cotangents[0] * -0.25}; });
-  EXPECT_TRUE(Must(Check("Frozen", Make({1, 1}, {1}))).passed());
-  const GradientReport second = Must(Check("Frozen", Make({1, 1}, {1}), {.order = 2}));
+  DefineInverse("Frozen", [](const RuleContext&) { return Values(); });
+  DefineInverse("BuiltOnFrozen", [](const RuleContext& c) {
+    return Values{InverseGradient(MatrixTranspose(Apply("Frozen", c.inputs)), c.cotangents[0])};
+  });
+  EXPECT_TRUE(Must(Check("BuiltOnFrozen", Make({1, 1}, {1}))).passed());
+  const GradientReport second = Must(Check("BuiltOnFrozen", Make({1, 1}, {1}), {.order = 2}));
   EXPECT_FALSE(second.passed());
   EXPECT_EQ(second.worst.order, 2);
 }

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
 
-DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
+DTYPES = "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16"
 
 
 def save_model(nodes, inputs, weights=(), output="y", opset=20, path="model.onnx", **options):
@@ -83,8 +83,8 @@ def test_names_are_text_and_never_paths(cofactor):
 
 def test_text_with_a_byte_order_mark_and_crlf(result, inverse):
     text = Path(inverse).read_text().replace("{", "{\n# a comment\n")
-    Path(inverse).write_text(text, encoding="utf-8-sig", newline="\r\n")
-    assert_array_equal(result(inverse, "-i", "[[[2,0],[0,4]]]"), [[[0.5, 0], [0, 0.25]]])
+    Path("MODEL.ONNXTXT").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert_array_equal(result("MODEL.ONNXTXT", "-i", "[[[2,0],[0,4]]]"), [[[0.5, 0], [0, 0.25]]])
 
 
 def test_unsorted_nodes_an_open_dimension_and_a_weight_that_is_an_input(result):
@@ -137,7 +137,9 @@ def test_external_data(result, refused):
 
 
 def test_microsofts_operators_and_the_default_of_check(cofactor, result, model):
-    graph = "g (double[2,2] a, double[2,1] b) => (double[2,1] x) {x = com.microsoft.Solve <transposed=1, lower=1> (a, b)}"
+    graph = """g (double[2,2] a, double[2,1] b) => (double[2,1] x) {
+        x = com.microsoft.Solve <transposed=1, lower=1> (a, b)
+    }"""
     assert_allclose(result(model(graph), "-i", "a=[[1,4],[2,3]]", "-i", "b=[[5],[10]]"), [[1], [2]])
     for node, status in [
         ("y = com.microsoft.Inverse(a)", 1),

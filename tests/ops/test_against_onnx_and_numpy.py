@@ -9,14 +9,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 # What we refuse, as opposed to what we get wrong.
-REFUSAL = re.compile("unsupported operator|not supported|is not a tensor|but must be one of")
+REFUSAL = re.compile("unsupported operator|not supported|is not a tensor|must be one of|too old")
 
 
 def test_node_tests_pass_or_are_refused(cofactor, device):
     folders = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
     lines = cofactor("test", *folders, "--device", device, status=2).stdout.splitlines()
     assert [line for line in lines if line.startswith("FAIL") and not REFUSAL.search(line)] == []
-    assert sum(line.startswith("PASS") for line in lines) >= 200
+    assert sum(line.startswith("PASS") for line in lines) >= 312
 
 
 @pytest.mark.parametrize(
@@ -36,9 +36,8 @@ def test_einsum(cofactor, model, device, equation, shapes):
     operands = {f"x{i}": np.random.default_rng(i).random(shape) for i, shape in enumerate(shapes)}
     np.savez("in.npz", **operands)
     inputs = ", ".join(f"double[] {name}" for name in operands)
-    path = model(
-        f'g ({inputs}) => (double[] y) {{y = Einsum <equation="{equation}"> ({", ".join(operands)})}}'
-    )
+    node = f'y = Einsum <equation="{equation}"> ({", ".join(operands)})'
+    path = model(f"g ({inputs}) => (double[] y) {{{node}}}")
     cofactor("run", path, "-i", "in.npz", "-o", "y.npy", "--device", device)
     assert_allclose(
         np.load("y.npy"), np.einsum(equation, *operands.values()), rtol=1e-13, strict=True

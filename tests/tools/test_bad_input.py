@@ -21,8 +21,9 @@ WRITE = ["-o", "out.npz"]
         ),
         ("g (int32[2,2] a) => (int32[2,2] y) {y = com.microsoft.Inverse(a)}", "A is int32, but"),
         (
-            "g (float[2] a) => (float[2] y) {b = Frob(a) c = com.Microsoft.Inverse(b) y = Frob(c)}",
-            'Frob (node "b"), com.Microsoft::Inverse (node "c"; did you mean com.microsoft::Inverse?)',
+            "g (float a) => (float y) {b = Frob(a) c = com.Microsoft.Inverse(b) y = Frob(c)}",
+            'Frob (node "b"), com.Microsoft::Inverse (node "c"; '
+            "did you mean com.microsoft::Inverse?)",
         ),
         ("g (float[2] a) => (float[2] y) {y = cofactor.internal.SumToShape(a)}", "unsupported"),
         ("g (float[2] a) => (float[2] y) {y = Neg <fast=1> (a)}", '"fast" is not supported'),

@@ -29,7 +29,10 @@ def _array_function(library: Any, row: Row) -> Callable[..., Any]:
         transposed = library.linalg.inv(a).swapaxes(-2, -1)
         return -(transposed @ y_grad @ transposed)
 
-    functions = {"Inverse": library.linalg.inv, "Solve": library.linalg.solve}
+    functions: dict[str, Callable[..., Any]] = {
+        "Inverse": library.linalg.inv,
+        "Solve": library.linalg.solve,
+    }
     return functions.get(row.op, inverse_gradient)
 
 

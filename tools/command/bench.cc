@@ -27,8 +27,10 @@ absl::StatusOr<std::vector<double>> TimeRuns(const Session& session, std::span<c
                                              std::span<Tensor> outputs, size_t min_runs,
                                              double total_ms) {
   std::vector<double> times;
-  for (double spent = 0; times.size() < min_runs || spent < total_ms; spent += times.back()) {
+  double spent = 0;
+  while (times.size() < min_runs || spent < total_ms) {
     COFACTOR_ASSIGN_OR_RETURN(times.emplace_back(), TimeOneRun(session, inputs, outputs));
+    spent += times.back();
   }
   std::ranges::sort(times);
   return times;

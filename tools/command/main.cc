@@ -86,10 +86,11 @@ class CommandLine {
     return command;
   }
 
-  // One value each time that the flag is given, as it stands: CLI11 would split "[1,2]" as a list.
+  // One value each time that the flag is given. Bound to a vector, CLI11 would split "[1,2]".
   static void AddList(CLI::App* command, const char* flag, std::vector<std::string>& values,
                       const char* description) {
-    command->add_option(flag, values, description)->allow_extra_args(false);
+    const auto append = [&values](const std::string& value) { values.push_back(value); };
+    command->add_option_function<std::string>(flag, append, description)->trigger_on_parse();
   }
 
   void AddInputs(CLI::App* command) {

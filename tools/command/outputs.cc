@@ -2,7 +2,6 @@
 
 #include <iostream>
 
-#include "absl/strings/match.h"
 #include "cofactor/cofactor.h"
 #include "cofactor/frontends/files.h"
 #include "literal.h"
@@ -19,19 +18,19 @@ absl::Status PrintOutputs(const Graph& graph, std::span<const Tensor> outputs) {
 }
 
 absl::Status CheckOutputPath(const Graph& graph, const std::string& path) {
-  if (absl::EndsWithIgnoreCase(path, ".npy") && graph.outputs.size() != 1) {
+  if (HasExtension(path, ".npy") && graph.outputs.size() != 1) {
     return Invalid("the model has ", graph.outputs.size(), " outputs, but ", path,
                    " can hold only one: use .npz");
   }
-  if (absl::EndsWithIgnoreCase(path, ".pb"))
+  if (HasExtension(path, ".pb"))
     return Invalid("to write .pb files, name a folder instead of ", path);
   return absl::OkStatus();
 }
 
 absl::Status SaveOutputs(const Graph& graph, std::span<const Tensor> outputs,
                          const std::string& path) {
-  if (absl::EndsWithIgnoreCase(path, ".npy")) return SaveNpy(outputs[0], path);
-  if (absl::EndsWithIgnoreCase(path, ".npz")) {
+  if (HasExtension(path, ".npy")) return SaveNpy(outputs[0], path);
+  if (HasExtension(path, ".npz")) {
     NamedTensors named;
     for (size_t i = 0; i < outputs.size(); ++i) named[graph.outputs[i].name] = outputs[i];
     return SaveNpz(named, path);

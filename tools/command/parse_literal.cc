@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "cofactor/frontends/raw_tensor.h"
 #include "literal.h"
 
 namespace cofactor::command {
@@ -19,7 +20,7 @@ class LiteralParser {
     if (shape_.size() > kMaxRank) return Error("the lists are nested too deeply");
     COFACTOR_RETURN_IF_ERROR(ParseItem(0));
     if (Peek() != '\0') return Error("there is more after the end");
-    return Tensor::Wrap(dtype_, shape_, Tensor::Vector(bytes_).memory());
+    return TensorFromBytes(dtype_, shape_, bytes_);
   }
 
  private:
@@ -71,8 +72,7 @@ class LiteralParser {
                                 : kept != given) {
       return Error(word, " is out of the range of ", NameOf(dtype_));
     }
-    const auto* first = static_cast<const uint8_t*>(narrow.data());
-    bytes_.insert(bytes_.end(), first, first + narrow.bytes());
+    bytes_ += BytesOf(narrow);
     at_ += word.size();
     return absl::OkStatus();
   }
@@ -98,7 +98,7 @@ class LiteralParser {
   DType dtype_;
   size_t at_ = 0;
   Shape shape_;
-  std::vector<uint8_t> bytes_;
+  std::string bytes_;
 };
 
 }  // namespace

@@ -2,15 +2,12 @@
 
 #include "absl/strings/match.h"
 #include "cofactor/cofactor.h"
+#include "cofactor/frontends/files.h"
 #include "inputs.h"
 #include "literal.h"
 
 namespace cofactor::command {
 namespace {
-
-bool HasExtension(std::string_view path, std::string_view extension) {
-  return absl::EndsWithIgnoreCase(path, extension);
-}
 
 // The input that `spec` is for, and the rest of it. A name may itself hold "=", so the longest
 // wins.

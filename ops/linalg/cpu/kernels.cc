@@ -44,12 +44,14 @@ LuSolver ThroughLapack(const LuProblem& shape, int threads, LuRange range,
 template <class T>
 absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& request) {
   const int order = std::max(p.m, p.n);
-  if (std::max(order, p.k) <= kMaxTinyOrder<T>) {
+  // A vector costs the same however few of its lanes are filled.
+  const bool fills_lanes = order <= 8 || 4 * p.count() >= order;
+  if (std::max(order, p.k) <= kMaxTinyOrder<T> && fills_lanes) {
     return InGroups(p, request.threads, TinyLu<T>(p), kMaxVectorBytes / sizeof(T),
                     TinyWorkspaceBytes(p));
   }
   const size_t bytes = PaddedLayout<T>(p).bytes;
-  if (order <= kMaxSmallOrder<T>) return InGroups(p, request.threads, SmallLu<T>(p.task), 1, bytes);
+  if (order <= kMaxSmallOrder) return InGroups(p, request.threads, SmallLu<T>(p.task), 1, bytes);
   return ThroughLapack(p, request.threads, LargeLu<T>(p.task), bytes);
 }
 

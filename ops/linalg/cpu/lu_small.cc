@@ -45,8 +45,8 @@ struct Vectors {
     for (int left = 0; left < k; left += kLanes) {
       int top = 0;
       for (; top + kTileRows <= n; top += kTileRows)
-        SolveRows<kTileRows>(t, triangle.unit_diagonal, x.Column(left), top);
-      for (; top < n; ++top) SolveRows<1>(t, triangle.unit_diagonal, x.Column(left), top);
+        SolveRows<kTileRows>(t, triangle.unit_diagonal, x.From(left), top);
+      for (; top < n; ++top) SolveRows<1>(t, triangle.unit_diagonal, x.From(left), top);
     }
   }
 

@@ -9,10 +9,9 @@ namespace cofactor::cpu {
 
 // Tiny: one matrix in each SIMD lane, if m, n and k are at most this.
 template <class T>
-inline constexpr int kMaxTinyOrder = sizeof(T) == 4 ? 32 : 24;
+inline constexpr int kMaxTinyOrder = sizeof(T) == 4 ? 48 : 40;
 // Small: one matrix at a time with its columns as vectors, if m and n are at most this.
-template <class T>
-inline constexpr int kMaxSmallOrder = 64;
+inline constexpr int kMaxSmallOrder = 256;
 
 // The widest vector of any target.
 inline constexpr int kMaxVectorBytes = 64;

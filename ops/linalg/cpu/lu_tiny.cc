@@ -73,6 +73,29 @@ struct Pack {
   T* staging;
 };
 
+// Fetches the matrices that come next, and the memory for their inverses, while the current ones
+// are worked on. The hardware prefetcher would stay idle until they were loaded.
+template <LuTask kTask>
+struct Prefetcher {
+  // So that the smallest matrices, too, are asked for long enough before.
+  static constexpr int kLeadBytes = 1024;
+
+  COFACTOR_PORTABLE void operator()(int vectors) const {
+    constexpr int kLineBytes = 64;
+    const Index end = *offset + Index{vectors} * HWY_MAX_BYTES;
+    for (Index at = *offset; at < end; at += kLineBytes) {
+      __builtin_prefetch(reinterpret_cast<void*>(input + at));
+      if (kTask == LuTask::kInverse || kTask == LuTask::kFactor)
+        __builtin_prefetch(reinterpret_cast<void*>(output + at));
+    }
+    *offset = end;
+  }
+
+  uintptr_t input;
+  uintptr_t output;
+  Index* offset;
+};
+
 // With kOrder > 0 the matrices are kOrder×kOrder, loops unroll, and what fits stays in registers.
 template <LuTask kTask, int kOrder, class T>
 void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) {
@@ -96,7 +119,11 @@ void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) 
     if constexpr (HasRightHandSide(kTask)) pack.Load(LuProblem::kB, p.b, n * k, b);
     if constexpr (kTask == LuTask::kLuSolve) pack.LoadPivots(pivots);
 
-    const V info = RunLuTask<kTask>(lanes, p.options);
+    Index ahead = (first + kLanes) * m * n * Index{sizeof(T)} + Prefetcher<kTask>::kLeadBytes;
+    const V info =
+        RunLuTask<kTask>(lanes, p.options,
+                         Prefetcher<kTask>{reinterpret_cast<uintptr_t>(p.a),
+                                           reinterpret_cast<uintptr_t>(p.result), &ahead});
 
     if constexpr (kTask == LuTask::kInverse || kTask == LuTask::kFactor) {
       pack.Store(a, m * n, p.result);

@@ -22,7 +22,7 @@ template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
 
 // Small, for the rest: a block for each matrix, if that fits its shared memory.
-inline constexpr int kMaxBlockOrder = 128;
+inline constexpr int kMaxBlockOrder = 96;
 template <class T>
 LuLayout BlockLayout(const LuProblem& p) {
   return {p, sizeof(T), p.m | 1, p.k};  // odd, so that a row does not lie in one bank

@@ -14,7 +14,9 @@ namespace cofactor::COFACTOR_LANES {
 // The product of the nonzero pivots, as mantissa·2^exponent so that it cannot overflow.
 template <class V>
 struct PivotProduct {
-  static COFACTOR_PORTABLE PivotProduct One() { return {Splat<V>(1), Splat<V>(0), Splat<V>(1)}; }
+  static COFACTOR_PORTABLE PivotProduct One() {
+    return {Splat<V>(1), Splat<V>(0), Splat<V>(1), Infinity<V>()};
+  }
 
   // Returns the exponent that this pivot adds. Pivots that are divided by 2 to that power have
   // leading products between 1 and 2, however many there are.
@@ -28,6 +30,7 @@ struct PivotProduct {
     mantissa = MulByFloorPow2(product, zero - carry);
     exponent = exponent + own + carry;
     parity = IfThenElse(swapped, zero - parity, parity);
+    lowest = IfThenElse(own + carry < lowest, own + carry, lowest);
     return own + carry;
   }
 
@@ -47,12 +50,20 @@ struct PivotProduct {
     const V centred = Abs(mantissa) * IfThenElse(high, Splat<V>(0.5), Splat<V>(1));
     const V power = IfThenElse(high, exponent + Splat<V>(1), exponent);
     const V logarithm = MulAdd(power, Splat<V>(0.6931471805599453), NaturalLog(centred));
-    return IfThenElse(info == Splat<V>(0), logarithm, Splat<V>(-__builtin_huge_val()));
+    return IfThenElse(info == Splat<V>(0), logarithm, Splat<V>(0) - Infinity<V>());
+  }
+
+  // Cofactors are worked out smaller by 2 to this power, so that those that overflow do so only at
+  // the end, as infinities, and leave the others alone.
+  COFACTOR_PORTABLE V CofactorHeadroom() const {
+    const V excess = exponent - lowest - Splat<V>(sizeof(Element<V>) == 4 ? 100 : 1000);
+    return IfThenElse(excess > Splat<V>(0), excess, Splat<V>(0));
   }
 
   V mantissa;
   V exponent;
   V parity;  // of the row swaps: 1 or −1
+  V lowest;  // of the exponents that were added
 };
 
 // Puts row `row` of the adjugate of the upper triangle of `u` into the vector y, without dividing.

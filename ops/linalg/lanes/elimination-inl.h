@@ -1,6 +1,5 @@
 // Gaussian elimination and substitution over a lane type; see lane-inl.h. Rows are swapped by
-// selects. Multipliers come from true divisions: a reciprocal would overflow at a subnormal pivot,
-// and would hide that two rows are equal.
+// selects.
 #if defined(COFACTOR_LANES_ELIMINATION_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef COFACTOR_LANES_ELIMINATION_INL_H_
 #undef COFACTOR_LANES_ELIMINATION_INL_H_
@@ -49,79 +48,130 @@ template <class V>
 COFACTOR_PORTABLE V FindPivot(View<V> a, int m, int k) {
   V largest = Abs(a(k, k));
   V row = Splat<V>(k);
+  V candidate = row;
   COFACTOR_UNROLL
   for (int i = k + 1; i < m; ++i) {
+    candidate = candidate + Splat<V>(1);
     const V magnitude = Abs(a(i, k));
     const auto larger = magnitude > largest;
     largest = IfThenElse(larger, magnitude, largest);
-    row = IfThenElse(larger, Splat<V>(i), row);
+    row = IfThenElse(larger, candidate, row);
   }
   return row;
 }
 
-// Swaps row k with the row `other`, which each lane chooses among k and [first, m).
+// What one step of an elimination does to the columns that it passes over.
+enum class Sweep {
+  kSwap,         // swaps two rows
+  kGauss,        // then subtracts multiples of row k from the rows below it
+  kGaussJordan,  // and from those above it, and scales row k
+};
+
 template <class V>
-COFACTOR_PORTABLE void SwapRows(View<V> a, int m, int n, int k, V other, int first) {
+struct EliminationStep {
+  int k;
+  V other;    // the row that is swapped with row k; each lane has its own
+  int first;  // `other` is k, or at least this
+  View<V> multipliers = {};
+  V reciprocal = {};  // of the pivot
+};
+
+// Each element is stored once, and the two rows that all others meet stay in registers.
+template <Sweep kSweep, int kWidth, class V>
+COFACTOR_PORTABLE void SweepBlock(View<V> a, int m, const EliminationStep<V>& step) {
+  V displaced[kWidth];
+  V pivot_row[kWidth];
+  for (int j = 0; j < kWidth; ++j) displaced[j] = pivot_row[j] = a(step.k, j);
+  V row = Splat<V>(step.first);
   COFACTOR_UNROLL
-  for (int i = first; i < m; ++i) {
-    const auto chosen = other == Splat<V>(i);
-    COFACTOR_UNROLL
-    for (int j = 0; j < n; ++j) {
-      const V upper = a(k, j);
-      const V lower = a(i, j);
-      a(k, j) = IfThenElse(chosen, lower, upper);
-      a(i, j) = IfThenElse(chosen, upper, lower);
+  for (int i = step.first; i < m; ++i, row = row + Splat<V>(1)) {
+    const auto chosen = step.other == row;
+    for (int j = 0; j < kWidth; ++j) {
+      pivot_row[j] = IfThenElse(chosen, a(i, j), pivot_row[j]);
+      if (kSweep == Sweep::kSwap) a(i, j) = IfThenElse(chosen, displaced[j], a(i, j));
     }
   }
+  row = Splat<V>(step.first);
+  COFACTOR_UNROLL
+  for (int i = step.first; kSweep != Sweep::kSwap && i < m; ++i, row = row + Splat<V>(1)) {
+    const auto chosen = step.other == row;
+    const V multiplier = step.multipliers(i, 0);
+    for (int j = 0; j < kWidth; ++j)
+      a(i, j) = NegMulAdd(multiplier, pivot_row[j], IfThenElse(chosen, displaced[j], a(i, j)));
+  }
+  COFACTOR_UNROLL
+  for (int i = 0; kSweep == Sweep::kGaussJordan && i < step.k; ++i) {
+    const V multiplier = step.multipliers(i, 0);
+    for (int j = 0; j < kWidth; ++j) a(i, j) = NegMulAdd(multiplier, pivot_row[j], a(i, j));
+  }
+  for (int j = 0; j < kWidth; ++j)
+    a(step.k, j) = kSweep == Sweep::kGaussJordan ? pivot_row[j] * step.reciprocal : pivot_row[j];
+}
+
+// An elimination calls pace(count) all along its way, with counts that add up to about the number
+// of elements. The CPU spreads its prefetches over the arithmetic so.
+struct NoPace {
+  COFACTOR_PORTABLE void operator()(int /*count*/) const {}
+};
+
+// The columns [begin, end) of a matrix of m rows.
+template <Sweep kSweep, class V, class Pace = NoPace>
+COFACTOR_PORTABLE void SweepColumns(View<V> a, int m, int begin, int end,
+                                    const EliminationStep<V>& step, Pace pace = {}) {
+  constexpr int kWidth = Scalar<V> ? 1 : 4;
+  const int rest = end - (end - begin) % kWidth;
+  COFACTOR_UNROLL
+  for (int j = begin; j < rest; j += kWidth) {
+    pace(kWidth);
+    SweepBlock<kSweep, kWidth>(a.From(j), m, step);
+  }
+  pace(end - rest);
+  if (end - rest >= 2) SweepBlock<kSweep, 2>(a.From(rest), m, step);
+  if ((end - rest) % 2 == 1) SweepBlock<kSweep, 1>(a.From(end - 1), m, step);
 }
 
 // P·A = L·U in place. Step k swaps the rows k and pivots[k].
-template <class V>
-COFACTOR_PORTABLE void FactorLu(View<V> a, int m, int n, V* pivots) {
+template <class V, class Pace>
+COFACTOR_PORTABLE void FactorLu(View<V> a, int m, int n, V* pivots, Pace pace) {
   const int steps = m < n ? m : n;
   COFACTOR_UNROLL
   for (int k = 0; k < steps; ++k) {
     pivots[k] = FindPivot(a, m, k);
-    SwapRows(a, m, n, k, pivots[k], k + 1);
+    const EliminationStep<V> step{k, pivots[k], k + 1, a.From(k)};
+    SweepColumns<Sweep::kSwap>(a, m, 0, k + 1, step, pace);
     // Below a zero pivot all is zero already.
-    const V divisor = IfThenElse(a(k, k) == Splat<V>(0), Splat<V>(1), a(k, k));
+    const Divisor<V> pivot(IfThenElse(a(k, k) == Splat<V>(0), Splat<V>(1), a(k, k)));
     COFACTOR_UNROLL
-    for (int i = k + 1; i < m; ++i) {
-      const V multiplier = a(i, k) / divisor;
-      a(i, k) = multiplier;
-      COFACTOR_UNROLL
-      for (int j = k + 1; j < n; ++j) a(i, j) = NegMulAdd(multiplier, a(k, j), a(i, j));
-    }
+    for (int i = k + 1; i < m; ++i) a(i, k) = pivot.Divide(a(i, k));
+    SweepColumns<Sweep::kGauss>(a, m, k + 1, n, step, pace);
   }
 }
 
 // Replaces A by its inverse, by Gauss-Jordan elimination, and returns `info`. The rows below each
-// pivot are updated exactly as in FactorLu, so the two meet the same pivots.
-template <class V>
-COFACTOR_PORTABLE V Invert(View<V> a, int n, V* pivots) {
+// pivot are updated exactly as in FactorLu, so the two meet the same pivots. `column` is scratch.
+template <class V, class Pace>
+COFACTOR_PORTABLE V Invert(View<V> a, int n, V* pivots, V* column, Pace pace) {
   V info = Splat<V>(0);
   COFACTOR_UNROLL
   for (int k = 0; k < n; ++k) {
     pivots[k] = FindPivot(a, n, k);
-    SwapRows(a, n, n, k, pivots[k], k + 1);
-    const V pivot = a(k, k);
-    const V reciprocal = Splat<V>(1) / pivot;
-    info = NoteZeroPivot(info, pivot, k);
-    // Column k now becomes that of the identity on which the same steps are carried out.
-    a(k, k) = Splat<V>(1);
+    EliminationStep<V> step{k, pivots[k], k + 1, {column, 1}};
+    SweepBlock<Sweep::kSwap, 1>(a.From(k), n, step);
+    info = NoteZeroPivot(info, a(k, k), k);
+    const Divisor<V> pivot(a(k, k));
+    step.reciprocal = pivot.Divide(Splat<V>(1));
     COFACTOR_UNROLL
-    for (int i = 0; i < n; ++i) {
-      if (i == k) continue;
-      const V multiplier = i > k ? a(i, k) / pivot : a(i, k) * reciprocal;
-      a(i, k) = Splat<V>(0);
-      COFACTOR_UNROLL
-      for (int j = 0; j < n; ++j) a(i, j) = NegMulAdd(multiplier, a(k, j), a(i, j));
-    }
+    for (int i = k + 1; i < n; ++i) column[i] = pivot.Divide(a(i, k));
     COFACTOR_UNROLL
-    for (int j = 0; j < n; ++j) a(k, j) = a(k, j) * reciprocal;
+    for (int i = 0; i < k; ++i) column[i] = a(i, k) * step.reciprocal;
+    SweepColumns<Sweep::kGaussJordan>(a, n, 0, n, step, pace);
+    // Column k is spent, and takes that of the identity on which the same steps are carried out.
+    COFACTOR_UNROLL
+    for (int i = 0; i < n; ++i) a(i, k) = i == k ? step.reciprocal : Splat<V>(0) - column[i];
   }
   COFACTOR_UNROLL
-  for (int k = n - 1; k >= 0; --k) SwapRows(a.Transposed(), n, n, k, pivots[k], k + 1);
+  for (int k = n - 2; k >= 0; --k)
+    SweepColumns<Sweep::kSwap>(a.Transposed(), n, 0, n, EliminationStep<V>{k, pivots[k], k + 1});
   return info;
 }
 
@@ -132,7 +182,7 @@ COFACTOR_PORTABLE void ApplyPivots(View<V> x, int n, const V* pivots, bool undo)
   COFACTOR_UNROLL
   for (int step = 0; step < n; ++step) {
     const int k = undo ? n - 1 - step : step;
-    SwapRows(x, n, 1, k, pivots[k], kOnlyDownwards ? k + 1 : 0);
+    SweepBlock<Sweep::kSwap, 1>(x, n, EliminationStep<V>{k, pivots[k], kOnlyDownwards ? k + 1 : 0});
   }
 }
 

@@ -86,10 +86,62 @@ COFACTOR_PORTABLE bool AnyLane(Mask mask) {
 }
 #endif
 
+// The type of one lane.
+template <Scalar V>
+V LaneOf(V);
+#ifdef HWY_NAMESPACE
+template <class V>
+hn::TFromV<V> LaneOf(V);
+#endif
+template <class V>
+using Element = decltype(LaneOf(V()));
+
 template <class V>
 COFACTOR_PORTABLE V NotANumber() {
-  return Splat<V>(__builtin_nan(""));
+  return Splat<V>(__builtin_bit_cast(double, 0x7ff8ULL << 48));
 }
+
+template <class V>
+COFACTOR_PORTABLE V Infinity() {
+  return Splat<V>(__builtin_bit_cast(double, 0x7ff0ULL << 48));
+}
+
+// Divides several numbers by one. A bare reciprocal would not do: it overflows at a subnormal
+// pivot, and x·(1/x) is not always 1, which would hide that two rows are equal.
+template <class V>
+class Divisor {
+ public:
+#ifdef __CUDA_ARCH__
+  // A GPU has no divider. This is the sequence that its compiler uses, less the branch, and with
+  // the reciprocal shared: scale into range, multiply, and correct by the exact remainder.
+  explicit COFACTOR_PORTABLE Divisor(V divisor) {
+    constexpr V kFar = static_cast<V>(sizeof(V) == 4 ? 0x1p64 : 0x1p512);
+    scale_ = fabs(divisor) < 1 / kFar ? kFar : (fabs(divisor) > kFar ? 1 / kFar : 1);
+    divisor_ = divisor * scale_;
+    if constexpr (sizeof(V) == 4) {
+      asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal_) : "f"(divisor_));
+    } else {
+      reciprocal_ = 1 / divisor_;
+    }
+  }
+
+  COFACTOR_PORTABLE V Divide(V x) const {
+    const V scaled = x * scale_;
+    const V quotient = scaled * reciprocal_;
+    return fma(fma(-quotient, divisor_, scaled), reciprocal_, quotient);
+  }
+
+ private:
+  V scale_;
+  V reciprocal_;
+#else
+  explicit COFACTOR_PORTABLE Divisor(V divisor) : divisor_(divisor) {}
+  COFACTOR_PORTABLE V Divide(V x) const { return x / divisor_; }
+
+ private:
+#endif
+  V divisor_;
+};
 
 // A matrix of lanes somewhere in registers or memory.
 template <class V>
@@ -98,7 +150,10 @@ struct View {
     return data[i * row_stride + j * column_stride];
   }
   COFACTOR_PORTABLE View Transposed() const { return {data, column_stride, row_stride}; }
-  COFACTOR_PORTABLE View Column(int j) const { return {data + j * column_stride, row_stride, 0}; }
+  // The columns from j on.
+  COFACTOR_PORTABLE View From(int j) const {
+    return {data + j * column_stride, row_stride, column_stride};
+  }
 
   V* data;
   Index row_stride;

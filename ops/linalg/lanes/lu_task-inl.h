@@ -66,7 +66,7 @@ COFACTOR_PORTABLE void SolveColumns(const LuLanes<V>& s, const LuOptions& option
   constexpr bool kOwnPivots = kTask == LuTask::kSolve;
   const View<V> x{s.column, 1};
   for (int j = 0; j < s.k; ++j) {
-    CopyColumn(s.b.Column(j), s.n, x);
+    CopyColumn(s.b.From(j), s.n, x);
     if constexpr (kTask == LuTask::kTriangularSolve) {
       options.transposed ? SolveTriangle(s.a.Transposed(), s.n, !options.upper, x)
                          : SolveTriangle(s.a, s.n, options.upper, x);
@@ -79,7 +79,7 @@ COFACTOR_PORTABLE void SolveColumns(const LuLanes<V>& s, const LuOptions& option
       Substitute(s.a, s.n, false, true, x);
       Substitute(s.a, s.n, true, false, x);
     }
-    CopyColumn(x, s.n, s.b.Column(j));
+    CopyColumn(x, s.n, s.b.From(j));
   }
 }
 
@@ -104,21 +104,24 @@ COFACTOR_PORTABLE void CofactorsFromLu(const LuLanes<V>& s) {
       s.a(i, j) = MulByFloorPow2(s.a(i, j), Splat<V>(0) - s.exponents[i]);
   }
   const View<V> y{s.column, 1};
+  const V headroom = product.CofactorHeadroom();
   for (int j = 0; j < s.k; ++j) {
     AdjugateRow(s.a, s.n, j, y);
     COFACTOR_UNROLL
     for (int i = 0; i < s.n; ++i) {
-      y(i, 0) = MulByFloorPow2(product.parity * y(i, 0), product.exponent - s.exponents[i]);
+      y(i, 0) =
+          MulByFloorPow2(product.parity * y(i, 0), product.exponent - s.exponents[i] - headroom);
     }
     Substitute(s.a.Transposed(), s.n, true, true, y);
     ApplyPivots<true>(y, s.n, s.pivots, true);
-    CopyColumn(y, s.n, s.b.Column(j));
+    COFACTOR_UNROLL
+    for (int i = 0; i < s.n; ++i) s.b(i, j) = MulByFloorPow2(y(i, 0), headroom);
   }
 }
 
 // Returns `info`.
-template <LuTask kTask, class V>
-COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options) {
+template <LuTask kTask, class V, class Pace = NoPace>
+COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options, Pace pace = {}) {
   const V zero = Splat<V>(0);
   const int steps = s.m < s.n ? s.m : s.n;
   if constexpr (kTask == LuTask::kTriangularSolve) KeepTriangle(s.a, s.n, options);
@@ -126,9 +129,9 @@ COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options) {
 
   V info = zero;
   if constexpr (kTask == LuTask::kInverse) {
-    info = Invert(s.a, s.n, s.pivots);
+    info = Invert(s.a, s.n, s.pivots, s.column, pace);
   } else {
-    if constexpr (Factors(kTask)) FactorLu(s.a, s.m, s.n, s.pivots);
+    if constexpr (Factors(kTask)) FactorLu(s.a, s.m, s.n, s.pivots, pace);
     info = FirstZeroOnDiagonal(s.a, steps);
   }
   info = IfThenElse(finite, info, Splat<V>(kInfoNotFinite));

@@ -89,7 +89,7 @@ TEST_P(EdgeCase, HiddenSingularityIsNeverSilentWithCheckCondition) {
 }
 
 TEST_P(EdgeCase, ScaleIsNoSignOfSingularity) {
-  for (const int n : {2, 7, 12, 23, 40, 70, 130}) {
+  for (const int n : kOrderOfEachTier) {
     const Tensor tiny =
         Stack({Unstack(Embedded(Make({2, 2}, {2, 1, 1, 1}), n))[0] * 1e-25L}, kFloat32);
     const Tensor huge =
@@ -132,6 +132,16 @@ TEST_P(EdgeCase, SlogdetAndCofactorStayInRangeWhereDetDoesNot) {
                                 {Make({2, 2}, {1e-30, 2e-30, 3e-30, 4e-30}, kFloat32)});
   EXPECT_THAT(Stack({Unstack(tiny[0])[0] * 1e30L}, kFloat64),
               Holds({1, 2, 2}, {4, -3, -2, 1}, 1e-6));
+}
+
+TEST_P(EdgeCase, ACofactorThatOverflowsLeavesTheOthersAlone) {
+  for (const int n : kOrderOfEachTier) {
+    const Tensor a = Embedded(Make({3, 3}, {1e30, 0, 0, 0, 1e30, 0, 0, 0, -1e-30}, kFloat32), n);
+    const Tensor cofactors = Evaluate(
+        [](const Values& x) { return Values{Slice(Slice(Cofactor(x[0]), 1, 0, 3), 2, 0, 3)}; },
+        {a})[0];
+    EXPECT_THAT(cofactors, Holds({1, 3, 3}, {-1, 0, 0, 0, -1, 0, 0, 0, INFINITY}, 1e-6));
+  }
 }
 
 TEST_P(EdgeCase, EmptyMatricesAndBatches) {
@@ -262,7 +272,7 @@ TEST_P(EdgeCase, DetHasAGradientAtSingularMatrices) {
   const auto gradient = [](const Values& x) { return Values{Grad(Det(x[0]), x[0])}; };
   EXPECT_THAT(Evaluate(gradient, {Make({2, 2}, {2, 6, 1, 3})})[0], Holds({2, 2}, {3, -1, -6, 2}));
   const Tensor diagonal = Make({4, 4}, {0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 3});
-  for (const int n : {4, 12, 40, 130}) {
+  for (const int n : {4, 12, 40, 260}) {
     std::vector<double> expected(static_cast<size_t>(n) * n);
     expected[0] = 6;
     EXPECT_THAT(Evaluate(gradient, {Embedded(diagonal, n)})[0], Holds({1, n, n}, expected));

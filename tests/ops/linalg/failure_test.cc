@@ -114,7 +114,7 @@ TEST_P(Failure, LuFactorCompletesTheFactorsOfASingularMatrix) {
 }
 
 TEST_P(Failure, EqualRowsAreExactlySingularInOurOwnKernels) {
-  for (const int n : {2, 7, 12, 23, 40}) {
+  for (const int n : {2, 7, 12, 23, 40, 70}) {
     Matrices a;
     for (int i = 0; i < 20; ++i) {
       Matrix& matrix = a.emplace_back(Gaussian(n, n, random_));
@@ -243,6 +243,8 @@ TEST_P(Failure, CheckConditionWarnsOfEachOperatorsMatrix) {
   SessionOptions careful = options();
   careful.check_condition = true;
   careful.on_warning = [&](std::string_view message) { warnings.emplace_back(message); };
+  Must(Try([](const Values& x) { return Values{Inverse(x[0])}; }, {Make({2, 0, 0}, {})}, careful));
+  EXPECT_THAT(warnings, ElementsAre());
   for (const std::string_view op : {"Inverse", "Solve", "LuFactor", "LuSolve", "TriangularSolve"}) {
     warnings.clear();
     const Tensors inputs = {

@@ -18,7 +18,7 @@ class Residual : public DeviceTest {
         dtype_ = dtype;
         n_ = n;
         // Whole vectors, warps and blocks, and then part of one.
-        a_ = Unstack(Stack(Assortment(n <= 8 ? 291 : (n <= 32 ? 19 : 5)), dtype));
+        a_ = Unstack(Stack(Assortment(n <= 8 ? 291 : (n <= 49 ? 19 : 3)), dtype));
         check();
         if (HasFailure()) return;
       }
@@ -205,7 +205,7 @@ TEST_P(Residual, CofactorsOfSingularMatrices) {
 // Only the column that is zero has cofactors, and they are those of any matrix with its other
 // columns.
 TEST_P(Residual, CofactorsOfALargeSingularMatrix) {
-  constexpr int kOrder = 140;
+  constexpr int kOrder = 260;
   constexpr int kZeroColumn = 50;
   Matrix a = WithCondition(kOrder, 4, random_) * 2;
   const ReferenceLu regular(a);
