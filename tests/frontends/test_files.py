@@ -34,7 +34,7 @@ def result(cofactor):
     return run
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, DTYPES.split()), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(code) for code in DTYPES.split()], ids=str)
 def test_every_type_in_every_encoding(result, dtype):
     x = (np.arange(-12, 12).reshape(2, 3, 4) * (1 + 2j if dtype.kind == "c" else 1)).astype(dtype)
     path = identity_model(dtype)
