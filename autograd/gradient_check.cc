@@ -57,6 +57,8 @@ absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std:
     COFACTOR_ASSIGN_OR_RETURN(value.constant, Widened(value.constant));
   }
   for (Node& node : graph.nodes) {
+    // With it the gradient is PyTorch's convention, and not the derivative.
+    node.attributes.erase("symmetric_grad");
     if (node.op->name == "Cast" && kFloatTypes.Has(graph[node.outputs[0]].type.dtype))
       node.attributes["to"] = kFloat64;
   }

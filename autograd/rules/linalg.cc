@@ -136,6 +136,40 @@ Gradients LuFactorRule(const RuleContext& c) {
                   RectangularLuGradient(lu, c.cotangents[0], r), true)};
 }
 
+// The lower triangle with half of the diagonal.
+Value HalfTril(Value x) { return (Tril(x) + Tril(x, -1)) * 0.5; }
+
+// Cholesky's rules are written for L. This takes U to that form, and back.
+Value AsLower(const RuleContext& c, Value x) { return c.node.Flag("upper") ? T(x) : x; }
+
+// With S = L⁻ᵀ·HalfTril(Lᵀ·dL)·L⁻¹, an element below the diagonal stands for two: dA = HalfTril(S +
+// Sᵀ).
+Gradients CholeskyRule(const RuleContext& c) {
+  const Value l = AsLower(c, Masked::For(c).MadeIdentity(c.outputs[0]));
+  const Value middle = HalfTril(MatMul(T(l), Tril(AsLower(c, c.cotangents[0]))));
+  const Value s =
+      TriangularSolveWithInfo(l, SolveTransposed(l, middle, {}), {.left = false}).result;
+  return {c.node.Flag("symmetric_grad") ? (s + T(s)) * 0.5 : AsLower(c, HalfTril(s + T(s)))};
+}
+
+// From the gradient of A = L·Lᵀ to that of the node's factor: dL = tril((dA + dAᵀ)·L).
+Value FactorGradient(const RuleContext& c, const Masked& masked, Value da) {
+  const Value l = Tril(AsLower(c, masked.Zeroed(c.inputs[0])));
+  return SumToShapeOf(AsLower(c, Tril(MatMul(da + T(da), l))), c.inputs[0]);
+}
+
+Gradients CholeskySolveRule(const RuleContext& c) {
+  const Masked masked = Masked::For(c);
+  const Value db = masked.Zeroed(
+      CholeskySolveWithInfo(c.inputs[0], c.cotangents[0], c.node.Flag("upper")).result);
+  return {FactorGradient(c, masked, -MatMul(db, T(masked.Zeroed(c.outputs[0])))),
+          SumToShapeOf(db, c.inputs[1])};
+}
+
+Gradients CholeskyInverseRule(const RuleContext& c) {
+  return {FactorGradient(c, Masked::For(c), InverseRule(c)[0])};
+}
+
 Gradients DetRule(const RuleContext& c) {
   return {AsMatrices(c.cotangents[0]) * Cofactor(c.inputs[0])};
 }
@@ -166,6 +200,9 @@ void AddLinalgRules(RuleTable& rules) {
   rules["TriangularSolve"] = WithKnownRanks(TriangularSolveRule);
   rules["LuSolve"] = WithKnownRanks(LuSolveRule);
   rules["LuFactor"] = WithKnownRanks(LuFactorRule);
+  rules["Cholesky"] = WithKnownRanks(CholeskyRule);
+  rules["CholeskySolve"] = WithKnownRanks(CholeskySolveRule);
+  rules["CholeskyInverse"] = WithKnownRanks(CholeskyInverseRule);
   rules["Det"] = DetRule;
   rules["Slogdet"] = WithKnownRanks(SlogdetRule);
   rules["Cofactor"] = WithKnownRanks(CofactorRule);

@@ -17,6 +17,10 @@ Attributes AttributesOf(const TriangularOptions& options) {
           {"unit_diagonal", int64_t{options.unit_diagonal}}};
 }
 
+Attributes AttributesOf(const CholeskyOptions& options) {
+  return {{"upper", int64_t{options.upper}}, {"symmetric_grad", int64_t{options.symmetric_grad}}};
+}
+
 }  // namespace
 
 Value Inverse(Value a) { return ApplyAll("Inverse", {a}, {}, kChecked)[0]; }
@@ -49,6 +53,30 @@ Value TriangularSolve(Value a, Value b, const TriangularOptions& options) {
 
 WithInfo<Value> TriangularSolveWithInfo(Value a, Value b, const TriangularOptions& options) {
   return Unchecked("TriangularSolve", {a, b}, AttributesOf(options));
+}
+
+Value Cholesky(Value a, const CholeskyOptions& options) {
+  return ApplyAll("Cholesky", {a}, AttributesOf(options), kChecked)[0];
+}
+
+WithInfo<Value> CholeskyWithInfo(Value a, const CholeskyOptions& options) {
+  return Unchecked("Cholesky", {a}, AttributesOf(options));
+}
+
+Value CholeskySolve(Value factor, Value b, bool upper) {
+  return ApplyAll("CholeskySolve", {factor, b}, {{"upper", int64_t{upper}}}, kChecked)[0];
+}
+
+WithInfo<Value> CholeskySolveWithInfo(Value factor, Value b, bool upper) {
+  return Unchecked("CholeskySolve", {factor, b}, {{"upper", int64_t{upper}}});
+}
+
+Value CholeskyInverse(Value factor, bool upper) {
+  return ApplyAll("CholeskyInverse", {factor}, {{"upper", int64_t{upper}}}, kChecked)[0];
+}
+
+WithInfo<Value> CholeskyInverseWithInfo(Value factor, bool upper) {
+  return Unchecked("CholeskyInverse", {factor}, {{"upper", int64_t{upper}}});
 }
 
 Value Det(Value a) { return Apply("Det", {a}); }

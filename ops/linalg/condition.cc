@@ -22,6 +22,11 @@ Value SystemMatrix(const Node& node, Value first_input) {
   const Value a = kHalfTypes.Has(first_input.dtype()) ? Cast(first_input, kFloat32) : first_input;
   if (op == "LuFactor" && !a.dim(-2).SameAs(a.dim(-1))) return {};
   if (op == "LuSolve") return MatMul(Tril(a, -1) + EyeLike(a), Triu(a));
+  if (op.starts_with("Cholesky")) {
+    const Value lower = Tril(node.Flag("upper") ? MatrixTranspose(a) : a);
+    return op == "Cholesky" ? lower + Triu(MatrixTranspose(lower), 1)
+                            : MatMul(lower, MatrixTranspose(lower));
+  }
   if (op != "TriangularSolve") return a;
   const int64_t skipped = node.Flag("unit_diagonal") ? 1 : 0;
   const Value triangle = node.Flag("upper") ? Triu(a, skipped) : Tril(a, -skipped);

@@ -2,15 +2,17 @@
 #include "cofactor/ops/linalg/condition.h"
 #include "cofactor/ops/linalg/linalg.h"
 #include "cofactor/ops/linalg/matrix_op.h"
+#include "cofactor/ops/matmul/matmul.h"
 #include "cofactor/ops/register.h"
+#include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
 
 using Items = std::vector<Dims>;
 
-absl::StatusOr<Items> SquareToSquare(const Items& in, const Node& /*node*/) {
-  COFACTOR_ASSIGN_OR_RETURN(const Dim n, OrderOf(in[0], "A"));
+absl::StatusOr<Items> SquareToSquare(const Items& in, const Node& node) {
+  COFACTOR_ASSIGN_OR_RETURN(const Dim n, OrderOf(in[0], node.op->inputs[0].name));
   return Items{Dims{n, n}};
 }
 
@@ -64,6 +66,27 @@ std::vector<Value> LowerSolve(const Replacement& r) {
   return {LuSolveWithInfo({factors[0], factors[1]}, r.inputs[1]).result, factors[2]};
 }
 
+// The L of A = L·Lᵀ, whichever factor the node was given.
+Value LowerFactor(const Replacement& r) {
+  return r.node.Flag("upper") ? MatrixTranspose(r.inputs[0]) : r.inputs[0];
+}
+
+std::vector<Value> LowerCholeskySolve(const Replacement& r) {
+  const Value l = LowerFactor(r);
+  const Value lt = r.node.Flag("upper") ? r.inputs[0] : MatrixTranspose(l);
+  const std::vector<Value> halfway =
+      r.builder.Apply("TriangularSolve", {l, r.inputs[1]}, {}, r.node.check);
+  return {TriangularSolveWithInfo(lt, halfway[0], {.upper = true}).result, halfway[1]};
+}
+
+// A⁻¹ = L⁻ᵀ·L⁻¹
+std::vector<Value> LowerCholeskyInverse(const Replacement& r) {
+  const Value l = LowerFactor(r);
+  const std::vector<Value> inverse =
+      r.builder.Apply("TriangularSolve", {l, EyeLike(l)}, {}, r.node.check);
+  return {MatMul(MatrixTranspose(inverse[0]), inverse[0]), inverse[1]};
+}
+
 }  // namespace
 
 void DefineLinalgOps(Registry& registry) {
@@ -98,6 +121,26 @@ void DefineLinalgOps(Registry& registry) {
           .item_rule = TriangularSolveRule,
           .has_info = true,
           .attributes = {{"upper", 0}, {"left", 1}, {"unit_diagonal", 0}}});
+  define({.name = "Cholesky",
+          .inputs = {a},
+          .outputs = {{"L"}},
+          .item_rule = SquareToSquare,
+          .has_info = true,
+          .attributes = {{"upper", 0}, {"symmetric_grad", 0}}});
+  define({.name = "CholeskySolve",
+          .inputs = {{{"L"}}, b},
+          .outputs = {{"X"}},
+          .item_rule = SolveRule,
+          .has_info = true,
+          .attributes = {{"upper", 0}},
+          .lower = LowerCholeskySolve});
+  define({.name = "CholeskyInverse",
+          .inputs = {{{"L"}}},
+          .outputs = {{"Y"}},
+          .item_rule = SquareToSquare,
+          .has_info = true,
+          .attributes = {{"upper", 0}},
+          .lower = LowerCholeskyInverse});
   define({.name = "Det", .inputs = {a}, .outputs = {{"det"}}, .item_rule = SquareToScalars});
   define({.name = "Slogdet",
           .inputs = {a},

@@ -13,6 +13,7 @@ constexpr int64_t kMaxColumns = 1 << 30;
 
 LuOptions OptionsOf(const Node& node, LuTask task) {
   if (task == LuTask::kLuSolve) return {.transposed = node.Flag("adjoint")};
+  if (task == LuTask::kCholesky) return {.upper = node.Flag("upper")};
   if (task != LuTask::kTriangularSolve) return {.logarithm = node.op->name == "Slogdet"};
   // X·A = B is Aᵀ·Xᵀ = Bᵀ.
   return {.transposed = !node.Flag("left"),
@@ -99,12 +100,20 @@ absl::StatusOr<Kernel> LuKernel(LuTask task, LuDispatch dispatch, const KernelRe
     for (const Pass& pass : passes) COFACTOR_RETURN_IF_ERROR(pass.Run(args));
     return absl::OkStatus();
   };
-  kernel.explain = [task, n = problem.n, matrices = BatchOf(request.inputs[0].shape),
+  // A CholeskySolve comes here as a TriangularSolve, and its matrix is still called L.
+  const std::string factor = task != LuTask::kTriangularSolve
+                                 ? "U"
+                                 : (request.node.Operator().starts_with("Cholesky") ? "L" : "A");
+  kernel.explain = [task, factor, n = problem.n, matrices = BatchOf(request.inputs[0].shape),
                     results = BatchOf(request.outputs[0].shape)](const FailureRecord& failure) {
     const int k = failure.code();
     if (k == kPivotOutOfRange)
       return MatrixFailure(failure, results, absl::StrCat("has a pivot outside 1 to ", n));
-    const char* factor = task == LuTask::kTriangularSolve ? "A" : "U";
+    if (task == LuTask::kCholesky) {
+      return MatrixFailure(failure, matrices,
+                           absl::StrCat("is not positive definite: its leading minor of order ", k,
+                                        " is not positive"));
+    }
     return MatrixFailure(failure, matrices,
                          absl::StrCat("is singular: ", factor, "(", k, ",", k, ") is zero"));
   };
@@ -123,7 +132,8 @@ void RegisterLuKernels(Registry& registry, DeviceKind device, DType dtype, LuDis
                                                              {"TriangularSolve", kTriangularSolve},
                                                              {"Det", kDeterminant},
                                                              {"Slogdet", kDeterminant},
-                                                             {"Cofactor", kCofactor}}) {
+                                                             {"Cofactor", kCofactor},
+                                                             {"Cholesky", kCholesky}}) {
     registry.AddKernel(op, device, dtype, std::bind_front(LuKernel, task, dispatch));
   }
 }

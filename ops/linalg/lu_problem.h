@@ -1,4 +1,5 @@
-// The operators built on Gaussian elimination, as every kernel tier on every device sees them.
+// The operators built on Gaussian elimination, of which Cholesky is the symmetric form, as every
+// kernel tier on every device sees them.
 #pragma once
 
 #include "cofactor/runtime/failure.h"
@@ -13,7 +14,8 @@ enum class LuTask {
   kLuSolve,
   kTriangularSolve,
   kDeterminant,
-  kCofactor
+  kCofactor,
+  kCholesky
 };
 
 COFACTOR_PORTABLE constexpr bool HasRightHandSide(LuTask task) {
@@ -27,7 +29,12 @@ COFACTOR_PORTABLE constexpr bool Factors(LuTask task) {
 
 // Whether a singular matrix gets NaN for its results. One that is not finite always does.
 COFACTOR_PORTABLE constexpr bool SingularIsFailure(LuTask task) {
-  return task == LuTask::kInverse || HasRightHandSide(task);
+  return task == LuTask::kInverse || task == LuTask::kCholesky || HasRightHandSide(task);
+}
+
+// Whether the result has the shape of the first input, and is worked out in its place.
+COFACTOR_PORTABLE constexpr bool ReplacesMatrix(LuTask task) {
+  return task == LuTask::kInverse || task == LuTask::kFactor || task == LuTask::kCholesky;
 }
 
 // Calls visit.template operator()<kTask>() with `task` as a constant.
@@ -40,6 +47,7 @@ auto VisitTask(LuTask task, Visitor visit) {
     case LuTask::kLuSolve: return visit.template operator()<LuTask::kLuSolve>();
     case LuTask::kTriangularSolve: return visit.template operator()<LuTask::kTriangularSolve>();
     case LuTask::kDeterminant: return visit.template operator()<LuTask::kDeterminant>();
+    case LuTask::kCholesky: return visit.template operator()<LuTask::kCholesky>();
     default: return visit.template operator()<LuTask::kCofactor>();
   }
 }

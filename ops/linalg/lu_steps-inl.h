@@ -2,10 +2,11 @@
 // copy the result out. What they share is written here, as steps on single elements. The rest is
 // supplied by an engine: SIMD or LAPACK on the CPU, a block of threads or the libraries on a GPU.
 //
-//   void Measure();                          sets state().largest to the greatest Magnitude(i, j),
-//   or 0 template <LuStep> void ForEach(m, n);    Do<step>(i, j) for all i < m and j < n, in any
-//   order void Factor();                           LAPACK's getrf on matrix(), into pivots() void
-//   Substitute(Triangle);               replaces rhs() by T⁻¹·rhs()
+// - Measure() sets state().largest to the greatest Magnitude(i, j), or 0.
+// - ForEach<step>(m, n) calls Do<step>(i, j) for all i < m and j < n, in any order.
+// - Factor() is LAPACK's getrf on matrix(), into pivots().
+// - Cholesky() is potrf on its lower triangle, and leaves the first pivot that fails not positive.
+// - Substitute(Triangle) replaces rhs() by T⁻¹·rhs().
 #if defined(COFACTOR_LINALG_LU_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef COFACTOR_LINALG_LU_STEPS_INL_H_
 #undef COFACTOR_LINALG_LU_STEPS_INL_H_
@@ -65,7 +66,8 @@ class LuItem {
   COFACTOR_PORTABLE void Do(int i, int j) const {
     if constexpr (kStep == LuStep::kLoad) Load(i, j);
     if constexpr (kStep == LuStep::kInspect) Inspect();
-    if constexpr (kStep == LuStep::kStoreFactors) StoreFactors(i, j);
+    if constexpr (kStep == LuStep::kStoreFactors)
+      kTask == LuTask::kCholesky ? StoreCholesky(i, j) : StoreFactors(i, j);
     if constexpr (kStep == LuStep::kScaleRows) ScaleRows(i, j);
     if constexpr (kStep == LuStep::kLoadRhs) LoadRhs(i, j);
     if constexpr (kStep == LuStep::kAdjugate) Adjugate(j);
@@ -75,7 +77,8 @@ class LuItem {
  private:
   // The libraries mishandle subnormal pivots, so a matrix of tiny elements is scaled up by this.
   static constexpr int kScaleExponent = sizeof(T) == 4 ? 60 : 500;
-  static constexpr T kScale = static_cast<T>(sizeof(T) == 4 ? 0x1p60 : 0x1p500);
+  static constexpr T kRootOfScale = static_cast<T>(sizeof(T) == 4 ? 0x1p30 : 0x1p250);
+  static constexpr T kScale = kRootOfScale * kRootOfScale;
 
   template <class U>
   COFACTOR_PORTABLE U* At(Index offset) const {
@@ -97,7 +100,10 @@ class LuItem {
 
   COFACTOR_PORTABLE T Given(int i, int j) const {
     if (kTask == LuTask::kTriangularSolve && !p_.options.Reads(i, j)) return i == j ? 1 : 0;
-    return static_cast<const T*>(p_.a)[(operands_[LuProblem::kA] * p_.m + i) * p_.n + j];
+    if (kTask == LuTask::kCholesky && j > i) return 0;
+    const T* const a = static_cast<const T*>(p_.a) + operands_[LuProblem::kA] * p_.m * p_.n;
+    return kTask == LuTask::kCholesky && p_.options.upper ? a[Index{j} * p_.n + i]
+                                                          : a[Index{i} * p_.n + j];
   }
 
   // The offset of element (i, j) of the n×k matrix B or X of an item.
@@ -116,13 +122,15 @@ class LuItem {
   COFACTOR_PORTABLE void Inspect() const {
     int info = finite() ? 0 : kInfoNotFinite;
     for (int i = 0; i < p_.steps() && info == 0; ++i) {
-      if (matrix()(i, i) == 0) info = i + 1;
+      if (kTask == LuTask::kCholesky ? !(matrix()(i, i) > 0) : matrix()(i, i) == 0) info = i + 1;
     }
     state().info = info;
     p_.SetInfo(item_, info);
     if constexpr (kTask == LuTask::kDeterminant || kTask == LuTask::kCofactor) MultiplyPivots();
     if constexpr (kTask == LuTask::kDeterminant) StoreDeterminant();
-    if constexpr (kTask != LuTask::kDeterminant && kTask != LuTask::kFactor) FindOrder();
+    if constexpr (kTask != LuTask::kDeterminant && kTask != LuTask::kFactor &&
+                  kTask != LuTask::kCholesky)
+      FindOrder();
   }
 
   COFACTOR_PORTABLE void MultiplyPivots() const {
@@ -161,6 +169,13 @@ class LuItem {
     static_cast<T*>(p_.result)[(item_ * p_.m + i) * p_.n + j] =
         failed() ? NotANumber<T>() : element;
     if (i == j) static_cast<int*>(p_.second_result)[item_ * p_.steps() + i] = pivots()[i];
+  }
+
+  COFACTOR_PORTABLE void StoreCholesky(int i, int j) const {
+    const View<T> factor = p_.options.upper ? matrix().Transposed() : matrix();
+    const T element = p_.options.Reads(i, j) ? factor(i, j) * (scaled() ? 1 / kRootOfScale : 1) : 0;
+    static_cast<T*>(p_.result)[(item_ * p_.n + i) * p_.n + j] =
+        failed() ? NotANumber<T>() : element;
   }
 
   // U = D·Ũ, as in CofactorsFromLu.
@@ -216,9 +231,13 @@ template <LuTask kTask, class Engine>
 COFACTOR_PORTABLE void RunLuSteps(const LuProblem& p, Engine& engine) {
   engine.Measure();
   engine.template ForEach<LuStep::kLoad>(p.m, p.n);
-  if (Factors(kTask) && p.steps() > 0) engine.Factor();
+  if constexpr (kTask == LuTask::kCholesky) {
+    if (p.n > 0) engine.Cholesky();
+  } else if constexpr (Factors(kTask)) {
+    if (p.steps() > 0) engine.Factor();
+  }
   engine.template ForEach<LuStep::kInspect>(1, 1);
-  if constexpr (kTask == LuTask::kFactor) {
+  if constexpr (kTask == LuTask::kFactor || kTask == LuTask::kCholesky) {
     engine.template ForEach<LuStep::kStoreFactors>(p.m, p.n);
   } else if constexpr (kTask != LuTask::kDeterminant) {
     if (p.n == 0 || p.k == 0) return;

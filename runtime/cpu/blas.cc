@@ -18,6 +18,8 @@ using FortranTrsm = void(const char*, const char*, const char*, const char*, con
                          size_t);
 template <class T>
 using FortranGetrf = void(const int*, const int*, T*, const int*, int*, int*);
+template <class T>
+using FortranPotrf = void(const char*, const int*, T*, const int*, int*, size_t);
 
 }  // namespace
 
@@ -29,6 +31,8 @@ FortranTrsm<float> strsm_;
 FortranTrsm<double> dtrsm_;
 FortranGetrf<float> sgetrf_;
 FortranGetrf<double> dgetrf_;
+FortranPotrf<float> spotrf_;
+FortranPotrf<double> dpotrf_;
 
 // Weak, so that another BLAS links too; it then keeps its own thread count.
 __attribute__((weak)) void openblas_set_num_threads(int);
@@ -121,11 +125,20 @@ void Getrf(int m, int n, T* a, int lda, int* pivots) {
   ForType<T>(sgetrf_, dgetrf_)(&m, &n, a, &lda, pivots, &info);
 }
 
+template <class T>
+int Potrf(int n, T* a, int lda) {
+  int info = 0;
+  ForType<T>(spotrf_, dpotrf_)("L", &n, a, &lda, &info, 1);
+  return info;
+}
+
 template void Gemm(char, char, int, int, int, const float*, int, const float*, int, float*, int);
 template void Gemm(char, char, int, int, int, const double*, int, const double*, int, double*, int);
 template void Trsm(char, char, char, char, int, int, const float*, int, float*, int);
 template void Trsm(char, char, char, char, int, int, const double*, int, double*, int);
 template void Getrf(int, int, float*, int, int*);
 template void Getrf(int, int, double*, int, int*);
+template int Potrf(int, float*, int);
+template int Potrf(int, double*, int);
 
 }  // namespace cofactor::blas

@@ -28,4 +28,8 @@ void Trsm(char side, char triangle, char op, char diagonal, int m, int n, const 
 template <class T>
 void Getrf(int m, int n, T* a, int lda, int* pivots);
 
+// Cholesky of the lower triangle. Returns the order of a leading minor that is not positive, or 0.
+template <class T>
+int Potrf(int n, T* a, int lda);
+
 }  // namespace cofactor::blas

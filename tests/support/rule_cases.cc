@@ -97,6 +97,15 @@ void AddLinalg(Cases& cases) {
                         .result};
     });
   }
+  for (const bool upper : {false, true}) {
+    cases.Add("Cholesky", {{2, 3, 3}}, [upper](const Values& x) {
+      return Values{
+          CholeskyWithInfo(x[0] + EyeLike(x[0]) * 6, {.upper = upper, .symmetric_grad = upper})
+              .result};
+    });
+    cases.Add("CholeskySolve", {{2, 1, 3, 3}, {2, 3, 2}}, {{"upper", int64_t{upper}}});
+    cases.Add("CholeskyInverse", {{2, 3, 3}}, {{"upper", int64_t{upper}}});
+  }
   for (int flags = 0; flags < 8; ++flags) {
     const int left = flags / 2 % 2;
     cases.Add("TriangularSolve", {{3, 3}, left != 0 ? Shape{2, 3, 2} : Shape{2, 2, 3}},

@@ -32,6 +32,7 @@ def _array_function(library: Any, row: Row) -> Callable[..., Any]:
     functions: dict[str, Callable[..., Any]] = {
         "Inverse": library.linalg.inv,
         "Solve": library.linalg.solve,
+        "Cholesky": library.linalg.cholesky,
     }
     return functions.get(row.op, inverse_gradient)
 

@@ -37,8 +37,10 @@ class Row:
         block = min(count, 4099)
 
         def draw(columns: int) -> Array:
-            values = random.standard_normal((block, self.n, columns)).astype(self.dtype)
-            return np.resize(values, (count, self.n, columns))
+            values = random.standard_normal((block, self.n, columns))
+            if self.op == "Cholesky":
+                values = values @ values.mT + np.eye(self.n)
+            return np.resize(values.astype(self.dtype), (count, self.n, columns))
 
         second = {"Solve": {"b": 1}, "InverseGradient": {"y_grad": self.n}}.get(self.op, {})
         return {name: draw(columns) for name, columns in ({"a": self.n} | second).items()}
@@ -51,7 +53,8 @@ class Row:
         header = f'<ir_version: 10, opset_import: ["": 20, "{domain}": 1]>'
         if self.op == "Solve":
             return f"{header} g ({matrix} a, {vector} b) => ({vector} y) {{y={domain}.Solve(a,b)}}"
-        return f"{header} g ({matrix} a) => ({matrix} y) {{y={domain}.Inverse(a)}}"
+        op = self.op.removesuffix("Gradient")
+        return f"{header} g ({matrix} a) => ({matrix} y) {{y={domain}.{op}(a)}}"
 
     def is_right(self, inputs: dict[str, Array], result: Array) -> bool:
         """Whether a sample of the whole batch is as near to float64 as its condition allows."""
@@ -65,6 +68,9 @@ class Row:
         expected, size = inverse, norm(inverse)
         if self.op == "Solve":
             expected, size = inverse @ given["b"], size * norm(given["b"])
+        elif self.op == "Cholesky":
+            expected = np.linalg.cholesky(given["a"])
+            size = norm(expected)
         elif self.op == "InverseGradient":
             expected = -inverse.mT @ given["y_grad"] @ inverse.mT
             size = norm(inverse.mT) ** 2 * norm(given["y_grad"])
@@ -85,6 +91,9 @@ ROWS = [
     Row("Solve", "float32", 4, 20, 30),
     Row("Solve", "float32", 16, 5, 6),
     Row("Solve", "float32", 32, 5, 5),
+    Row("Cholesky", "float32", 4, 15, 55),
+    Row("Cholesky", "float32", 16, 5, 9),
+    Row("Cholesky", "float32", 32, 3, 6),
     Row("InverseGradient", "float32", 8, 15, 15),
     Row("Inverse", "float32", 4, 5, 8, count=1),
     Row("Inverse", "float32", 1024, 1, None, count=1),

@@ -14,7 +14,7 @@
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
-// `Arithmetic` has the static functions Factor(matrix, m, n, pivots) and
+// `Arithmetic` has the static functions Factor(matrix, m, n, pivots), Cholesky(matrix, n) and
 // Substitute(matrix, n, triangle, rhs, k).
 template <LuTask kTask, class T, class Arithmetic>
 class SerialEngine {
@@ -52,6 +52,8 @@ class SerialEngine {
   COFACTOR_PORTABLE void Factor() const {
     Arithmetic::Factor(item_.matrix(), p_.m, p_.n, item_.pivots());
   }
+
+  COFACTOR_PORTABLE void Cholesky() const { Arithmetic::Cholesky(item_.matrix(), p_.n); }
 
   COFACTOR_PORTABLE void Substitute(Triangle triangle) const {
     Arithmetic::Substitute(item_.matrix(), p_.n, triangle, item_.rhs(), p_.k);

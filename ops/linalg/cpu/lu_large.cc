@@ -11,6 +11,12 @@ struct Lapack {
     blas::Getrf(m, n, a.data, static_cast<int>(a.column_stride), pivots);
   }
 
+  template <class T>
+  static void Cholesky(scalar::View<T> a, int n) {
+    if (const int info = blas::Potrf(n, a.data, static_cast<int>(a.column_stride)); info > 0)
+      a(info - 1, info - 1) = 0;
+  }
+
   // To BLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ.
   template <class T>
   static void Substitute(scalar::View<T> a, int n, scalar::Triangle t, scalar::View<T> x, int k) {

@@ -20,8 +20,7 @@ struct Vectors {
   static constexpr int kLanes = sizeof(V) / sizeof(T);
 
   static void Factor(View<T> a, int m, int n, int* pivots) {
-    // Stale padding could be subnormal, which is slow.
-    for (int j = 0; j < n; ++j) std::fill(&a(m, j), &a(0, j + 1), T{0});
+    ClearPadding(a, m, n);
     for (int k = 0; k < std::min(m, n); ++k) {
       const int row = FindPivot(&a(0, k), m, k);
       pivots[k] = row + 1;
@@ -33,9 +32,25 @@ struct Vectors {
     }
   }
 
+  // Each column takes out those before it. What this leaves above the diagonal is never read.
+  static void Cholesky(View<T> a, int n) {
+    ClearPadding(a, n, n);
+    const D d;
+    for (int k = 0; k < n; ++k) {
+      const int first = k / kLanes * kLanes;
+      int top = first;
+      for (; top + 3 * kLanes < n; top += 4 * kLanes) SubtractEarlierColumns<4>(a, k, top);
+      for (; top < n; top += kLanes) SubtractEarlierColumns<1>(a, k, top);
+      if (!(a(k, k) > 0)) return;
+      const V root = hn::Set(d, Sqrt(a(k, k)));
+      for (top = first; top < n; top += kLanes)
+        hn::Store(hn::Load(d, &a(top, k)) / root, d, &a(top, k));
+    }
+  }
+
   static void Substitute(View<T> a, int n, Triangle triangle, View<T> x, int k) {
     constexpr int kTileRows = 8;
-    for (int i = 0; i < n; ++i) std::fill(&x(i, k), &x(i + 1, 0), T{0});
+    ClearPadding(x.Transposed(), k, n);
     View<T> t = triangle.transposed ? a.Transposed() : a;
     if (triangle.upper != triangle.transposed) {
       // Read backwards, an upper triangle is a lower one.
@@ -51,6 +66,24 @@ struct Vectors {
   }
 
  private:
+  // What is stale there could be subnormal, which is slow.
+  static void ClearPadding(View<T> a, int m, int n) {
+    for (int j = 0; j < n; ++j) std::fill(&a(m, j), &a(0, j + 1), T{0});
+  }
+
+  template <int kVectors>
+  static COFACTOR_PORTABLE void SubtractEarlierColumns(View<T> a, int k, int top) {
+    const D d;
+    V rest[kVectors];
+    for (int v = 0; v < kVectors; ++v) rest[v] = hn::Load(d, &a(top + v * kLanes, k));
+    for (int j = 0; j < k; ++j) {
+      const V in_row_k = hn::Set(d, a(k, j));
+      for (int v = 0; v < kVectors; ++v)
+        rest[v] = hn::NegMulAdd(hn::Load(d, &a(top + v * kLanes, j)), in_row_k, rest[v]);
+    }
+    for (int v = 0; v < kVectors; ++v) hn::Store(rest[v], d, &a(top + v * kLanes, k));
+  }
+
   static int FindPivot(const T* column, int m, int k) {
     int row = k;
     T largest = Abs(column[k]);

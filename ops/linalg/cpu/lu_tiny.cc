@@ -73,7 +73,7 @@ struct Pack {
   T* staging;
 };
 
-// Fetches the matrices that come next, and the memory for their inverses, while the current ones
+// Fetches the matrices that come next, and the memory for their results, while the current ones
 // are worked on. The hardware prefetcher would stay idle until they were loaded.
 template <LuTask kTask>
 struct Prefetcher {
@@ -85,8 +85,7 @@ struct Prefetcher {
     const Index end = *offset + Index{vectors} * HWY_MAX_BYTES;
     for (Index at = *offset; at < end; at += kLineBytes) {
       __builtin_prefetch(reinterpret_cast<void*>(input + at));
-      if (kTask == LuTask::kInverse || kTask == LuTask::kFactor)
-        __builtin_prefetch(reinterpret_cast<void*>(output + at));
+      if (ReplacesMatrix(kTask)) __builtin_prefetch(reinterpret_cast<void*>(output + at));
     }
     *offset = end;
   }
@@ -125,7 +124,7 @@ void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) 
                          Prefetcher<kTask>{reinterpret_cast<uintptr_t>(p.a),
                                            reinterpret_cast<uintptr_t>(p.result), &ahead});
 
-    if constexpr (kTask == LuTask::kInverse || kTask == LuTask::kFactor) {
+    if constexpr (ReplacesMatrix(kTask)) {
       pack.Store(a, m * n, p.result);
       if constexpr (kTask == LuTask::kFactor) pack.StorePivots(pivots);
     } else if constexpr (kTask == LuTask::kDeterminant) {
@@ -142,7 +141,7 @@ void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) 
 // baseline for old processors.
 constexpr int MaxUnrolledOrder(LuTask task) {
   if (HWY_TARGET == HWY_SSE2) return 0;
-  return task == LuTask::kInverse || task == LuTask::kSolve ? 8 : 4;
+  return task == LuTask::kInverse || task == LuTask::kSolve || task == LuTask::kCholesky ? 8 : 4;
 }
 
 template <LuTask kTask, class T, int kOrder = MaxUnrolledOrder(kTask)>

@@ -21,6 +21,8 @@ absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& req
       (p.task == LuTask::kInverse || p.task == LuTask::kSolve)) {
     return OneLaunch(LaunchWarpLu<T>);
   }
+  if (square && p.n <= kMaxWarpOrder && p.task == LuTask::kCholesky)
+    return OneLaunch(LaunchWarpCholesky<T>);
   CudaProvider& provider = AsCuda(request.provider);
   const int shared_bytes = provider.max_shared_bytes();
   if (BlockLayout<T>(p).bytes <= shared_bytes && p.steps() <= kMaxBlockOrder) {

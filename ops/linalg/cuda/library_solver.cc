@@ -17,7 +17,8 @@ bool SuitsBatchedRoutines(const LuProblem& p) { return p.m == p.n && p.count() *
 template <class T>
 class LibraryLu {
  public:
-  LibraryLu(const LuProblem& p, int solver_elements) : layout_(p, sizeof(T), p.m, p.k) {
+  LibraryLu(const LuProblem& p, int solver_elements)
+      : layout_(p, sizeof(T), p.m, p.k), solver_elements_(solver_elements) {
     capacity_ =
         std::clamp<Index>(kMaxChunkBytes / layout_.bytes, 1, std::min(p.count(), kMaxChunkItems));
     items_ = arena_.Allocate(capacity_ * layout_.bytes);
@@ -41,7 +42,10 @@ class LibraryLu {
                              first,
                              static_cast<int>(std::min(capacity_, p.count() - first))};
       const LibraryCalls calls = {
-          [&] { status.Update(Factor(p, chunk, args)); },
+          [&] {
+            status.Update(p.task == LuTask::kCholesky ? Cholesky(p, chunk, args)
+                                                      : Factor(p, chunk, args));
+          },
           [&](bool upper, bool transposed, bool unit) {
             status.Update(Substitute(p, chunk, args, upper, transposed, unit));
           }};
@@ -76,6 +80,21 @@ class LibraryLu {
     return absl::OkStatus();
   }
 
+  absl::Status Cholesky(const LuProblem& p, const LuChunk<T>& chunk, const KernelArgs& args) const {
+    COFACTOR_ASSIGN_OR_RETURN(cusolverDnHandle_t solver, AsCuda(args.stream).Solver());
+    if (SuitsBatchedRoutines(p)) {
+      return Check(ForType<T>(cusolverDnSpotrfBatched, cusolverDnDpotrfBatched)(
+          solver, CUBLAS_FILL_MODE_LOWER, p.n, chunk.matrices, p.n, chunk.packed_pivots,
+          chunk.count));
+    }
+    for (Index i = 0; i < chunk.count; ++i) {
+      COFACTOR_RETURN_IF_ERROR(Check(ForType<T>(cusolverDnSpotrf, cusolverDnDpotrf)(
+          solver, CUBLAS_FILL_MODE_LOWER, p.n, PartOf(chunk, i, layout_.matrix), p.n,
+          At<T>(args, solver_workspace_), solver_elements_, chunk.packed_pivots + i)));
+    }
+    return absl::OkStatus();
+  }
+
   // To cuBLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ.
   absl::Status Substitute(const LuProblem& p, const LuChunk<T>& chunk, const KernelArgs& args,
                           bool upper, bool transposed, bool unit_diagonal) const {
@@ -100,6 +119,7 @@ class LibraryLu {
   }
 
   LuLayout layout_;
+  int solver_elements_;
   Index capacity_;  // items in a chunk
   ArenaLayout arena_;
   size_t items_;
@@ -117,6 +137,10 @@ absl::StatusOr<LuSolver> LibrarySolver(const LuProblem& problem, CudaProvider& p
   if (Factors(problem.task) && problem.steps() > 0 && !SuitsBatchedRoutines(problem)) {
     COFACTOR_RETURN_IF_ERROR(provider.Query([&](CudaStream& stream) {
       COFACTOR_ASSIGN_OR_RETURN(cusolverDnHandle_t solver, stream.Solver());
+      if (problem.task == LuTask::kCholesky) {
+        return Check(ForType<T>(cusolverDnSpotrf_bufferSize, cusolverDnDpotrf_bufferSize)(
+            solver, CUBLAS_FILL_MODE_LOWER, problem.n, nullptr, problem.n, &solver_elements));
+      }
       return Check(ForType<T>(cusolverDnSgetrf_bufferSize, cusolverDnDgetrf_bufferSize)(
           solver, problem.m, problem.n, nullptr, problem.m, &solver_elements));
     }));

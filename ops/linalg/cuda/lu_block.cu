@@ -87,6 +87,22 @@ struct BlockEngine {
     for (int i = k + 1 + threadIdx.x; pivot != 0 && i < p.m; i += kWarpSize) column[i] /= pivot;
   }
 
+  __device__ void Cholesky() const {
+    const scalar::View<T> a = item.matrix();
+    for (int k = 0; k < p.n; ++k) {
+      const T pivot = a(k, k);
+      __syncthreads();
+      if (!(pivot > 0)) return;
+      const scalar::Divisor<T> root(sqrt(pivot));
+      for (int i = k + thread(); i < p.n; i += threads()) a(i, k) = root.Divide(a(i, k));
+      __syncthreads();
+      for (int j = k + 1 + threadIdx.y; j < p.n; j += blockDim.y) {
+        for (int i = j + threadIdx.x; i < p.n; i += kWarpSize) a(i, j) -= a(i, k) * a(j, k);
+      }
+      __syncthreads();
+    }
+  }
+
   __device__ void Substitute(scalar::Triangle triangle) const {
     const scalar::View<T> t = triangle.transposed ? item.matrix().Transposed() : item.matrix();
     const scalar::View<T> x = item.rhs();

@@ -41,6 +41,16 @@ struct UnpackPivot {
   Items items;
 };
 
+template <class Items>
+struct MarkFailedMinor {
+  __device__ void operator()(Index i) const {
+    if (const int order = items.chunk.packed_pivots[i]; order > 0)
+      items[i].matrix()(order - 1, order - 1) = 0;
+  }
+
+  Items items;
+};
+
 // A block works on square tiles, so that a step that transposes still uses whole sectors of memory.
 constexpr int kTile = 32;
 constexpr int kWarpsPerTile = 8;
@@ -96,6 +106,11 @@ struct LibraryEngine {
     calls.factor();
     cuda::ForEach(Index{items.chunk.count} * items.problem.steps(), UnpackPivot<Items>{items},
                   stream);
+  }
+
+  void Cholesky() const {
+    calls.factor();
+    cuda::ForEach(items.chunk.count, MarkFailedMinor<Items>{items}, stream);
   }
 
   void Substitute(scalar::Triangle t) const {

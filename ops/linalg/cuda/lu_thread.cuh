@@ -106,7 +106,7 @@ __device__ __forceinline__ void ComputeItem(const LuProblem& p, Index item, T* a
       {kOrder, kOrder, p.k, {a, kOrder}, b, pivots, column, exponents}, p.options);
 
   p.SetInfo(item, static_cast<int>(info));
-  if constexpr (kTask == LuTask::kInverse || kTask == LuTask::kFactor) {
+  if constexpr (ReplacesMatrix(kTask)) {
 #pragma unroll
     for (int e = 0; e < kOrder * kOrder; ++e) a_shared[e] = a[e];
   }

@@ -15,11 +15,13 @@ inline constexpr int kMaxThreadRhsElements = 64;
 template <class T>
 void LaunchThreadLu(const LuProblem& problem, cudaStream_t stream);
 
-// Small, for Inverse and for Solve with few right-hand sides: part of a warp for each matrix.
+// Small, for Inverse, Cholesky and Solve with few right-hand sides: part of a warp for each matrix.
 inline constexpr int kMaxWarpOrder = 32;
 inline constexpr int kMaxWarpColumns = 32;
 template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
+template <class T>
+void LaunchWarpCholesky(const LuProblem& problem, cudaStream_t stream);
 
 // Small, for the rest: a block for each matrix, if that fits its shared memory.
 inline constexpr int kMaxBlockOrder = 96;
@@ -45,7 +47,8 @@ struct LuChunk {
 };
 
 struct LibraryCalls {
-  std::function<void()> factor;  // into packed_pivots
+  std::function<void()>
+      factor;  // into packed_pivots, which for Cholesky gets one `info` for each item
   std::function<void(bool upper, bool transposed, bool unit_diagonal)> substitute;
 };
 

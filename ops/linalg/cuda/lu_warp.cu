@@ -1,49 +1,24 @@
-// The small tier for Inverse and Solve: a group of kLanes lanes of a warp holds a matrix in its
-// registers, kRows rows to a lane, padded with zeros. Rows are never moved. Each knows the position
-// that swaps would have taken it to, so the pivots are those of the other tiers. Instructions, not
-// memory, bound these kernels.
-#include "cofactor/ops/linalg/cuda/lu_tiers.h"
+// The small tier for Inverse and Solve. Rows are never moved. Each knows the position that swaps
+// would have taken it to, so the pivots are those of the other tiers.
+#include "cofactor/ops/linalg/cuda/warp_rows.cuh"
 #include "cofactor/ops/linalg/lanes/lane-inl.h"
-#include "cofactor/runtime/cuda/for_each.cuh"
 
 namespace cofactor::cuda {
 namespace {
 
-constexpr int kWarpsPerBlock = 2;
-
 template <class T, int kLanes, int kRows>
-class WarpMatrices {
+class WarpLu : WarpRows<T, kLanes, kRows> {
+  using Rows = WarpRows<T, kLanes, kRows>;
+  using Rows::count, Rows::first, Rows::ForEachElement, Rows::group, Rows::GroupMin, Rows::kOrder,
+      Rows::OwnRow, Rows::p, Rows::shared, Rows::Staged, Rows::thread;
+
  public:
-  static constexpr int kOrder = kLanes * kRows;
-  static constexpr int kGroups = kWarpSize / kLanes;
-
-  // A warp's matrices pass through this. Row r of a lane is rows[r][lane], and the odd stride gives
-  // each lane a bank of its own.
-  struct Shared {
-    T rows[kRows][kWarpSize][kOrder + 1];
-    int permutation[kGroups][kOrder];
-  };
-
-  __device__ WarpMatrices(const LuProblem& problem, Shared& shared, Index first)
-      : p_(problem),
-        shared_(shared),
-        first_(first),
-        count_(static_cast<int>(min(problem.count() - first, Index{kGroups}))) {}
-
-  __device__ void Load() {
-    const T* const from = static_cast<const T*>(p_.a) + first_ * p_.n * p_.n;
-    ForEachElement([&](int group, int i, int j, int n, bool inside) {
-      Staged(group, i, j) = inside ? __ldg(from + ((group * n + i) * n + j)) : 0;
-    });
+  explicit __device__ WarpLu(const Rows& rows) : Rows(rows) {
+    Rows::StageInput();
     TakeOwnRows();
-    T zero_if_finite = 0;
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      place_[r] = OwnRow(r) < p_.n ? PlaceAt(OwnRow(r)) : -1;
-#pragma unroll
-      for (int j = 0; j < kOrder; ++j) zero_if_finite += a_[r][j] * 0;
-    }
-    info_ = zero_if_finite == 0 ? INT32_MAX : kInfoNotFinite;
+    for (int r = 0; r < kRows; ++r) place_[r] = OwnRow(r) < p.n ? PlaceAt(OwnRow(r)) : -1;
+    info_ = Rows::AllFinite(a_) ? Rows::kNoFailure : kInfoNotFinite;
   }
 
   // LU, or with kInvert Gauss-Jordan in place, which leaves each row to be divided by its pivot.
@@ -51,16 +26,14 @@ class WarpMatrices {
   __device__ void Eliminate() {
 #pragma unroll
     for (int k = 0; k < kOrder; ++k) {
-      if (k >= p_.n) break;
+      if (k >= p.n) break;
       Step<kInvert>(k);
     }
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       if (place_[r] >= 0 && pivot_[r] == 0) info_ = min(info_, Position(r) + 1);
     }
-    info_ = GroupMin(info_);
-    if (info_ == INT32_MAX) info_ = 0;
-    if (lane() == 0 && group() < count_) p_.SetInfo(first_ + group(), info_);
+    info_ = Rows::SettleInfo(info_);
   }
 
   // Row i holds row position(i) of the inverse, and column j of that lies at position(j).
@@ -69,14 +42,14 @@ class WarpMatrices {
     for (int r = 0; r < kRows; ++r) {
       const T factor =
           info_ == 0 ? scalar::Divisor<T>(pivot_[r]).Divide(1) : scalar::NotANumber<T>();
-      shared_.permutation[group()][OwnRow(r)] = Position(r);
+      shared.permutation[group()][OwnRow(r)] = Position(r);
 #pragma unroll
       for (int j = 0; j < kOrder; ++j) Staged(group(), OwnRow(r), j) = a_[r][j] * factor;
     }
     __syncwarp();
-    T* const to = static_cast<T*>(p_.result) + first_ * p_.n * p_.n;
+    T* const to = static_cast<T*>(p.result) + first * p.n * p.n;
     ForEachElement([&](int group, int i, int j, int n, bool inside) {
-      const int* const position = shared_.permutation[group];
+      const int* const position = shared.permutation[group];
       if (inside) to[(group * n + position[i]) * n + j] = Staged(group, i, position[j]);
     });
   }
@@ -86,76 +59,42 @@ class WarpMatrices {
     __syncwarp();
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      shared_.permutation[group()][Position(r)] = OwnRow(r);
+      shared.permutation[group()][Position(r)] = OwnRow(r);
 #pragma unroll
       for (int j = 0; j < kOrder; ++j) Staged(group(), Position(r), j) = a_[r][j];
     }
+    __syncwarp();
     TakeOwnRows();
-    const Index item = first_ + min(group(), count_ - 1);
-    const T* const b = static_cast<const T*>(p_.b) + p_.batch(item)[LuProblem::kB] * p_.n * p_.k;
-    T* const x = static_cast<T*>(p_.result) + item * p_.n * p_.k;
-    for (int column = 0; column < p_.k; ++column) {
+    const Index item = first + min(group(), count - 1);
+    const T* const b = static_cast<const T*>(p.b) + p.batch(item)[LuProblem::kB] * p.n * p.k;
+    T* const x = static_cast<T*>(p.result) + item * p.n * p.k;
+    for (int column = 0; column < p.k; ++column) {
       T rest[kRows];
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        rest[r] = OwnRow(r) < p_.n ? b[shared_.permutation[group()][OwnRow(r)] * p_.k + column] : 0;
+        rest[r] = OwnRow(r) < p.n ? b[shared.permutation[group()][OwnRow(r)] * p.k + column] : 0;
       }
       Substitute(rest);
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        if (OwnRow(r) < p_.n && group() < count_)
-          x[OwnRow(r) * p_.k + column] = info_ == 0 ? rest[r] : scalar::NotANumber<T>();
+        if (OwnRow(r) < p.n && group() < count)
+          x[OwnRow(r) * p.k + column] = info_ == 0 ? rest[r] : scalar::NotANumber<T>();
       }
     }
   }
 
  private:
-  static __device__ int thread() { return threadIdx.x % kWarpSize; }
-  static __device__ int group() { return thread() / kLanes; }
-  static __device__ int lane() { return thread() % kLanes; }
-  static __device__ int OwnRow(int r) { return r * kLanes + lane(); }
   static __device__ int PlaceAt(int position) { return position * kWarpSize + thread(); }
   __device__ int Position(int r) const {
     return place_[r] >= 0 ? static_cast<unsigned>(place_[r]) / kWarpSize : OwnRow(r);
   }
 
-  __device__ T& Staged(int group, unsigned i, int j) const {
-    return shared_.rows[i / kLanes][group * kLanes + i % kLanes][j];
-  }
-
   __device__ void TakeOwnRows() {
-    __syncwarp();
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
 #pragma unroll
-      for (int j = 0; j < kOrder; ++j) a_[r][j] = shared_.rows[r][thread()][j];
+      for (int j = 0; j < kOrder; ++j) a_[r][j] = shared.rows[r][thread()][j];
     }
-  }
-
-  // The whole warp walks each padded matrix in turn, so that it meets global memory in order. With
-  // no padding every address is a constant offset.
-  template <class Body>
-  __device__ void ForEachElement(Body body) const {
-    constexpr int kRowsAtOnce = kWarpSize / kOrder;
-    static_assert(kRowsAtOnce * kOrder == kWarpSize);
-    const auto walk = [&](int n, int count) {
-#pragma unroll
-      for (int group = 0; group < kGroups; ++group) {
-#pragma unroll
-        for (int top = 0; top < kOrder; top += kRowsAtOnce) {
-          const int i = top | thread() / kOrder;
-          const int j = thread() % kOrder;
-          body(group, i, j, n, group < count && i < n && j < n);
-        }
-      }
-    };
-    p_.n == kOrder&& count_ == kGroups ? walk(kOrder, kGroups) : walk(p_.n, count_);
-  }
-
-  static __device__ int GroupMin(int x) {
-#pragma unroll
-    for (int hop = 1; hop < kLanes; hop *= 2) x = min(x, __shfl_xor_sync(kWholeWarp, x, hop));
-    return x;
   }
 
   // The place of the first row, from position k on, with the largest magnitude in column k. NaN
@@ -169,12 +108,13 @@ class WarpMatrices {
 #pragma unroll
     for (int hop = 1; hop < kLanes; hop *= 2)
       largest = fmax(largest, __shfl_xor_sync(kWholeWarp, largest, hop));
-    int first = INT32_MAX;
+    int earliest = INT32_MAX;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      if (place_[r] >= k * kWarpSize && !(fabs(a_[r][k]) < largest)) first = min(first, place_[r]);
+      if (place_[r] >= k * kWarpSize && !(fabs(a_[r][k]) < largest))
+        earliest = min(earliest, place_[r]);
     }
-    return GroupMin(first);
+    return GroupMin(earliest);
   }
 
   template <bool kInvert>
@@ -227,7 +167,7 @@ class WarpMatrices {
       const scalar::Divisor<T> diagonal(Staged(group(), OwnRow(owner), OwnRow(owner)));
 #pragma unroll
       for (int j = (owner + 1) * kLanes - 1; j >= owner * kLanes; --j) {
-        if (j >= p_.n) continue;
+        if (j >= p.n) continue;
         const T known = __shfl_sync(kWholeWarp, diagonal.Divide(rest[owner]), j, kLanes);
 #pragma unroll
         for (int r = 0; r <= owner; ++r) {
@@ -238,43 +178,29 @@ class WarpMatrices {
     }
   }
 
-  const LuProblem& p_;
-  Shared& shared_;
-  Index first_;
-  int count_;  // of the groups that have a matrix
   T a_[kRows][kOrder];
   T pivot_[kRows] = {};
   // position·kWarpSize + thread, which orders rows and says who has them; -1 for padding.
   int place_[kRows];
-  int info_ = 0;  // until Eliminate ends, a lane's own, and INT32_MAX for success
+  int info_ = 0;  // until Eliminate ends, the lane's own
 };
 
-template <LuTask kTask, class Matrices>
-__global__ void __launch_bounds__(kWarpSize* kWarpsPerBlock)
-    WarpLuKernel(const __grid_constant__ LuProblem p) {
-  __shared__ typename Matrices::Shared shared[kWarpsPerBlock];
-  const Index first = (Index{blockIdx.x} * kWarpsPerBlock + threadIdx.y) * Matrices::kGroups;
-  if (first >= p.count()) return;
-  Matrices matrices(p, shared[threadIdx.y], first);
-  matrices.Load();
-  matrices.template Eliminate<kTask == LuTask::kInverse>();
-  kTask == LuTask::kInverse ? matrices.StoreInverse() : matrices.Solve();
-}
-
-template <class Matrices>
-void Launch(const LuProblem& p, cudaStream_t stream) {
-  const auto kernel = p.task == LuTask::kInverse ? WarpLuKernel<LuTask::kInverse, Matrices>
-                                                 : WarpLuKernel<LuTask::kSolve, Matrices>;
-  kernel<<<BlocksFor(p.count(), kWarpsPerBlock * Matrices::kGroups),
-           dim3(kWarpSize, kWarpsPerBlock), 0, stream>>>(p);
-}
+template <bool kInvert>
+struct WarpLuWork {
+  template <class T, int kLanes, int kRows>
+  static __device__ void Run(const WarpRows<T, kLanes, kRows>& rows) {
+    WarpLu<T, kLanes, kRows> lu(rows);
+    lu.template Eliminate<kInvert>();
+    kInvert ? lu.StoreInverse() : lu.Solve();
+  }
+};
 
 }  // namespace
 
 template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream) {
-  if (problem.n <= 16) return Launch<WarpMatrices<T, 8, 2>>(problem, stream);
-  Launch<WarpMatrices<T, 16, 2>>(problem, stream);
+  if (problem.task == LuTask::kInverse) return LaunchWarpRows<T, WarpLuWork<true>>(problem, stream);
+  LaunchWarpRows<T, WarpLuWork<false>>(problem, stream);
 }
 
 template void LaunchWarpLu<float>(const LuProblem&, cudaStream_t);

@@ -40,6 +40,10 @@ COFACTOR_PORTABLE V Abs(V x) {
   return fabs(x);
 }
 template <Scalar V>
+COFACTOR_PORTABLE V Sqrt(V x) {
+  return sqrt(x);
+}
+template <Scalar V>
 COFACTOR_PORTABLE V IfThenElse(bool mask, V yes, V no) {
   return mask ? yes : no;
 }

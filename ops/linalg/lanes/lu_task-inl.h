@@ -6,6 +6,7 @@
 #define COFACTOR_LANES_LU_TASK_INL_H_
 #endif
 
+#include "cofactor/ops/linalg/lanes/cholesky-inl.h"
 #include "cofactor/ops/linalg/lanes/determinant-inl.h"
 #include "cofactor/ops/linalg/lanes/elimination-inl.h"
 #include "cofactor/ops/linalg/lu_problem.h"
@@ -20,7 +21,7 @@ struct LuLanes {
   int m;
   int n;
   int k;
-  View<V> a;     // m×n; becomes the result of Inverse and LuFactor
+  View<V> a;     // m×n; becomes the result of Inverse, LuFactor and Cholesky
   View<V> b;     // n×k; becomes the result of the solves and Cofactor; for a determinant, 1×2
   V* pivots;     // n, from 0; given to LuSolve
   V* column;     // n, scratch
@@ -125,11 +126,17 @@ COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options, Pac
   const V zero = Splat<V>(0);
   const int steps = s.m < s.n ? s.m : s.n;
   if constexpr (kTask == LuTask::kTriangularSolve) KeepTriangle(s.a, s.n, options);
+  if constexpr (kTask == LuTask::kCholesky) {
+    options.upper ? MoveUpperToLower(s.a, s.n) : KeepTriangle(s.a, s.n, LuOptions());
+  }
   const auto finite = ZeroIfFinite(s.a, s.m, s.n) == zero;
 
   V info = zero;
   if constexpr (kTask == LuTask::kInverse) {
     info = Invert(s.a, s.n, s.pivots, s.column, pace);
+  } else if constexpr (kTask == LuTask::kCholesky) {
+    info = FactorCholesky(s.a, s.n, pace);
+    if (options.upper) MoveUpperToLower(s.a.Transposed(), s.n);
   } else {
     if constexpr (Factors(kTask)) FactorLu(s.a, s.m, s.n, s.pivots, pace);
     info = FirstZeroOnDiagonal(s.a, steps);
@@ -137,7 +144,7 @@ COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options, Pac
   info = IfThenElse(finite, info, Splat<V>(kInfoNotFinite));
   const auto failed = SingularIsFailure(kTask) ? info != zero : info < zero;
 
-  if constexpr (kTask == LuTask::kInverse || kTask == LuTask::kFactor) {
+  if constexpr (ReplacesMatrix(kTask)) {
     FillWithNan(failed, s.a, s.m, s.n);
     COFACTOR_UNROLL
     for (int i = 0; i < steps && kTask == LuTask::kFactor; ++i)

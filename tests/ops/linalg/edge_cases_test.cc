@@ -283,7 +283,7 @@ TEST_P(EdgeCase, MaskingByInfoKeepsABatchTrainable) {
   const auto masked_gradients = [](std::string_view op) {
     return [op](const Values& x) {
       Values inputs = {x[0], x[1]};
-      if (op == "Inverse" || op == "LuFactor") inputs.pop_back();
+      if (op.ends_with("Inverse") || op == "LuFactor" || op == "Cholesky") inputs.pop_back();
       if (op == "LuSolve")
         inputs.insert(inputs.begin() + 1, x[0].builder().Constant(Tensor::Vector<int>({1, 2})));
       const Values outputs = ApplyAll(op, inputs);
@@ -296,7 +296,8 @@ TEST_P(EdgeCase, MaskingByInfoKeepsABatchTrainable) {
   EXPECT_THAT(
       Evaluate(masked_gradients("Inverse"), {Make({2, 2, 2}, {2, 0, 0, 2, 2, 6, 1, 3}), b})[0],
       Holds({2, 2, 2}, {-0.25, -0.25, -0.25, -0.25, 0, 0, 0, 0}));
-  for (const std::string_view op : {"Inverse", "Solve", "LuFactor", "LuSolve", "TriangularSolve"}) {
+  for (const std::string_view op : {"Inverse", "Solve", "LuFactor", "LuSolve", "TriangularSolve",
+                                    "Cholesky", "CholeskySolve", "CholeskyInverse"}) {
     const Tensors regular =
         Evaluate(masked_gradients(op), {Make({2, 2, 2}, {2, 0, 0, 2, 2, 0, 0, 2}), b});
     for (const double bad : {0.0, double{NAN}}) {

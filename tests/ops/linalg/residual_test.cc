@@ -159,6 +159,37 @@ TEST_P(Residual, TriangularSolve) {
   });
 }
 
+TEST_P(Residual, CholeskyAndItsSolves) {
+  ForEachBatch([&] {
+    const bool upper = n_ % 3 == 0;
+    const double far = dtype_ == kFloat32 ? 0x1p45 : 0x1p490;
+    Matrices triangles;
+    for (size_t i = 0; i < a_.size(); ++i) {
+      Matrix root =
+          WithCondition(n_, i % 2 == 0 ? 10 : std::sqrt(0.001 / EpsilonOf(dtype_)), random_);
+      root = root * std::array{1.0, far, 1 / far}[i % 3];
+      a_[i] = Unstack(Stack({root * root.Transposed()}, dtype_))[0];
+      triangles.push_back(a_[i].Triangle(upper, false));
+    }
+    const auto all = [&](const Values& x) {
+      const Value factor = Cholesky(x[0], {.upper = upper});
+      return Values{factor, CholeskySolve(factor, x[1], upper), CholeskyInverse(factor, upper)};
+    };
+    const Tensor b = RightHandSides(n_, Columns());
+    const Tensors results = Evaluate(all, {Stack(triangles, dtype_), b});
+    const Matrices factors = Unstack(results[0]);
+    const Matrices inverses = Unstack(results[2]);
+    ExpectSolves(a_, results[1], b);
+    for (size_t i = 0; i < a_.size(); ++i) {
+      const Matrix l = upper ? factors[i].Transposed() : factors[i];
+      EXPECT_EQ((l - l.Triangle(false, false)).Norm(), 0);
+      ExpectSmall(l * l.Transposed() - a_[i], n_ * a_[i].Norm(), i);
+      ExpectSmall(inverses[i] * a_[i] - Matrix::Identity(n_, n_),
+                  n_ * a_[i].Norm() * inverses[i].Norm(), i);
+    }
+  });
+}
+
 // A backward error of eps changes the logarithm of a determinant by up to n·condition·eps.
 TEST_P(Residual, DeterminantsAndCofactors) {
   ForEachBatch([&] {
