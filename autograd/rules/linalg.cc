@@ -21,10 +21,11 @@ class Masked {
       : mask_(And(Not(Equal(AsMatrices(info), 0)), Equal(Sum(Abs(cotangent), {-2, -1}, true), 0))) {
   }
 
-  // With `check` a singular matrix ends the run, so nothing is masked.
-  static Masked For(const RuleContext& c) {
-    return c.node.check ? Masked() : Masked(c.outputs.back(), c.cotangents[0]);
+  // With `check` a failed matrix ends the run, so nothing is masked.
+  static Masked For(const RuleContext& c, Value cotangent) {
+    return c.node.check ? Masked() : Masked(c.outputs.back(), cotangent);
   }
+  static Masked For(const RuleContext& c) { return For(c, c.cotangents[0]); }
 
   Value Zeroed(Value x) const { return mask_ ? Where(mask_, 0, x) : x; }
   Value MadeIdentity(Value x) const { return mask_ ? Where(mask_, EyeLike(x), x) : x; }
@@ -139,17 +140,22 @@ Gradients LuFactorRule(const RuleContext& c) {
 // The lower triangle with half of the diagonal.
 Value HalfTril(Value x) { return (Tril(x) + Tril(x, -1)) * 0.5; }
 
-// Cholesky's rules are written for L. This takes U to that form, and back.
+// Rules are written for the lower triangle. This takes the upper one to that form, and back.
 Value AsLower(const RuleContext& c, Value x) { return c.node.Flag("upper") ? T(x) : x; }
 
-// With S = L⁻ᵀ·HalfTril(Lᵀ·dL)·L⁻¹, an element below the diagonal stands for two: dA = HalfTril(S +
-// Sᵀ).
+// From the gradient of a symmetric matrix to that of the triangle that is read, where an element
+// off the diagonal stands for two.
+Value TriangleGradient(const RuleContext& c, Value s) {
+  return c.node.Flag("symmetric_grad") ? (s + T(s)) * 0.5 : AsLower(c, HalfTril(s + T(s)));
+}
+
+// dA = L⁻ᵀ·HalfTril(Lᵀ·dL)·L⁻¹
 Gradients CholeskyRule(const RuleContext& c) {
   const Value l = AsLower(c, Masked::For(c).MadeIdentity(c.outputs[0]));
   const Value middle = HalfTril(MatMul(T(l), Tril(AsLower(c, c.cotangents[0]))));
   const Value s =
       TriangularSolveWithInfo(l, SolveTransposed(l, middle, {}), {.left = false}).result;
-  return {c.node.Flag("symmetric_grad") ? (s + T(s)) * 0.5 : AsLower(c, HalfTril(s + T(s)))};
+  return {TriangleGradient(c, s)};
 }
 
 // From the gradient of A = L·Lᵀ to that of the node's factor: dL = tril((dA + dAᵀ)·L).
@@ -168,6 +174,29 @@ Gradients CholeskySolveRule(const RuleContext& c) {
 
 Gradients CholeskyInverseRule(const RuleContext& c) {
   return {FactorGradient(c, Masked::For(c), InverseRule(c)[0])};
+}
+
+// 1/(wⱼ − wᵢ) from the values as a row, or 0 where the two tie: within 4·n·eps·max|w|.
+Value InverseGaps(Value w) {
+  const double epsilon = EpsilonOf(w.dtype() == kFloat64 ? kFloat64 : kFloat32);
+  const Value gaps = w - T(w);
+  const Value tolerance =
+      Cast(Cast(ShapeOf(w, -1), kFloat32) * (4 * epsilon), w.dtype()) * Max(Abs(w), {-1}, true);
+  const Value apart = Greater(Abs(gaps), tolerance);
+  return Where(apart, 1 / Where(apart, gaps, 1), 0);
+}
+
+// dA = V·(diag(dw) + InverseGaps(w) ∘ (Vᵀ·dV))·Vᵀ
+Gradients EighRule(const RuleContext& c) {
+  const Value dw = Unsqueeze(c.cotangents[0] ? c.cotangents[0] : ZerosLike(c.outputs[0]), {-2});
+  const Value dv = c.cotangents[1];
+  const Masked masked = Masked::For(c, dv ? Abs(dw) + Abs(dv) : dw);
+  const Value v = masked.Zeroed(c.outputs[1]);
+  Value left = v * dw;
+  if (dv)
+    left = left +
+           MatMul(v, InverseGaps(masked.Zeroed(Unsqueeze(c.outputs[0], {-2}))) * MatMul(T(v), dv));
+  return {TriangleGradient(c, MatMul(left, T(v)))};
 }
 
 Gradients DetRule(const RuleContext& c) {
@@ -203,6 +232,7 @@ void AddLinalgRules(RuleTable& rules) {
   rules["Cholesky"] = WithKnownRanks(CholeskyRule);
   rules["CholeskySolve"] = WithKnownRanks(CholeskySolveRule);
   rules["CholeskyInverse"] = WithKnownRanks(CholeskyInverseRule);
+  rules["Eigh"] = WithKnownRanks(EighRule);
   rules["Det"] = DetRule;
   rules["Slogdet"] = WithKnownRanks(SlogdetRule);
   rules["Cofactor"] = WithKnownRanks(CofactorRule);

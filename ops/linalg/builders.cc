@@ -17,7 +17,7 @@ Attributes AttributesOf(const TriangularOptions& options) {
           {"unit_diagonal", int64_t{options.unit_diagonal}}};
 }
 
-Attributes AttributesOf(const CholeskyOptions& options) {
+Attributes AttributesOf(const HermitianOptions& options) {
   return {{"upper", int64_t{options.upper}}, {"symmetric_grad", int64_t{options.symmetric_grad}}};
 }
 
@@ -55,11 +55,11 @@ WithInfo<Value> TriangularSolveWithInfo(Value a, Value b, const TriangularOption
   return Unchecked("TriangularSolve", {a, b}, AttributesOf(options));
 }
 
-Value Cholesky(Value a, const CholeskyOptions& options) {
+Value Cholesky(Value a, const HermitianOptions& options) {
   return ApplyAll("Cholesky", {a}, AttributesOf(options), kChecked)[0];
 }
 
-WithInfo<Value> CholeskyWithInfo(Value a, const CholeskyOptions& options) {
+WithInfo<Value> CholeskyWithInfo(Value a, const HermitianOptions& options) {
   return Unchecked("Cholesky", {a}, AttributesOf(options));
 }
 
@@ -77,6 +77,16 @@ Value CholeskyInverse(Value factor, bool upper) {
 
 WithInfo<Value> CholeskyInverseWithInfo(Value factor, bool upper) {
   return Unchecked("CholeskyInverse", {factor}, {{"upper", int64_t{upper}}});
+}
+
+EigenPairs Eigh(Value a, const HermitianOptions& options) {
+  const std::vector<Value> outputs = ApplyAll("Eigh", {a}, AttributesOf(options), kChecked);
+  return {outputs[0], outputs[1]};
+}
+
+WithInfo<EigenPairs> EighWithInfo(Value a, const HermitianOptions& options) {
+  const std::vector<Value> outputs = ApplyAll("Eigh", {a}, AttributesOf(options));
+  return {{outputs[0], outputs[1]}, outputs[2]};
 }
 
 Value Det(Value a) { return Apply("Det", {a}); }

@@ -18,7 +18,7 @@ namespace {
 // None if there is no such matrix. Rows may be permuted, which changes no norm used here.
 Value SystemMatrix(const Node& node, Value first_input) {
   const std::string& op = node.op->name;
-  if (!node.op->has_check) return {};
+  if (!node.op->has_check || op == "Eigh") return {};
   const Value a = kHalfTypes.Has(first_input.dtype()) ? Cast(first_input, kFloat32) : first_input;
   if (op == "LuFactor" && !a.dim(-2).SameAs(a.dim(-1))) return {};
   if (op == "LuSolve") return MatMul(Tril(a, -1) + EyeLike(a), Triu(a));

@@ -21,6 +21,11 @@ absl::StatusOr<Items> SquareToScalars(const Items& in, const Node& node) {
   return Items(node.op->outputs.size());
 }
 
+absl::StatusOr<Items> EigenPairsRule(const Items& in, const Node& /*node*/) {
+  COFACTOR_ASSIGN_OR_RETURN(const Dim n, OrderOf(in[0], "A"));
+  return Items{Dims{n}, Dims{n, n}};
+}
+
 // B is the last input, and meets A along `axis`.
 absl::StatusOr<Items> SolutionOf(const Items& in, const Node& node, int axis) {
   const std::string& name = node.op->inputs[0].name;
@@ -141,6 +146,12 @@ void DefineLinalgOps(Registry& registry) {
           .has_info = true,
           .attributes = {{"upper", 0}},
           .lower = LowerCholeskyInverse});
+  define({.name = "Eigh",
+          .inputs = {a},
+          .outputs = {{"w"}, {.name = "V", .optional = true}},
+          .item_rule = EigenPairsRule,
+          .has_info = true,
+          .attributes = {{"upper", 0}, {"symmetric_grad", 0}}});
   define({.name = "Det", .inputs = {a}, .outputs = {{"det"}}, .item_rule = SquareToScalars});
   define({.name = "Slogdet",
           .inputs = {a},

@@ -46,20 +46,30 @@ struct TriangularOptions {
 Value TriangularSolve(Value a, Value b, const TriangularOptions& options = {});
 WithInfo<Value> TriangularSolveWithInfo(Value a, Value b, const TriangularOptions& options = {});
 
-struct CholeskyOptions {
-  bool upper = false;           // which triangle of A is read, and which factor is returned
+struct HermitianOptions {
+  bool upper = false;           // which triangle of A is read
   bool symmetric_grad = false;  // PyTorch's (G + Gᴴ)/2, in place of zeros in the other triangle
 };
 
-// L with A = L·Lᴴ, or U with A = Uᴴ·U. `info` is the order of a leading minor that is not positive.
-Value Cholesky(Value a, const CholeskyOptions& options = {});
-WithInfo<Value> CholeskyWithInfo(Value a, const CholeskyOptions& options = {});
+// L with A = L·Lᴴ, or with `upper` U with A = Uᴴ·U. `info` is the order of a leading minor that is
+// not positive.
+Value Cholesky(Value a, const HermitianOptions& options = {});
+WithInfo<Value> CholeskyWithInfo(Value a, const HermitianOptions& options = {});
 
 // X with A·X = B, and A⁻¹, from the Cholesky factor of A.
 Value CholeskySolve(Value factor, Value b, bool upper = false);
 WithInfo<Value> CholeskySolveWithInfo(Value factor, Value b, bool upper = false);
 Value CholeskyInverse(Value factor, bool upper = false);
 WithInfo<Value> CholeskyInverseWithInfo(Value factor, bool upper = false);
+
+struct EigenPairs {
+  Value values;   // ascending
+  Value vectors;  // in columns; computed only if they are used
+};
+
+// Of a symmetric matrix. `info` is -2 if it did not converge.
+EigenPairs Eigh(Value a, const HermitianOptions& options = {});
+WithInfo<EigenPairs> EighWithInfo(Value a, const HermitianOptions& options = {});
 
 Value Det(Value a);
 

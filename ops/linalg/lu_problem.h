@@ -2,7 +2,7 @@
 // kernel tier on every device sees them.
 #pragma once
 
-#include "cofactor/runtime/failure.h"
+#include "cofactor/ops/linalg/info.h"
 #include "cofactor/runtime/strided.h"
 
 namespace cofactor {
@@ -52,7 +52,6 @@ auto VisitTask(LuTask task, Visitor visit) {
   }
 }
 
-inline constexpr int kInfoNotFinite = -1;
 // Never an `info`: it fails the run whatever the node's `check`.
 inline constexpr int kPivotOutOfRange = -3;
 
@@ -79,10 +78,8 @@ struct LuProblem {
     return batch.rank == 1 && (batch.inner_stride(operand) == 1 || batch.count == 1);
   }
 
-  // Records the outcome for one matrix.
   COFACTOR_PORTABLE void SetInfo(Index item, int value) const {
-    if (info != nullptr) info[item] = value;
-    if (check && value > 0) failures.Report(item, value);
+    RecordInfo(info, check, failures, item, value);
   }
 
   // The row, from 0, that LuSolve swaps with `row`. A pivot that is out of range swaps nothing.

@@ -20,6 +20,9 @@ template <class T>
 using FortranGetrf = void(const int*, const int*, T*, const int*, int*, int*);
 template <class T>
 using FortranPotrf = void(const char*, const int*, T*, const int*, int*, size_t);
+template <class T>
+using FortranSyevd = void(const char*, const char*, const int*, T*, const int*, T*, T*, const int*,
+                          int*, const int*, int*, size_t, size_t);
 
 }  // namespace
 
@@ -33,6 +36,8 @@ FortranGetrf<float> sgetrf_;
 FortranGetrf<double> dgetrf_;
 FortranPotrf<float> spotrf_;
 FortranPotrf<double> dpotrf_;
+FortranSyevd<float> ssyevd_;
+FortranSyevd<double> dsyevd_;
 
 // Weak, so that another BLAS links too; it then keeps its own thread count.
 __attribute__((weak)) void openblas_set_num_threads(int);
@@ -80,6 +85,10 @@ class ThreadCountLock {
 
   State& state_ = Shared();
 };
+
+// What syevd asks for, and room for a blocked reduction.
+int SyevdReals(int n) { return 1 + 70 * n + 2 * n * n; }
+int SyevdIntegers(int n) { return 3 + 5 * n; }
 
 bool LeaveThreadsToBlas(int threads, int64_t count, int64_t cycles_per_item) {
   constexpr int64_t kLargeItemCycles = 500'000;
@@ -132,6 +141,22 @@ int Potrf(int n, T* a, int lda) {
   return info;
 }
 
+template <class T>
+size_t SyevdWorkspaceBytes(int n) {
+  return SyevdReals(n) * sizeof(T) + SyevdIntegers(n) * sizeof(int);
+}
+
+template <class T>
+int Syevd(bool with_vectors, int n, T* a, T* values, std::byte* workspace) {
+  const int reals = SyevdReals(n);
+  const int integers = SyevdIntegers(n);
+  T* const work = reinterpret_cast<T*>(workspace);
+  int info = 0;
+  ForType<T>(ssyevd_, dsyevd_)(with_vectors ? "V" : "N", "L", &n, a, &n, values, work, &reals,
+                               reinterpret_cast<int*>(work + reals), &integers, &info, 1, 1);
+  return info;
+}
+
 template void Gemm(char, char, int, int, int, const float*, int, const float*, int, float*, int);
 template void Gemm(char, char, int, int, int, const double*, int, const double*, int, double*, int);
 template void Trsm(char, char, char, char, int, int, const float*, int, float*, int);
@@ -140,5 +165,9 @@ template void Getrf(int, int, float*, int, int*);
 template void Getrf(int, int, double*, int, int*);
 template int Potrf(int, float*, int);
 template int Potrf(int, double*, int);
+template size_t SyevdWorkspaceBytes<float>(int);
+template size_t SyevdWorkspaceBytes<double>(int);
+template int Syevd(bool, int, float*, float*, std::byte*);
+template int Syevd(bool, int, double*, double*, std::byte*);
 
 }  // namespace cofactor::blas

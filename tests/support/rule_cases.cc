@@ -104,6 +104,10 @@ void AddLinalg(Cases& cases) {
               .result};
     });
     cases.Add("CholeskySolve", {{2, 1, 3, 3}, {2, 3, 2}}, {{"upper", int64_t{upper}}});
+    cases.Add("Eigh", {{2, 3, 3}}, {{"upper", int64_t{upper}}});
+    cases.Add("Eigh", {{3, 3}}, [upper](const Values& x) {
+      return Values{upper ? Eigh(x[0]).values : Eigh(x[0]).vectors};
+    });
     cases.Add("CholeskyInverse", {{2, 3, 3}}, {{"upper", int64_t{upper}}});
   }
   for (int flags = 0; flags < 8; ++flags) {

@@ -33,6 +33,7 @@ def _array_function(library: Any, row: Row) -> Callable[..., Any]:
         "Inverse": library.linalg.inv,
         "Solve": library.linalg.solve,
         "Cholesky": library.linalg.cholesky,
+        "Eigh": lambda a: library.linalg.eigh(a)[1],
     }
     return functions.get(row.op, inverse_gradient)
 

@@ -38,7 +38,7 @@ class Row:
 
         def draw(columns: int) -> Array:
             values = random.standard_normal((block, self.n, columns))
-            if self.op == "Cholesky":
+            if self.op in ("Cholesky", "Eigh"):
                 values = values @ values.mT + np.eye(self.n)
             return np.resize(values.astype(self.dtype), (count, self.n, columns))
 
@@ -53,6 +53,9 @@ class Row:
         header = f'<ir_version: 10, opset_import: ["": 20, "{domain}": 1]>'
         if self.op == "Solve":
             return f"{header} g ({matrix} a, {vector} b) => ({vector} y) {{y={domain}.Solve(a,b)}}"
+        if self.op == "Eigh":
+            outputs = f"{element}[batch,{self.n}] w, {matrix} y"
+            return f"{header} g ({matrix} a) => ({outputs}) {{w,y={domain}.Eigh(a)}}"
         op = self.op.removesuffix("Gradient")
         return f"{header} g ({matrix} a) => ({matrix} y) {{y={domain}.{op}(a)}}"
 
@@ -64,6 +67,12 @@ class Row:
 
         def norm(matrices: Array) -> Array:
             return np.asarray(np.linalg.norm(matrices, 1, axis=(-2, -1)))
+
+        if self.op == "Eigh":  # the result is the vectors, whose signs differ among the peers
+            diagonal = np.linalg.eigvalsh(given["a"])[..., None] * np.eye(self.n)
+            residual = result[sample].mT @ given["a"] @ result[sample] - diagonal
+            allowed = 30 * self.n * np.finfo(self.dtype).eps
+            return bool(np.all(norm(residual) <= allowed * norm(given["a"])))
 
         expected, size = inverse, norm(inverse)
         if self.op == "Solve":
@@ -94,6 +103,8 @@ ROWS = [
     Row("Cholesky", "float32", 4, 15, 55),
     Row("Cholesky", "float32", 16, 5, 9),
     Row("Cholesky", "float32", 32, 3, 6),
+    Row("Eigh", "float32", 3, 25, 10, count=32768),
+    Row("Eigh", "float32", 8, 6, 3, count=8192),
     Row("InverseGradient", "float32", 8, 15, 15),
     Row("Inverse", "float32", 4, 5, 8, count=1),
     Row("Inverse", "float32", 1024, 1, None, count=1),

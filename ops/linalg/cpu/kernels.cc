@@ -1,3 +1,4 @@
+#include "cofactor/ops/linalg/cpu/eigh_tiers.h"
 #include "cofactor/ops/linalg/cpu/lu_tiers.h"
 #include "cofactor/ops/linalg/lu_kernel.h"
 #include "cofactor/ops/register.h"
@@ -44,9 +45,7 @@ LuSolver ThroughLapack(const LuProblem& shape, int threads, LuRange range,
 template <class T>
 absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& request) {
   const int order = std::max(p.m, p.n);
-  // A vector costs the same however few of its lanes are filled.
-  const bool fills_lanes = order <= 8 || 4 * p.count() >= order;
-  if (std::max(order, p.k) <= kMaxTinyOrder<T> && fills_lanes) {
+  if (std::max(order, p.k) <= kMaxTinyOrder<T> && FillsLanes(order, p.count())) {
     return InGroups(p, request.threads, TinyLu<T>(p), kMaxVectorBytes / sizeof(T),
                     TinyWorkspaceBytes(p));
   }
@@ -60,6 +59,8 @@ absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& req
 void RegisterLinalgKernels(Registry& registry) {
   BlasTypes::ForEach([&]<class T>() {
     RegisterLuKernels(registry, DeviceKind::kCpu, DTypeOf<T>(), ChooseTier<T>);
+    registry.AddKernel("Eigh", DeviceKind::kCpu, DTypeOf<T>(),
+                       std::bind_front(EighKernel, ChooseEighTier<T>));
   });
 }
 

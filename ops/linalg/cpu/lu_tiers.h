@@ -16,6 +16,9 @@ inline constexpr int kMaxSmallOrder = 256;
 // The widest vector of any target.
 inline constexpr int kMaxVectorBytes = 64;
 
+// A vector costs the same however few of its lanes are filled.
+inline bool FillsLanes(int order, Index count) { return order <= 8 || 4 * count >= order; }
+
 // Works on the items [begin, end), with a workspace that is the caller's alone.
 using LuRange = void (*)(const LuProblem&, Index begin, Index end, std::byte* workspace);
 

@@ -1,3 +1,4 @@
+#include "cofactor/ops/linalg/cuda/eigh_tiers.h"
 #include "cofactor/ops/linalg/cuda/library_solver.h"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
 #include "cofactor/ops/register.h"
@@ -38,6 +39,8 @@ absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& req
 void RegisterLinalgKernels(Registry& registry) {
   BlasTypes::ForEach([&]<class T>() {
     RegisterLuKernels(registry, DeviceKind::kCuda, DTypeOf<T>(), ChooseTier<T>);
+    registry.AddKernel("Eigh", DeviceKind::kCuda, DTypeOf<T>(),
+                       std::bind_front(EighKernel, ChooseEighTier<T>));
   });
 }
 

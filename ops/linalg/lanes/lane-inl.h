@@ -1,6 +1,6 @@
 // The vocabulary of the lane templates. A lane type V holds one element of one or more matrices: it
 // is float or double in a GPU thread, and a Highway vector on the CPU, with a matrix in each lane.
-// Algorithms never branch on a value, so no matrix can affect another. Indices and `info` are
+// Algorithms choose by selects, so no matrix can affect another. Indices and `info` are
 // carried as small whole numbers in V.
 //
 // The names are Highway's, found by argument-dependent lookup; this file adds them for scalars.

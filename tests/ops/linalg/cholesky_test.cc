@@ -70,7 +70,7 @@ TEST_P(CholeskyCase, EmptyMatricesAndBatches) {
 }
 
 TEST_P(CholeskyCase, GradientOfTheLogDeterminantIsInTheTriangleThatIsRead) {
-  const auto gradient = [](CholeskyOptions form) {
+  const auto gradient = [](HermitianOptions form) {
     const auto of_log_det = [&](const Values& x) {
       return Values{Grad(2 * Log(Einsum("ii->i", {Cholesky(x[0], form)})), x[0])};
     };
