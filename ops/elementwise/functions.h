@@ -7,6 +7,8 @@ namespace cofactor::functions {
 
 template <class T>
 constexpr bool kIsInteger = static_cast<T>(0.5) == 0;
+template <class T>
+constexpr bool kIsSigned = static_cast<T>(-1) < 1;
 
 // Defines the type `Name` with a static Apply(a) or Apply(a, b).
 #define COFACTOR_UNARY(Name, expression)        \
@@ -31,7 +33,7 @@ COFACTOR_PORTABLE T Divide(T a, T b) {
   if constexpr (kIsInteger<T>) {
     // The hardware traps on both: the second, for the most negative number.
     if (b == 0) return 0;
-    if (b < 1 && b == static_cast<T>(-1)) return -a;
+    if (kIsSigned<T> && b == static_cast<T>(-1)) return -a;
   }
   return a / b;
 }
@@ -39,7 +41,7 @@ COFACTOR_PORTABLE T Divide(T a, T b) {
 template <class T>
 COFACTOR_PORTABLE T SignOf(T a) {
   if (a > 0) return 1;
-  if constexpr (static_cast<T>(-1) < 1) {
+  if constexpr (kIsSigned<T>) {
     if (a < 0) return -1;
   }
   return a;  // zero or NaN

@@ -5,7 +5,7 @@
 
 namespace cofactor::cpu {
 
-inline constexpr int kMaxJacobiOrder = 24;
+inline constexpr int kMaxJacobiOrder = 48;
 
 // Works on the items [begin, end), with a workspace that is the caller's alone.
 using EighRange = void (*)(const EighProblem&, Index begin, Index end, std::byte* workspace);

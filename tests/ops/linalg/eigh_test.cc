@@ -53,7 +53,7 @@ class EighCase : public DeviceTest {
 
 TEST_P(EighCase, ResidualsOrderAndSigns) {
   for (const DType dtype : {kFloat32, kFloat64}) {
-    for (const int n : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 25, 32, 33, 70}) {
+    for (const int n : {1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 32, 33, 48, 49, 70}) {
       Matrices a;
       Matrices triangles;
       const bool upper = n % 2 == 0;
