@@ -38,7 +38,12 @@ cofactor_expose(cofactor public library/cofactor.h runtime ops autograd frontend
 cofactor_hide_foreign_symbols(cofactor)
 target_compile_features(cofactor PUBLIC cxx_std_20)
 
-if(CMAKE_CUDA_COMPILER)
+# conda's linker looks for the dependencies of a shared library only inside its sysroot.
+get_target_property(onnx_library ONNX::onnx LOCATION)
+cmake_path(GET onnx_library PARENT_PATH dependency_folder)
+target_link_options(cofactor INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${dependency_folder}>)
+
+if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_sources(cuda_sources runtime ops CUDA)
   add_library(cofactor_cuda MODULE library/cuda_plugin.cc ${cuda_sources})
   target_link_libraries(cofactor_cuda PRIVATE cofactor CUDA::cublas CUDA::cusolver)

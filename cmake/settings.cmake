@@ -30,17 +30,12 @@ find_package(nlohmann_json REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(Threads REQUIRED)
 
-# conda's linker looks for the dependencies of a shared library only inside its sysroot.
-get_target_property(onnx_library ONNX::onnx LOCATION)
-cmake_path(GET onnx_library PARENT_PATH dependency_folder)
-add_link_options(LINKER:-rpath-link,${dependency_folder})
-
 if(COFACTOR_CUDA)
   include(CheckLanguage)
   check_language(CUDA)
 endif()
 
-if(CMAKE_CUDA_COMPILER)
+if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   # One architecture and its PTX: that of this machine's GPU, or else Hopper.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
