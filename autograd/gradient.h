@@ -30,6 +30,6 @@ absl::StatusOr<Graph> GradientGraph(absl::StatusOr<Graph> graph,
 // The names that an empty GradientOptions::wrt stands for.
 std::vector<std::string> DifferentiableInputs(const Graph& graph);
 
-inline bool IsDifferentiable(DType dtype) { return (kFloatTypes | kComplexTypes).Has(dtype); }
+inline bool IsDifferentiable(DType dtype) { return kInexactTypes.Has(dtype); }
 
 }  // namespace cofactor

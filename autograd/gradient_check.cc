@@ -16,15 +16,29 @@
 namespace cofactor {
 namespace {
 
-// A float64 graph, the point at which it is checked, and the inputs that are varied there.
+// A graph in float64 and complex128, the point at which it is checked, and the inputs that are
+// varied there.
 struct Subject {
   Graph graph;
   NamedTensors inputs;
   std::vector<std::string> wrt;
 };
 
-absl::StatusOr<Tensor> Widened(const Tensor& tensor) {
-  return tensor.As(kFloatTypes.Has(tensor.dtype()) ? kFloat64 : tensor.dtype());
+DType WideType(DType dtype) {
+  if (kComplexTypes.Has(dtype)) return kComplex128;
+  return kFloatTypes.Has(dtype) ? kFloat64 : dtype;
+}
+
+absl::StatusOr<Tensor> Widened(const Tensor& tensor) { return tensor.As(WideType(tensor.dtype())); }
+
+// The real numbers in a widened tensor; a complex element is two of them.
+std::span<double> RealsOf(const Tensor& tensor) {
+  return {static_cast<double*>(tensor.data()), tensor.bytes() / sizeof(double)};
+}
+
+std::string PositionOfReal(int64_t i, const Tensor& tensor) {
+  if (tensor.dtype() == kFloat64) return ToString(Unravel(i, tensor.shape()));
+  return ToString(Unravel(i / 2, tensor.shape())) + (i % 2 == 0 ? ".real" : ".imag");
 }
 
 // Weights that are to be varied become inputs, and inputs without a shape take that of their data.
@@ -59,8 +73,8 @@ absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std:
   for (Node& node : graph.nodes) {
     // With it the gradient is PyTorch's convention, and not the derivative.
     node.attributes.erase("symmetric_grad");
-    if (node.op->name == "Cast" && kFloatTypes.Has(graph[node.outputs[0]].type.dtype))
-      node.attributes["to"] = kFloat64;
+    if (node.op->name == "Cast")
+      node.attributes["to"] = WideType(graph[node.outputs[0]].type.dtype);
   }
   COFACTOR_ASSIGN_OR_RETURN(Graph wide, Rebuild(graph));
   return Subject{std::move(wide), std::move(inputs), std::move(wrt)};
@@ -87,8 +101,8 @@ class Checker {
 
  private:
   absl::StatusOr<Tensor> RandomLike(const Tensor& like) {
-    COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(kFloat64, like.shape()));
-    for (double& element : tensor.values<double>())
+    COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(like.dtype(), like.shape()));
+    for (double& element : RealsOf(tensor))
       element = std::uniform_real_distribution(0.5, 1.5)(random_) * (random_() % 2 == 0 ? 1 : -1);
     return tensor;
   }
@@ -116,15 +130,14 @@ class Checker {
     }
     COFACTOR_ASSIGN_OR_RETURN(const NamedTensors gradients, backward.Run(next.inputs));
     for (const auto& [name, weights] : cotangents) {
-      if (std::ranges::all_of(outputs.at(name).values<double>(),
-                              [](double y) { return std::isfinite(y); }))
+      if (std::ranges::all_of(RealsOf(outputs.at(name)), [](double y) { return std::isfinite(y); }))
         continue;
       return absl::FailedPreconditionError(
           absl::StrCat("\"", name, "\" is not finite at these inputs, so it has no differences"));
     }
     for (const std::string& name : subject.wrt) {
       COFACTOR_RETURN_IF_ERROR(CheckValue({forward, cotangents, subject.inputs, name},
-                                          gradients.at(name + suffix).values<double>(), order));
+                                          RealsOf(gradients.at(name + suffix)), order));
     }
     next.graph.outputs.erase(next.graph.outputs.begin(),
                              next.graph.outputs.begin() + std::ssize(subject.graph.outputs));
@@ -140,10 +153,10 @@ class Checker {
       long double sum = 0;
       double magnitude = 0;
       for (const auto& [output, weights] : cotangents) {
-        const std::span<const double> y = outputs.at(output).values<double>();
-        if (std::ssize(y) != weights.size()) return Sample{NAN, 0};
+        const std::span<const double> y = RealsOf(outputs.at(output));
+        if (y.size() != RealsOf(weights).size()) return Sample{NAN, 0};
         for (size_t i = 0; i < y.size(); ++i) {
-          sum += static_cast<long double>(y[i]) * weights.values<double>()[i];
+          sum += static_cast<long double>(y[i]) * RealsOf(weights)[i];
           magnitude += std::abs(y[i]);
         }
       }
@@ -158,7 +171,7 @@ class Checker {
 
   absl::Status CheckValue(const Loss& loss, std::span<const double> gradient, int order) {
     const Tensor& point = loss.inputs.at(loss.name);
-    const std::span<const double> x = point.values<double>();
+    const std::span<const double> x = RealsOf(point);
     const double typical = RootMeanSquare(x) > 0 ? RootMeanSquare(x) : 1;
     COFACTOR_ASSIGN_OR_RETURN(const Tensor moved, point.Clone());
     const auto compare = [&](std::string where, double analytic, double scale,
@@ -175,21 +188,20 @@ class Checker {
       return absl::OkStatus();
     };
 
-    const bool all = point.size() <= options_.max_elements;
-    for (int64_t n = 0; n < std::min<int64_t>(point.size(), options_.max_elements); ++n) {
+    const bool all = std::ssize(x) <= options_.max_elements;
+    for (int64_t n = 0; n < std::min<int64_t>(std::ssize(x), options_.max_elements); ++n) {
       const int64_t i = all ? n : static_cast<int64_t>(random_() % x.size());
-      COFACTOR_RETURN_IF_ERROR(compare(
-          ToString(Unravel(i, point.shape())), gradient[i], std::max(std::abs(x[i]), typical),
-          [&](double step) { moved.values<double>()[i] = x[i] + step; }));
+      COFACTOR_RETURN_IF_ERROR(compare(PositionOfReal(i, point), gradient[i],
+                                       std::max(std::abs(x[i]), typical),
+                                       [&](double step) { RealsOf(moved)[i] = x[i] + step; }));
     }
     if (all) return absl::OkStatus();
     COFACTOR_ASSIGN_OR_RETURN(const Tensor direction, RandomLike(point));
-    const std::span<const double> v = direction.values<double>();
+    const std::span<const double> v = RealsOf(direction);
     return compare(" along a random direction",
                    std::inner_product(v.begin(), v.end(), gradient.begin(), 0.0), typical,
                    [&](double step) {
-                     for (size_t i = 0; i < x.size(); ++i)
-                       moved.values<double>()[i] = x[i] + step * v[i];
+                     for (size_t i = 0; i < x.size(); ++i) RealsOf(moved)[i] = x[i] + step * v[i];
                    });
   }
 

@@ -20,7 +20,7 @@ struct GradientCheckOptions {
 struct GradientComparison {
   int order = 1;
   std::string value;  // what was varied
-  std::string where;  // "[0,1]", or " along a random direction"
+  std::string where;  // "[0,1]", "[0,1].imag", or " along a random direction"
   double analytic = 0;
   double numeric = 0;
   double excess = 0;  // their difference over what is allowed: above 1 fails
@@ -39,9 +39,9 @@ struct GradientReport {
   std::string faulty_node;
 };
 
-// The graph is widened to float64 and each step is scaled to its data, so a float32 model raises no
-// false alarm. The outputs are weighted by seeded random cotangents. An error means that the check
-// could not be made.
+// The graph is widened to 64-bit parts and each step is scaled to its data, so a float32 model
+// raises no false alarm. The outputs are weighted by seeded random cotangents. An error means that
+// the check could not be made.
 absl::StatusOr<GradientReport> CheckGradient(const absl::StatusOr<Graph>& graph,
                                              const NamedTensors& inputs,
                                              const GradientCheckOptions& options = {});

@@ -22,7 +22,8 @@ struct RuleContext {
 };
 
 // Returns the gradient of each input, in its shape. One that is zero or not wanted may be an empty
-// Value, or be left off the end. What is built and not wanted is dropped later.
+// Value, or be left off the end. What is built and not wanted is dropped later. The gradient by a
+// complex value is ∂/∂re + i·∂/∂im, so that of a holomorphic f is the cotangent times conj(f′).
 using GradientRule = std::function<std::vector<Value>(const RuleContext&)>;
 
 // Thread-safe. Fails if the operator is unknown or has a rule already.

@@ -6,6 +6,7 @@
 #include "cofactor/autograd/rule.h"
 #include "cofactor/frontends/npy/npy.h"
 #include "cofactor/frontends/onnx/onnx.h"
+#include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/index/index.h"
 #include "cofactor/ops/linalg/linalg.h"

@@ -7,6 +7,7 @@ namespace cofactor {
 void Define(Registry& registry, OpDef op) { ABSL_CHECK_OK(registry.AddOp(std::move(op))); }
 
 void RegisterOps(Registry& registry) {
+  DefineComplexOps(registry);
   DefineElementwiseOps(registry);
   DefineIndexOps(registry);
   DefineLinalgOps(registry);

@@ -11,6 +11,7 @@ void RegisterOps(Registry& registry);
 // Registry::AddOp for a built-in operator, where a refusal is a bug.
 void Define(Registry& registry, OpDef op);
 
+void DefineComplexOps(Registry& registry);
 void DefineElementwiseOps(Registry& registry);
 void DefineIndexOps(Registry& registry);
 void DefineLinalgOps(Registry& registry);

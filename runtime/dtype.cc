@@ -45,6 +45,15 @@ size_t SizeOf(DType dtype) { return FactsOf(dtype).size; }
 std::string_view NameOf(DType dtype) { return FactsOf(dtype).name; }
 double EpsilonOf(DType dtype) { return FactsOf(dtype).epsilon; }
 
+DType RealTypeOf(DType dtype) {
+  if (!kComplexTypes.Has(dtype)) return dtype;
+  return dtype == kComplex64 ? kFloat32 : kFloat64;
+}
+
+DType ComplexTypeOf(DType dtype) {
+  return RealTypeOf(dtype) == kFloat64 ? kComplex128 : kComplex64;
+}
+
 std::vector<DType> TypeSet::List() const {
   std::vector<DType> members;
   for (const DTypeFacts& facts : kDTypeFacts) {

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -37,6 +38,10 @@ size_t SizeOf(DType dtype);
 std::string_view NameOf(DType dtype);
 // The distance from 1 to the next number of a floating-point type.
 double EpsilonOf(DType dtype);
+// The type of the parts of a complex number; any other type is its own.
+DType RealTypeOf(DType dtype);
+// The narrowest complex type that holds a floating-point or complex type.
+DType ComplexTypeOf(DType dtype);
 
 class TypeSet {
  public:
@@ -60,14 +65,15 @@ constexpr TypeSet operator|(TypeSet a, TypeSet b) { return a.With(b); }
 constexpr TypeSet operator|(DType a, DType b) { return TypeSet(a).With(b); }
 
 inline constexpr TypeSet kHalfTypes = kFloat16 | kBFloat16;
-inline constexpr TypeSet kBlasTypes = kFloat32 | kFloat64;
-inline constexpr TypeSet kFloatTypes = kHalfTypes | kBlasTypes;
+inline constexpr TypeSet kFloatTypes = kHalfTypes | kFloat32 | kFloat64;
 inline constexpr TypeSet kComplexTypes = kComplex64 | kComplex128;
+inline constexpr TypeSet kInexactTypes = kFloatTypes | kComplexTypes;
 inline constexpr TypeSet kIndexTypes = kInt32 | kInt64;
 inline constexpr TypeSet kIntegerTypes =
     kIndexTypes | kInt8 | kInt16 | kUint8 | kUint16 | kUint32 | kUint64;
 inline constexpr TypeSet kRealTypes = kFloatTypes | kIntegerTypes;
-inline constexpr TypeSet kAllTypes = kRealTypes | kComplexTypes | kBool;
+inline constexpr TypeSet kNumberTypes = kRealTypes | kComplexTypes;
+inline constexpr TypeSet kAllTypes = kNumberTypes | kBool;
 
 // The DType of a C++ type, or kNoType. The 16-bit floats have no standard C++ type.
 template <class T>
@@ -97,16 +103,21 @@ struct Types {
   }
 };
 
-using BlasTypes = Types<float, double>;
+using BlasTypes = Types<float, double, std::complex<float>, std::complex<double>>;
 
-// Picks among the versions of a library's function.
-template <class T, class Single, class Double>
-constexpr auto ForType(Single for_float, Double for_double) {
-  if constexpr (std::is_same_v<T, float>) {
-    return for_float;
-  } else {
-    return for_double;
-  }
+// Expands to macro(T) for each of BlasTypes, for explicit instantiations.
+#define COFACTOR_FOR_BLAS_TYPES(macro) \
+  macro(float) macro(double) macro(std::complex<float>) macro(std::complex<double>)
+
+// The type of the parts of T, if that is complex; else T.
+template <class T>
+using RealType = decltype(std::real(T()));
+
+// Picks among the s, d, c and z versions of a library's function.
+template <class T, class... Versions>
+constexpr auto ForType(Versions... versions) {
+  constexpr size_t kPrecision = std::is_same_v<RealType<T>, float> ? 0 : 1;
+  return std::get<kPrecision + (std::is_floating_point_v<T> ? 0 : 2)>(std::tuple(versions...));
 }
 
 }  // namespace cofactor

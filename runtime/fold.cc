@@ -8,9 +8,9 @@ namespace cofactor {
 absl::StatusOr<std::vector<Tensor>> Fold(const Graph& graph, const Node& node,
                                          const std::vector<ValueInfo>& outputs) {
   if (node.op->aliases_input) {
-    COFACTOR_ASSIGN_OR_RETURN(Tensor view,
-                              graph[node.inputs[0]].constant.Reshaped(SpecOf(outputs[0]).shape));
-    return std::vector{view};
+    const TensorSpec view = SpecOf(outputs[0]);
+    return std::vector{
+        Tensor::Wrap(view.dtype, view.shape, graph[node.inputs[0]].constant.memory())};
   }
   std::vector<void*> pointers;
   pointers.reserve(node.inputs.size() + outputs.size());

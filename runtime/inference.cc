@@ -65,7 +65,9 @@ absl::StatusOr<std::vector<ValueInfo>> InferOutputs(const Graph& graph, Node& no
   }
   std::vector<ValueInfo> outputs(op.outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i].type.dtype = op.outputs[i].dtype == kNoType ? result_type : op.outputs[i].dtype;
+    const OutputDef& output = op.outputs[i];
+    outputs[i].type.dtype = output.dtype == kNoType ? result_type : output.dtype;
+    if (output.from_type != nullptr) outputs[i].type.dtype = output.from_type(result_type);
   }
   const auto has_rank = [&](ValueId id) { return id == kNoValue || graph[id].type.dims; };
   if (std::ranges::all_of(node.inputs, has_rank)) {

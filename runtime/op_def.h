@@ -65,8 +65,9 @@ struct InputDef {
 
 struct OutputDef {
   std::string name;
-  DType dtype = kNoType;  // kNoType: T, or what the type rule says
-  bool optional = false;  // its kernel gets a null pointer if nobody reads it
+  DType dtype = kNoType;                // kNoType: T, or what the type rule says
+  bool optional = false;                // its kernel gets a null pointer if nobody reads it
+  DType (*from_type)(DType) = nullptr;  // applied to T, such as RealTypeOf
 };
 
 struct OpDef {

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "cofactor/autograd/rules/rules.h"
+#include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/matmul/einsum.h"
 #include "cofactor/ops/reduce/reduce.h"
@@ -15,8 +16,8 @@ Gradients MatMulRule(const RuleContext& c) {
   // A vector is a row on the left and a column on the right.
   const Ints row_axis = c.inputs[0].rank() == 1 ? Ints{-2} : Ints{};
   const Ints column_axis = c.inputs[1].rank() == 1 ? Ints{-1} : Ints{};
-  const Value a = Unsqueeze(c.inputs[0], row_axis);
-  const Value b = Unsqueeze(c.inputs[1], column_axis);
+  const Value a = Unsqueeze(Conj(c.inputs[0]), row_axis);
+  const Value b = Unsqueeze(Conj(c.inputs[1]), column_axis);
   const Value g = Unsqueeze(Unsqueeze(c.cotangents[0], column_axis), row_axis);
   // An operand without a batch has that summed inside the product, with no matrix for each item.
   // The batch gets letters, since other runtimes refuse to sum over an ellipsis.
@@ -35,7 +36,9 @@ Gradients MatMulRule(const RuleContext& c) {
 // nowhere is broadcast, and so is one whose letter repeats, but onto the diagonal only.
 Value EinsumOperandGradient(const RuleContext& c, EinsumEquation equation, size_t operand) {
   std::vector<Value> operands = c.inputs;
-  const Value x = std::exchange(operands[operand], c.cotangents[0]);
+  for (Value& other : operands) other = Conj(other);
+  operands[operand] = c.cotangents[0];
+  const Value x = c.inputs[operand];
   const std::string labels = std::exchange(equation.inputs[operand], equation.output);
   const std::string terms = absl::StrJoin(equation.inputs, ",");
   std::string found;

@@ -131,6 +131,11 @@ class Exporter {
 
   std::string_view ChooseDomain(const Node& node) {
     const OpDef& op = *node.op;
+    if (kComplexTypes.Has(graph_.ElementType(node))) {
+      if (options_.strict)
+        not_standard_.emplace("complex " + op.name, "(in " + node.Describe() + ")");
+      return op.domain;
+    }
     if (op.name == "Det" || op.domain.empty()) return "";
     if (!options_.strict) return op.domain;
     if (op.name == "Inverse" && node.check && !used_[node.outputs.back()]) return kMicrosoftDomain;

@@ -1,15 +1,8 @@
+#include "cofactor/ops/elementwise/broadcast_rule.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {
 namespace {
-
-absl::Status BroadcastRule(ShapeContext& context) {
-  Dims dims;
-  for (size_t i = 0; i < context.num_inputs(); ++i) {
-    COFACTOR_ASSIGN_OR_RETURN(dims, Broadcast(dims, context.dims(i)));
-  }
-  return context.SetDims(dims);
-}
 
 absl::Status IdentityRule(ShapeContext& context) {
   context.output(0).elements = context.input(0).elements;
@@ -21,7 +14,7 @@ absl::Status CastRule(ShapeContext& context) {
 }
 
 absl::StatusOr<DType> CastType(DType /*from*/, const Node& node) {
-  for (const DType dtype : (kRealTypes | kBool).List()) {
+  for (const DType dtype : kAllTypes.List()) {
     if (dtype == node.Int("to")) return dtype;
   }
   return Unsupported("a cast to ONNX's type ", node.Int("to"), " is not supported");
@@ -31,25 +24,28 @@ absl::StatusOr<DType> CastType(DType /*from*/, const Node& node) {
 
 void DefineElementwiseOps(Registry& registry) {
   const auto define = [&](std::initializer_list<const char*> names, TypeSet types,
-                          const std::vector<InputDef>& inputs, DType result = kNoType) {
+                          const std::vector<InputDef>& inputs, const OutputDef& result = {"Y"}) {
     for (const char* name : names) {
       Define(registry, {.name = name,
                         .types = types,
                         .inputs = inputs,
-                        .outputs = {{"Y", result}},
+                        .outputs = {result},
                         .shape_rule = BroadcastRule});
     }
   };
   const std::vector<InputDef> unary = {{"X"}};
   const std::vector<InputDef> binary = {{"A"}, {"B"}};
-  define({"Exp", "Log", "Sqrt"}, kFloatTypes, unary);
-  define({"Neg", "Abs", "Sign"}, kRealTypes, unary);
+  const OutputDef truth = {"Y", kBool};
+  define({"Exp", "Log", "Sqrt"}, kInexactTypes, unary);
+  define({"Neg"}, kNumberTypes, unary);
+  define({"Abs"}, kNumberTypes, unary, {.name = "Y", .from_type = RealTypeOf});
+  define({"Sign"}, kRealTypes, unary);
   define({"Not"}, kBool, unary);
-  define({"Add", "Sub", "Mul", "Div"}, kRealTypes, binary);
-  define({"Less", "Greater"}, kRealTypes, binary, kBool);
-  define({"Equal"}, kRealTypes | kBool, binary, kBool);
+  define({"Add", "Sub", "Mul", "Div"}, kNumberTypes, binary);
+  define({"Less", "Greater"}, kRealTypes, binary, truth);
+  define({"Equal"}, kAllTypes, binary, truth);
   define({"And", "Or"}, kBool, binary);
-  define({"Where"}, kRealTypes | kBool, {{"condition", kBool}, {"X"}, {"Y"}});
+  define({"Where"}, kAllTypes, {{"condition", kBool}, {"X"}, {"Y"}});
 
   Define(registry, {.name = "Identity",
                     .types = kAllTypes,
@@ -57,7 +53,7 @@ void DefineElementwiseOps(Registry& registry) {
                     .shape_rule = IdentityRule,
                     .aliases_input = true});
   Define(registry, {.name = "Cast",
-                    .types = kRealTypes | kBool,
+                    .types = kAllTypes,
                     .inputs = unary,
                     .attributes = {{"to", 0}},
                     .required_attributes = {"to"},

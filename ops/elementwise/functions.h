@@ -1,7 +1,7 @@
 // The arithmetic of the elementwise operators, for both devices. Integers wrap around.
 #pragma once
 
-#include "cofactor/runtime/portable.h"
+#include "cofactor/ops/elementwise/complex_functions.h"
 
 namespace cofactor::functions {
 
@@ -75,7 +75,24 @@ struct Where {
   }
 };
 
-// Calls table.Add<T, Function, input types...>() for each function that takes the type T.
+// Calls table.Add<T, Function, input types...>() for each function that takes the type T. Where T
+// is std::complex, the inputs have the type that kernels compute in.
+template <class T, class Table>
+  requires scalar::kIsComplex<scalar::Number<T>>
+void ListFor(Table& table) {
+  using Z = scalar::Number<T>;
+  using R = scalar::RealOf<Z>;
+  table.template Add<T, Where, bool, Z, Z>();
+  table.template Add<R, of_complex::Complex, R, R>();
+  [&]<class... Unary>(Unary...) {
+    (table.template Add<T, Unary, Z>(), ...);
+  }(of_complex::Neg(), of_complex::Abs(), of_complex::Exp(), of_complex::Log(), of_complex::Sqrt(),
+    of_complex::Real(), of_complex::Imag(), of_complex::Angle(), of_complex::Conj());
+  [&]<class... Binary>(Binary...) { (table.template Add<T, Binary, Z, Z>(), ...); }(
+      of_complex::Add(), of_complex::Sub(), of_complex::Mul(), of_complex::Div(),
+      of_complex::Equal());
+}
+
 template <class T, class Table>
 void ListFor(Table& table) {
   table.template Add<T, Equal, T, T>();

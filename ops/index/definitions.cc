@@ -1,3 +1,4 @@
+#include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {
@@ -42,6 +43,13 @@ absl::Status ScatterNdRule(ShapeContext& context) {
   return context.SetDims(data);
 }
 
+std::vector<Value> LowerComplexScatter(const Replacement& r) {
+  if (!kComplexTypes.Has(r.inputs[0].dtype())) return {};
+  return {ViewAsComplex(Apply("ScatterND",
+                              {ViewAsReal(r.inputs[0]), r.inputs[1], ViewAsReal(r.inputs[2])},
+                              r.node.attributes))};
+}
+
 }  // namespace
 
 void DefineIndexOps(Registry& registry) {
@@ -51,10 +59,11 @@ void DefineIndexOps(Registry& registry) {
                     .attributes = {{"axis", 0}},
                     .shape_rule = GatherRule});
   Define(registry, {.name = "ScatterND",
-                    .types = kFloatTypes | kIndexTypes,
+                    .types = kInexactTypes | kIndexTypes,
                     .inputs = {{"data"}, {"indices", kInt64}, {"updates"}},
                     .attributes = {{"reduction", "none"}},
-                    .shape_rule = ScatterNdRule});
+                    .shape_rule = ScatterNdRule,
+                    .lower = LowerComplexScatter});
 }
 
 }  // namespace cofactor

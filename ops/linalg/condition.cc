@@ -78,11 +78,11 @@ Kernel WarningKernel(const KernelRequest& request) {
 void DefineConditionCheck(Registry& registry) {
   Define(registry, {.name = "WarnIfIllConditioned",
                     .domain = std::string(kInternalDomain),
-                    .types = kBlasTypes,
+                    .types = kFloat32 | kFloat64,
                     .inputs = {{"condition"}},
                     .outputs = {},
                     .shape_rule = [](ShapeContext&) { return absl::OkStatus(); }});
-  BlasTypes::ForEach([&]<class T>() {
+  Types<float, double>::ForEach([&]<class T>() {
     registry.AddKernel("WarnIfIllConditioned", DeviceKind::kCpu, DTypeOf<T>(), WarningKernel<T>);
   });
   registry.AddPass([](Graph graph, const SessionOptions& options) -> absl::StatusOr<Graph> {

@@ -22,11 +22,12 @@ absl::Status MatMulRule(ShapeContext& context) {
 }  // namespace
 
 void DefineMatMulOps(Registry& registry) {
-  Define(
-      registry,
-      {.name = "MatMul", .types = kFloatTypes, .inputs = {{"A"}, {"B"}}, .shape_rule = MatMulRule});
+  Define(registry, {.name = "MatMul",
+                    .types = kInexactTypes,
+                    .inputs = {{"A"}, {"B"}},
+                    .shape_rule = MatMulRule});
   Define(registry, {.name = "Einsum",
-                    .types = kFloatTypes,
+                    .types = kInexactTypes,
                     .inputs = {{.name = "Inputs", .variadic = true}},
                     .attributes = {{"equation", ""}},
                     .required_attributes = {"equation"},

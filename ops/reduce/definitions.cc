@@ -1,6 +1,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/register.h"
@@ -27,6 +28,15 @@ absl::Status ReduceRule(ShapeContext& context) {
     if (!keep_dims) dims.erase(dims.begin() + axis);
   }
   return context.SetDims(dims);
+}
+
+std::vector<Value> LowerComplexSum(const Replacement& r) {
+  const Value z = r.inputs[0];
+  if (!kComplexTypes.Has(z.dtype())) return {};
+  const Shape given = r.inputs[1] ? *KnownShape(*r.inputs[1].info().elements) : Shape();
+  const std::vector<int> axes = *ReducedAxes(r.node, given, z.rank());
+  if (axes.empty()) return {z};
+  return {ViewAsComplex(Sum(ViewAsReal(z), {axes.begin(), axes.end()}, r.node.Flag("keepdims")))};
 }
 
 absl::Status SumToShapeRule(ShapeContext& context) {
@@ -102,18 +112,21 @@ absl::StatusOr<std::vector<int>> ReducedAxes(const Node& node, const Shape& axes
 }
 
 void DefineReduceOps(Registry& registry) {
-  for (const char* name : {"ReduceSum", "ReduceMax"}) {
+  const auto define = [&](const char* name, TypeSet types, ReplacementRule lower = {}) {
     Define(registry,
            {.name = name,
-            .types = kFloatTypes | kIndexTypes,
+            .types = types,
             .inputs = {{"data"},
                        {.name = "axes", .types = kInt64, .optional = true, .by_value = true}},
             .attributes = {{"keepdims", 1}, {"noop_with_empty_axes", 0}},
-            .shape_rule = ReduceRule});
-  }
+            .shape_rule = ReduceRule,
+            .lower = std::move(lower)});
+  };
+  define("ReduceSum", kInexactTypes | kIndexTypes, LowerComplexSum);
+  define("ReduceMax", kFloatTypes | kIndexTypes);
   Define(registry, {.name = "SumToShape",
                     .domain = std::string(kInternalDomain),
-                    .types = kFloatTypes,
+                    .types = kInexactTypes,
                     .inputs = {{"data"}, {.name = "shape", .types = kInt64, .by_value = true}},
                     .shape_rule = SumToShapeRule,
                     .lower = SumToShapeAsReduceSum,

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/shape/shape.h"
 
@@ -51,6 +52,8 @@ Value MatrixTranspose(Value x) {
   std::swap(permutation[x.rank() - 2], permutation[x.rank() - 1]);
   return Transpose(x, permutation);
 }
+
+Value Adjoint(Value x) { return MatrixTranspose(Conj(x)); }
 
 Value Expand(Value x, Value shape) { return Apply("Expand", {x, shape}); }
 

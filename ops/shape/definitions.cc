@@ -358,13 +358,13 @@ void DefineShapeOps(Registry& registry) {
                     .shape_rule = PadRule});
   Define(registry,
          {.name = "Trilu",
-          .types = kRealTypes | kBool,
+          .types = kAllTypes,
           .inputs = {{"input"}, {.name = "k", .types = kInt64, .optional = true, .by_value = true}},
           .attributes = {{"upper", 1}},
           .shape_rule = TriluRule,
           .lower = LowerTrilu});
   Define(registry, {.name = "Range",
-                    .types = kBlasTypes | kIndexTypes | kInt16,
+                    .types = kFloat32 | kFloat64 | kIndexTypes | kInt16,
                     .inputs = {{.name = "start", .by_value = true},
                                {.name = "limit", .by_value = true},
                                {.name = "delta", .by_value = true}},

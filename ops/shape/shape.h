@@ -18,6 +18,8 @@ Value Unsqueeze(Value x, const Ints& axes);
 Value Transpose(Value x, const Ints& permutation);
 // Swaps the last two axes.
 Value MatrixTranspose(Value x);
+// The conjugate transpose.
+Value Adjoint(Value x);
 // Broadcasts x with `shape`.
 Value Expand(Value x, Value shape);
 Value Concat(const std::vector<Value>& parts, int64_t axis);

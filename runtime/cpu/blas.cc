@@ -30,6 +30,8 @@ using FortranSyevd = void(const char*, const char*, const int*, T*, const int*, 
 extern "C" {
 FortranGemm<float> sgemm_;
 FortranGemm<double> dgemm_;
+FortranGemm<std::complex<float>> cgemm_;
+FortranGemm<std::complex<double>> zgemm_;
 FortranTrsm<float> strsm_;
 FortranTrsm<double> dtrsm_;
 FortranGetrf<float> sgetrf_;
@@ -116,8 +118,8 @@ void Gemm(char op_a, char op_b, int m, int n, int k, const T* a, int lda, const 
           int ldc) {
   const T one = 1;
   const T zero = 0;
-  ForType<T>(sgemm_, dgemm_)(&op_a, &op_b, &m, &n, &k, &one, a, &lda, b, &ldb, &zero, c, &ldc, 1,
-                             1);
+  ForType<T>(sgemm_, dgemm_, cgemm_, zgemm_)(&op_a, &op_b, &m, &n, &k, &one, a, &lda, b, &ldb,
+                                             &zero, c, &ldc, 1, 1);
 }
 
 template <class T>
@@ -159,6 +161,8 @@ int Syevd(bool with_vectors, int n, T* a, T* values, std::byte* workspace) {
 
 template void Gemm(char, char, int, int, int, const float*, int, const float*, int, float*, int);
 template void Gemm(char, char, int, int, int, const double*, int, const double*, int, double*, int);
+template decltype(Gemm<std::complex<float>>) Gemm;
+template decltype(Gemm<std::complex<double>>) Gemm;
 template void Trsm(char, char, char, char, int, int, const float*, int, float*, int);
 template void Trsm(char, char, char, char, int, int, const double*, int, double*, int);
 template void Getrf(int, int, float*, int, int*);

@@ -16,7 +16,9 @@ constexpr DType kStoredType<Eigen::bfloat16> = kBFloat16;
 
 template <class To, class From>
 To ConvertOne(From x) {
-  if constexpr (kHalfTypes.Has(kStoredType<From>)) {
+  if constexpr (kComplexTypes.Has(kStoredType<From>) && !kComplexTypes.Has(kStoredType<To>)) {
+    return std::is_same_v<To, bool> ? To(x != From()) : ConvertOne<To>(x.real());
+  } else if constexpr (kHalfTypes.Has(kStoredType<From>)) {
     return ConvertOne<To>(static_cast<float>(x));
   } else if constexpr (kHalfTypes.Has(kStoredType<To>)) {
     return To(static_cast<float>(x));
@@ -37,8 +39,9 @@ void ConvertRange(const void* source, void* target, int64_t begin, int64_t end) 
 }  // namespace
 
 Converter FindConverter(DType from, DType to) {
-  using Convertible = Types<float, double, Eigen::half, Eigen::bfloat16, bool, int8_t, int16_t,
-                            int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>;
+  using Convertible =
+      Types<float, double, Eigen::half, Eigen::bfloat16, bool, int8_t, int16_t, int32_t, int64_t,
+            uint8_t, uint16_t, uint32_t, uint64_t, std::complex<float>, std::complex<double>>;
   Converter found = nullptr;
   Convertible::ForEach([&]<class From>() {
     if (kStoredType<From> != from) return;

@@ -9,7 +9,8 @@ namespace cofactor {
 // Converts the elements [begin, end) of one array into the same places of another.
 using Converter = void (*)(const void* source, void* target, int64_t begin, int64_t end);
 
-// Null if either type is complex. Floats become integers by SaturatingCast.
+// Floats become integers by SaturatingCast, and a complex number loses its imaginary part unless it
+// becomes bool. Null if either type is none.
 Converter FindConverter(DType from, DType to);
 
 }  // namespace cofactor

@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 #include <cusolverDn.h>
 
+#include "cofactor/runtime/dtype.h"
 #include "cofactor/runtime/provider.h"
 
 namespace cofactor::cuda {
@@ -12,6 +13,10 @@ namespace cofactor::cuda {
 absl::Status Check(cudaError_t result);
 absl::Status Check(cublasStatus_t result);
 absl::Status Check(cusolverStatus_t result);
+
+// How cuBLAS and cuSOLVER spell each of BlasTypes.
+template <class T>
+using LibraryType = decltype(ForType<T>(0.0F, 0.0, cuComplex(), cuDoubleComplex()));
 
 // Makes a GPU current on this thread while it lives, and then restores the caller's.
 class DeviceScope {

@@ -15,7 +15,8 @@ TEST_P(Rules, EveryRuleAgreesWithFiniteDifferencesToSecondOrder) {
     for (size_t i = 0; i < cases.size(); ++i) {
       for (const bool named_dims :
            cases[i].op == op->name ? std::vector{false, true} : std::vector<bool>()) {
-        SCOPED_TRACE(absl::StrCat(op->name, ", case ", i, named_dims ? ", named dimensions" : ""));
+        SCOPED_TRACE(absl::StrCat(op->name, ", case ", i, ", ", NameOf(cases[i].dtype),
+                                  named_dims ? ", named dimensions" : ""));
         const Graph graph = Must(cases[i].Build(named_dims));
         EXPECT_GT(std::ranges::count(graph.nodes, op, &Node::op), 0);
         const auto report =

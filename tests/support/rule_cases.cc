@@ -8,16 +8,19 @@ namespace {
 class Cases {
  public:
   // The operator, applied to the inputs and then to `constants`.
-  void Add(const std::string& op, std::vector<Shape> shapes, const Attributes& attributes = {},
-           const Tensors& constants = {}) {
-    Add(op, std::move(shapes), [=](Values x) {
+  void Add(const std::string& op, const std::vector<Shape>& shapes,
+           const Attributes& attributes = {}, const Tensors& constants = {}) {
+    Add(op, shapes, [=](Values x) {
       for (const Tensor& constant : constants) x.push_back(x[0].builder().Constant(constant));
       return ApplyAll(op, x, attributes);
     });
   }
 
-  void Add(const std::string& op, std::vector<Shape> shapes, GraphFunction function) {
-    all.push_back({op, std::move(shapes), std::move(function)});
+  void Add(const std::string& op, const std::vector<Shape>& shapes, const GraphFunction& function) {
+    for (const DType dtype : {kFloat64, kComplex128}) {
+      if (Registry::Default().FindOp(op)->types.Has(dtype))
+        all.push_back({op, shapes, function, dtype});
+    }
   }
 
   std::vector<RuleCase> all;
@@ -34,8 +37,14 @@ void AddElementwise(Cases& cases) {
     cases.Add(op, {{3}, {3}});
   }
   cases.Add("Cast", {{3}}, {{"to", kFloat32}});
-  cases.Add("Where", {{2, 3}, {3}},
-            [](const Values& x) { return Values{Where(Less(x[0], x[1]), x[0], x[1])}; });
+  cases.Add("Where", {{2, 3}, {3}}, [](const Values& x) {
+    return Values{Where(Less(Real(x[0]), Real(x[1])), x[0], x[1])};
+  });
+  cases.Add("Cast", {{3}}, {{"to", kComplex64}});
+  for (const char* op : {"Real", "Imag", "Conj", "Angle", "ViewAsReal", "ViewAsComplex"}) {
+    cases.Add(op, {{3, 2}}, [op](const Values& x) { return Values{Apply(op, x), x[0]}; });
+  }
+  cases.Add("Complex", {{2, 1}, {3}});
 }
 
 void AddShapeAndIndex(Cases& cases) {
@@ -123,13 +132,16 @@ NamedTensors RuleCase::Inputs() const {
   std::mt19937 random(7);
   NamedTensors inputs;
   for (const Shape& shape : shapes) {
-    std::vector<double> values(Product(shape));
+    std::vector<std::complex<double>> values(Product(shape));
+    std::uniform_real_distribution uniform(0.5, 1.5);
     for (int64_t e = 0; e < std::ssize(values); ++e) {
       const Shape at = Unravel(e, shape);
       const bool dominant = at.size() >= 2 && (at.back() + 1) % shape.back() == at[at.size() - 2];
-      values[e] = std::uniform_real_distribution(0.5, 1.5)(random) + (dominant ? 2 : 0);
+      values[e] = uniform(random) + (dominant ? 2 : 0);
+      if (dtype == kComplex128) values[e].imag(2 * (uniform(random) - 1));
     }
-    inputs.emplace(absl::StrCat("x", inputs.size()), Make(shape, values));
+    inputs.emplace(absl::StrCat("x", inputs.size()),
+                   Must(Must(Tensor::FromValues(shape, values)).As(dtype)));
   }
   return inputs;
 }
@@ -141,7 +153,7 @@ absl::StatusOr<Graph> RuleCase::Build(bool named_dims) const {
     Dims dims = ToDims(shape);
     for (size_t axis = 0; named_dims && axis < dims.size(); ++axis)
       dims[axis] = absl::StrCat("d", x.size(), axis);
-    x.push_back(builder.Input(absl::StrCat("x", x.size()), kFloat64, dims));
+    x.push_back(builder.Input(absl::StrCat("x", x.size()), dtype, dims));
   }
   for (int i = 0; const Value output : function(x)) builder.Output(absl::StrCat("y", i++), output);
   return builder.Build();

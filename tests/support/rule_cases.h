@@ -6,7 +6,7 @@
 namespace cofactor::testing {
 
 struct RuleCase {
-  // Positive elements; square matrices are well-conditioned and need row swaps.
+  // Real parts are positive; square matrices are well-conditioned and need row swaps.
   NamedTensors Inputs() const;
   // With `named_dims`, every dimension of the inputs has a name of its own in place of a size.
   absl::StatusOr<Graph> Build(bool named_dims) const;
@@ -14,8 +14,10 @@ struct RuleCase {
   std::string op;
   std::vector<Shape> shapes;
   GraphFunction function;
+  DType dtype = kFloat64;
 };
 
+// Each in float64 and in complex128, as far as its operator takes them.
 std::vector<RuleCase> RuleCases();
 
 }  // namespace cofactor::testing

@@ -38,24 +38,38 @@ absl::StatusOr<Sizes> NamedSizes(const Graph& graph, const std::vector<std::stri
   return sizes;
 }
 
-// Numbers are positive, so that logarithms and roots exist, and square matrices are symmetric with
-// a dominant diagonal, so that factorisations do. Integers are 1, which suits indices and pivots.
-absl::StatusOr<Tensor> Invent(DType dtype, const Shape& shape, std::mt19937_64& random) {
-  COFACTOR_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::Allocate(kFloat64, shape));
-  const std::span<double> values = tensor.values<double>();
+// Real parts are positive, so that logarithms and roots exist, and square matrices are Hermitian
+// with a dominant diagonal, so that factorisations do. Integers are 1, which suits indices and
+// pivots.
+template <class T>
+absl::StatusOr<Tensor> InventAs(DType dtype, const Shape& shape, std::mt19937_64& random) {
+  constexpr bool kComplex = !std::is_floating_point_v<T>;
+  COFACTOR_ASSIGN_OR_RETURN(const Tensor tensor, Tensor::Allocate(DTypeOf<T>(), shape));
+  const std::span<T> values = tensor.values<T>();
   std::uniform_real_distribution<double> uniform(0.25, 1);
-  for (double& value : values) value = kFloatTypes.Has(dtype) ? uniform(random) : 1;
+  for (T& value : values) {
+    value = kInexactTypes.Has(dtype) ? uniform(random) : 1;
+    if constexpr (kComplex) value.imag(uniform(random) - 0.625);
+  }
   const bool square = shape.size() >= 2 && shape.back() == shape[shape.size() - 2];
-  for (int64_t first = 0; square && kFloatTypes.Has(dtype) && first < tensor.size();
+  for (int64_t first = 0; square && kInexactTypes.Has(dtype) && first < tensor.size();
        first += shape.back() * shape.back()) {
     const int64_t n = shape.back();
     for (int64_t i = 0; i < n; ++i) {
-      values[first + i * n + i] += 1;
-      for (int64_t j = 0; j < i; ++j)
-        values[first + i * n + j] = values[first + j * n + i] /= static_cast<double>(n);
+      values[first + i * n + i] = std::real(values[first + i * n + i]) + 1;
+      for (int64_t j = 0; j < i; ++j) {
+        [[maybe_unused]] T& below = values[first + i * n + j] = values[first + j * n + i] /=
+            static_cast<double>(n);
+        if constexpr (kComplex) below = std::conj(below);
+      }
     }
   }
   return tensor.As(dtype);
+}
+
+absl::StatusOr<Tensor> Invent(DType dtype, const Shape& shape, std::mt19937_64& random) {
+  return (kComplexTypes.Has(dtype) ? InventAs<std::complex<double>>
+                                   : InventAs<double>)(dtype, shape, random);
 }
 
 }  // namespace

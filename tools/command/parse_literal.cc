@@ -60,20 +60,42 @@ class LiteralParser {
   }
 
   absl::Status ParseNumber() {
-    const std::string_view word = text_.substr(at_, text_.find_first_of(",[] \t\r\n", at_) - at_);
-    const std::optional<Tensor> wide = kFloatTypes.Has(dtype_) ? Real(word) : Whole(word);
+    std::string_view word = text_.substr(at_, text_.find_first_of(",[]", at_) - at_);
+    word = absl::StripTrailingAsciiWhitespace(word);
+    if (!kComplexTypes.Has(dtype_)) word = word.substr(0, word.find_first_of(" \t\r\n"));
+    for (const std::string& part : PartsOf(word)) COFACTOR_RETURN_IF_ERROR(AppendPart(part, word));
+    at_ += word.size();
+    return absl::OkStatus();
+  }
+
+  // For a complex type, the real and imaginary parts of 1+2j, (1 - 2j), 2j, -j or 1.
+  std::vector<std::string> PartsOf(std::string_view word) const {
+    if (!kComplexTypes.Has(dtype_)) return {std::string(word)};
+    if (word.starts_with('(') && word.ends_with(')')) word = word.substr(1, word.size() - 2);
+    word = absl::StripAsciiWhitespace(word);
+    if (!absl::EndsWithIgnoreCase(word, "j")) return {std::string(word), "0"};
+    word.remove_suffix(1);
+    size_t sign = word.find_last_of("+-");
+    if (sign != word.npos && sign > 0 && absl::ascii_tolower(word[sign - 1]) == 'e')
+      sign = word.find_last_of("+-", sign - 1);
+    if (sign == word.npos) return {"0", word.empty() ? "1" : std::string(word)};
+    const std::string_view digits = absl::StripLeadingAsciiWhitespace(word.substr(sign + 1));
+    return {sign == 0 ? "0" : std::string(word.substr(0, sign)),
+            absl::StrCat(word.substr(sign, 1), digits.empty() ? "1" : digits)};
+  }
+
+  absl::Status AppendPart(std::string_view part, std::string_view word) {
+    const bool inexact = kInexactTypes.Has(dtype_);
+    const std::optional<Tensor> wide = inexact ? Real(part) : Whole(part);
     if (!wide) return Error("\"", word, "\" is not a value of ", NameOf(dtype_));
-    COFACTOR_ASSIGN_OR_RETURN(const Tensor narrow, wide->As(dtype_));
+    COFACTOR_ASSIGN_OR_RETURN(const Tensor narrow, wide->As(RealTypeOf(dtype_)));
     COFACTOR_ASSIGN_OR_RETURN(const Tensor before, wide->As(kFloat64));
     COFACTOR_ASSIGN_OR_RETURN(const Tensor after, narrow.As(kFloat64));
     const double given = before.values<double>()[0];
     const double kept = after.values<double>()[0];
-    if (kFloatTypes.Has(dtype_) ? std::isinf(kept) && !absl::StrContainsIgnoreCase(word, "inf")
-                                : kept != given) {
+    if (inexact ? std::isinf(kept) && !absl::StrContainsIgnoreCase(part, "inf") : kept != given)
       return Error(word, " is out of the range of ", NameOf(dtype_));
-    }
     bytes_ += BytesOf(narrow);
-    at_ += word.size();
     return absl::OkStatus();
   }
 
@@ -104,8 +126,6 @@ class LiteralParser {
 }  // namespace
 
 absl::StatusOr<Tensor> ParseLiteral(std::string_view text, DType dtype) {
-  if (kComplexTypes.Has(dtype))
-    return Unsupported("complex literals are not supported: give a .npy file");
   return LiteralParser(text, dtype).Parse();
 }
 

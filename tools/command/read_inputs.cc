@@ -51,8 +51,10 @@ absl::StatusOr<Tensor> ReadValue(const std::string& source, const ValueInfo& inp
 
 absl::Status Bind(const ValueInfo& input, Tensor tensor, NamedTensors& inputs) {
   const DType wanted = input.type.dtype;
-  if (tensor.dtype() != wanted && kFloatTypes.Has(wanted) &&
-      (kIntegerTypes | kFloat64).Has(tensor.dtype())) {
+  // NumPy's default types, which nobody chose.
+  const TypeSet convertible =
+      kIntegerTypes | kFloat64 | (kComplexTypes.Has(wanted) ? kComplex128 : kNoType);
+  if (tensor.dtype() != wanted && kInexactTypes.Has(wanted) && convertible.Has(tensor.dtype())) {
     std::cerr << "cofactor: note: input \"" << input.name << "\" is converted from "
               << NameOf(tensor.dtype()) << " to " << NameOf(wanted) << '\n';
     COFACTOR_ASSIGN_OR_RETURN(tensor, tensor.As(wanted));

@@ -46,8 +46,7 @@ absl::StatusOr<Tensor> AsDoubles(const Tensor& tensor) {
   if (!kComplexTypes.Has(tensor.dtype())) return tensor.As(kFloat64);
   Shape shape = tensor.shape();
   shape.push_back(2);
-  return Tensor::Wrap(tensor.dtype() == kComplex64 ? kFloat32 : kFloat64, shape, tensor.memory())
-      .As(kFloat64);
+  return Tensor::Wrap(RealTypeOf(tensor.dtype()), shape, tensor.memory()).As(kFloat64);
 }
 
 absl::Status Compare(const Tensor& actual, const Tensor& expected, Tolerance tolerance) {

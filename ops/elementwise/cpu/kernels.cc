@@ -28,7 +28,7 @@ template <class T, class Function, class... In>
 void MapAny(const ElementwiseProblem& problem, Stream& /*stream*/, int threads) {
   constexpr std::index_sequence_for<In...> kInputs;
   constexpr int kAllMoving = (1 << sizeof...(In)) - 1;
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (kInexactTypes.Has(DTypeOf<T>())) {
     const Index moving = problem.walk.inner_stride(0) + 2 * problem.walk.inner_stride(1) +
                          4 * problem.walk.inner_stride(2);
     if (moving == kAllMoving) return Map<kAllMoving, Function, In...>(problem, threads, kInputs);
@@ -64,8 +64,10 @@ absl::StatusOr<Kernel> CastKernel(const KernelRequest& request) {
 void RegisterElementwiseKernels(Registry& registry) {
   FunctionTable table{registry};
   Types<float, double, bool, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
-        uint64_t>::ForEach([&]<class T>() { functions::ListFor<T>(table); });
-  registry.AddKernel("Cast", DeviceKind::kCpu, kRealTypes | kBool, CastKernel);
+        uint64_t, std::complex<float>, std::complex<double>>::ForEach([&]<class T>() {
+    functions::ListFor<T>(table);
+  });
+  registry.AddKernel("Cast", DeviceKind::kCpu, kAllTypes, CastKernel);
 }
 
 }  // namespace cofactor::cpu

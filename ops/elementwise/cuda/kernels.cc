@@ -13,14 +13,13 @@ void RegisterElementwiseKernels(Registry& registry) {
           launcher.launch(problem, NativeStream(stream));
         }));
   }
-  registry.AddKernel(
-      "Cast", DeviceKind::kCuda, kRealTypes | kBool, [](const KernelRequest& request) {
-        const DType from = request.inputs[0].dtype;
-        const DType to = request.outputs[0].dtype;
-        return ElementwiseKernel([=](const ElementwiseProblem& problem, Stream& stream, int) {
-          LaunchCast(problem, from, to, NativeStream(stream));
-        })(request);
-      });
+  registry.AddKernel("Cast", DeviceKind::kCuda, kAllTypes, [](const KernelRequest& request) {
+    const DType from = request.inputs[0].dtype;
+    const DType to = request.outputs[0].dtype;
+    return ElementwiseKernel([=](const ElementwiseProblem& problem, Stream& stream, int) {
+      LaunchCast(problem, from, to, NativeStream(stream));
+    })(request);
+  });
 }
 
 }  // namespace cofactor::cuda

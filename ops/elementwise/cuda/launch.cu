@@ -52,14 +52,26 @@ struct CastElement {
     }
   }
 
-  template <class Wide>
-  __device__ void Store(Index i, Wide x) const {
+  template <class R, class Wide>
+  __device__ void PutComplex(Index i, Wide re, Wide im) const {
+    static_cast<scalar::Complex<R>*>(output)[i] = {static_cast<R>(re), static_cast<R>(im)};
+  }
+
+  template <class R>
+  __device__ void Store(Index i, scalar::Complex<R> z) const {
+    Store<R>(i, z.re, z.im);
+  }
+
+  template <scalar::Scalar Wide>
+  __device__ void Store(Index i, Wide x, Wide imaginary = 0) const {
     switch (to) {
+      case kComplex64: return PutComplex<float>(i, x, imaginary);
+      case kComplex128: return PutComplex<double>(i, x, imaginary);
       case kFloat32: return Put<float>(i, x);
       case kFloat64: return Put<double>(i, x);
       case kFloat16: return Put<__half>(i, x);
       case kBFloat16: return Put<__nv_bfloat16>(i, x);
-      case kBool: return Put<bool>(i, x);
+      case kBool: return Put<bool>(i, x != 0 || imaginary != 0);
       case kInt8: return Put<int8_t>(i, x);
       case kInt16: return Put<int16_t>(i, x);
       case kInt32: return Put<int32_t>(i, x);
@@ -78,6 +90,8 @@ struct CastElement {
 
   __device__ void operator()(Index i) const {
     switch (from) {
+      case kComplex64: return Store(i, Get<scalar::Complex<float>>(i));
+      case kComplex128: return Store(i, Get<scalar::Complex<double>>(i));
       case kFloat32: return Store<float>(i, Get<float>(i));
       case kFloat64: return Store<double>(i, Get<double>(i));
       case kFloat16: return Store<float>(i, Get<__half>(i));
@@ -103,7 +117,7 @@ struct CastElement {
 
 std::vector<ElementwiseLauncher> ElementwiseLaunchers() {
   LauncherTable table;
-  Types<float, double, bool, int32_t, int64_t>::ForEach(
+  Types<float, double, bool, int32_t, int64_t, std::complex<float>, std::complex<double>>::ForEach(
       [&]<class T>() { functions::ListFor<T>(table); });
   return table.launchers;
 }

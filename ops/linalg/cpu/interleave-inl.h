@@ -9,7 +9,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "cofactor/ops/linalg/lanes/lane-inl.h"
+#include "cofactor/ops/lanes/lane-inl.h"
 
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {

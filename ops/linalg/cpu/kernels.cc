@@ -57,7 +57,7 @@ absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& req
 }  // namespace
 
 void RegisterLinalgKernels(Registry& registry) {
-  BlasTypes::ForEach([&]<class T>() {
+  Types<float, double>::ForEach([&]<class T>() {
     RegisterLuKernels(registry, DeviceKind::kCpu, DTypeOf<T>(), ChooseTier<T>);
     registry.AddKernel("Eigh", DeviceKind::kCpu, DTypeOf<T>(),
                        std::bind_front(EighKernel, ChooseEighTier<T>));

@@ -1,7 +1,7 @@
 // The small tier for Cholesky. With no pivoting, the lane that has each row is known at compile
 // time.
+#include "cofactor/ops/lanes/complex-inl.h"
 #include "cofactor/ops/linalg/cuda/warp_rows.cuh"
-#include "cofactor/ops/linalg/lanes/lane-inl.h"
 
 namespace cofactor::cuda {
 namespace {

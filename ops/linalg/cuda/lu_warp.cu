@@ -1,7 +1,7 @@
 // The small tier for Inverse and Solve. Rows are never moved. Each knows the position that swaps
 // would have taken it to, so the pivots are those of the other tiers.
+#include "cofactor/ops/lanes/complex-inl.h"
 #include "cofactor/ops/linalg/cuda/warp_rows.cuh"
-#include "cofactor/ops/linalg/lanes/lane-inl.h"
 
 namespace cofactor::cuda {
 namespace {

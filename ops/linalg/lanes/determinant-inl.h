@@ -6,7 +6,7 @@
 #define COFACTOR_LANES_DETERMINANT_INL_H_
 #endif
 
-#include "cofactor/ops/linalg/lanes/lane-inl.h"
+#include "cofactor/ops/lanes/complex-inl.h"
 
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {

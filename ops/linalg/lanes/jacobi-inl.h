@@ -7,8 +7,8 @@
 #define COFACTOR_LANES_JACOBI_INL_H_
 #endif
 
+#include "cofactor/ops/lanes/complex-inl.h"
 #include "cofactor/ops/linalg/eigh_problem.h"
-#include "cofactor/ops/linalg/lanes/lane-inl.h"
 
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {

@@ -1,3 +1,4 @@
+#include "cofactor/ops/lanes/complex-inl.h"
 #include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/blas.h"
@@ -9,11 +10,15 @@ namespace {
 constexpr double kMinBlasMultiplications = 128;
 
 template <class T>
-void MultiplySmall(const MatMulShape& s, const T* a, const T* b, T* c) {
+void MultiplySmall(const MatMulShape& s, const T* left, const T* right, T* product) {
+  using N = scalar::Number<T>;
+  const N* const a = reinterpret_cast<const N*>(left);
+  const N* const b = reinterpret_cast<const N*>(right);
+  N* const c = reinterpret_cast<N*>(product);
   for (Index i = 0; i < s.m; ++i) {
     for (Index j = 0; j < s.n; ++j) {
-      T sum = 0;
-      for (Index l = 0; l < s.k; ++l) sum += a[i * s.k + l] * b[l * s.n + j];
+      N sum = {};
+      for (Index l = 0; l < s.k; ++l) sum = scalar::MulAdd(a[i * s.k + l], b[l * s.n + j], sum);
       c[i * s.n + j] = sum;
     }
   }

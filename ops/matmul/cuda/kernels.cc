@@ -10,12 +10,13 @@ constexpr double kMinCublasMultiplications = 8192;
 
 // One call for each stretch of the batch over which both operands move evenly. A row-major product
 // is the column-major product of its operands in the other order.
-template <class T>
+template <class Element, class T = LibraryType<Element>>
 absl::Status MultiplyByCublas(const MatMulShape& s, const KernelArgs& args) {
   COFACTOR_ASSIGN_OR_RETURN(cublasHandle_t handle, AsCuda(args.stream).Blas());
-  const auto gemm = ForType<T>(cublasSgemmStridedBatched_64, cublasDgemmStridedBatched_64);
-  const T one = 1;
-  const T zero = 0;
+  const auto gemm = ForType<Element>(cublasSgemmStridedBatched_64, cublasDgemmStridedBatched_64,
+                                     cublasCgemmStridedBatched_64, cublasZgemmStridedBatched_64);
+  const T one = {1};
+  const T zero = {};
   for (Index item = 0; item < s.batch.count; item += s.batch.inner_size()) {
     const auto at = s.batch(item);
     COFACTOR_RETURN_IF_ERROR(Check(
@@ -34,8 +35,8 @@ absl::StatusOr<Kernel> MatMulKernel(const KernelRequest& request) {
     return Kernel{[shape](const KernelArgs& args) { return MultiplyByCublas<T>(shape, args); }};
   }
   return Kernel{[shape](const KernelArgs& args) {
-    LaunchSmallMatMul(shape, args.in<T>(0), args.in<T>(1), args.out<T>(0),
-                      NativeStream(args.stream));
+    LaunchSmallMatMul<T>(shape, args.inputs[0], args.inputs[1], args.outputs[0],
+                         NativeStream(args.stream));
     return absl::OkStatus();
   }};
 }

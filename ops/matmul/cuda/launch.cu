@@ -1,5 +1,7 @@
+#include "cofactor/ops/lanes/complex-inl.h"
 #include "cofactor/ops/matmul/cuda/launch.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
+#include "cofactor/runtime/dtype.h"
 
 namespace cofactor::cuda {
 namespace {
@@ -11,8 +13,8 @@ struct ProductElement {
     const auto at = s.batch(row / s.m);
     const T* a_row = a + (at[0] * s.m + row % s.m) * s.k;
     const T* b_column = b + at[1] * s.k * s.n + element % s.n;
-    T sum = 0;
-    for (Index l = 0; l < s.k; ++l) sum += a_row[l] * b_column[l * s.n];
+    T sum = {};
+    for (Index l = 0; l < s.k; ++l) sum = scalar::MulAdd(a_row[l], b_column[l * s.n], sum);
     c[element] = sum;
   }
 
@@ -25,14 +27,16 @@ struct ProductElement {
 }  // namespace
 
 template <class T>
-void LaunchSmallMatMul(const MatMulShape& shape, const T* a, const T* b, T* c,
+void LaunchSmallMatMul(const MatMulShape& shape, const void* a, const void* b, void* c,
                        cudaStream_t stream) {
-  ForEach(shape.batch.count * shape.m * shape.n, ProductElement<T>{shape, a, b, c}, stream);
+  using N = scalar::Number<T>;
+  ForEach(shape.batch.count * shape.m * shape.n,
+          ProductElement<N>{shape, static_cast<const N*>(a), static_cast<const N*>(b),
+                            static_cast<N*>(c)},
+          stream);
 }
 
-template void LaunchSmallMatMul(const MatMulShape&, const float*, const float*, float*,
-                                cudaStream_t);
-template void LaunchSmallMatMul(const MatMulShape&, const double*, const double*, double*,
-                                cudaStream_t);
+#define COFACTOR_INSTANTIATE(T) template decltype(LaunchSmallMatMul<T>) LaunchSmallMatMul<T>;
+COFACTOR_FOR_BLAS_TYPES(COFACTOR_INSTANTIATE)
 
 }  // namespace cofactor::cuda

@@ -8,6 +8,7 @@ namespace cofactor::cuda {
 
 // A thread for each element of the result.
 template <class T>
-void LaunchSmallMatMul(const MatMulShape& shape, const T* a, const T* b, T* c, cudaStream_t stream);
+void LaunchSmallMatMul(const MatMulShape& shape, const void* a, const void* b, void* c,
+                       cudaStream_t stream);
 
 }  // namespace cofactor::cuda

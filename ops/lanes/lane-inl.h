@@ -31,9 +31,33 @@ namespace cofactor::COFACTOR_LANES {
 template <class V>
 concept Scalar = requires(V v) { static_cast<double>(v); };
 
+// Laid out as std::complex. Its arithmetic is in complex-inl.h.
+template <class R>
+struct Complex {
+  R re;
+  R im;
+};
+
+template <class R>
+COFACTOR_PORTABLE R Re(R x) {
+  return x;
+}
+template <class R>
+COFACTOR_PORTABLE R Re(Complex<R> z) {
+  return z.re;
+}
+template <class V>
+using RealOf = decltype(Re(V()));
+template <class V>
+constexpr bool kIsComplex = sizeof(V) != sizeof(RealOf<V>);
+
 template <Scalar V>
 COFACTOR_PORTABLE V Splat(double x) {
   return static_cast<V>(x);
+}
+template <Scalar V>
+COFACTOR_PORTABLE V Neg(V x) {
+  return -x;
 }
 template <Scalar V>
 COFACTOR_PORTABLE V Abs(V x) {
@@ -71,14 +95,27 @@ COFACTOR_PORTABLE V MulByFloorPow2(V x, V e) {
   constexpr V kBeyondAnyRange = 1 << 16;
   return ldexp(x, static_cast<int>(fmax(-kBeyondAnyRange, fmin(e, kBeyondAnyRange))));
 }
+// The bits that both numbers have.
+COFACTOR_PORTABLE float CommonBits(float a, float b) {
+  return __builtin_bit_cast(float, __builtin_bit_cast(int, a) & __builtin_bit_cast(int, b));
+}
+COFACTOR_PORTABLE double CommonBits(double a, double b) {
+  return __builtin_bit_cast(double, __builtin_bit_cast(Index, a) & __builtin_bit_cast(Index, b));
+}
+COFACTOR_PORTABLE bool And(bool a, bool b) { return a && b; }
 COFACTOR_PORTABLE bool AnyLane(bool mask) { return mask; }
 
 #ifdef HWY_NAMESPACE
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <class V>
+  requires(!Scalar<V> && !kIsComplex<V>)
 COFACTOR_PORTABLE V Splat(double x) {
   return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(x));
+}
+template <class V>
+COFACTOR_PORTABLE V CommonBits(V a, V b) {
+  return hn::And(a, b);
 }
 template <class V>
 COFACTOR_PORTABLE V NaturalLog(V x) {
@@ -90,7 +127,13 @@ COFACTOR_PORTABLE bool AnyLane(Mask mask) {
 }
 #endif
 
-// The type of one lane.
+template <class V>
+  requires kIsComplex<V>
+COFACTOR_PORTABLE V Splat(double x) {
+  return {Splat<RealOf<V>>(x), Splat<RealOf<V>>(0)};
+}
+
+// The type of one lane, or of one part of it.
 template <Scalar V>
 V LaneOf(V);
 #ifdef HWY_NAMESPACE
@@ -98,16 +141,36 @@ template <class V>
 hn::TFromV<V> LaneOf(V);
 #endif
 template <class V>
-using Element = decltype(LaneOf(V()));
+using Element = decltype(LaneOf(RealOf<V>()));
+
+// One of two constants, by the precision of V.
+template <class V>
+COFACTOR_PORTABLE constexpr double ByPrecision(double for_float, double for_double) {
+  return sizeof(Element<V>) == 4 ? for_float : for_double;
+}
 
 template <class V>
 COFACTOR_PORTABLE V NotANumber() {
-  return Splat<V>(__builtin_bit_cast(double, 0x7ff8ULL << 48));
+  V nan = Splat<V>(__builtin_bit_cast(double, 0x7ff8ULL << 48));
+  if constexpr (kIsComplex<V>) nan.im = nan.re;
+  return nan;
 }
 
 template <class V>
 COFACTOR_PORTABLE V Infinity() {
   return Splat<V>(__builtin_bit_cast(double, 0x7ff0ULL << 48));
+}
+
+template <class V>
+COFACTOR_PORTABLE V Larger(V a, V b) {
+  return IfThenElse(a > b, a, b);
+}
+
+// The greatest power of two up to |x|, and at least the smallest normal number. Scaling by it or by
+// its reciprocal is exact.
+template <class V>
+COFACTOR_PORTABLE V PowerOfTwoBelow(V x) {
+  return Larger(CommonBits(x, Infinity<V>()), Splat<V>(ByPrecision<V>(0x1p-126, 0x1p-1022)));
 }
 
 // Divides several numbers by one. A bare reciprocal would not do: it overflows at a subnormal
