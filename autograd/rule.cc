@@ -13,8 +13,10 @@ struct SharedRules {
     AddIndexRules(table);
     AddLinalgRules(table);
     AddMatMulRules(table);
+    AddNnRules(table);
     AddReduceRules(table);
     AddShapeRules(table);
+    AddSignalRules(table);
   }
 
   absl::Mutex mutex;

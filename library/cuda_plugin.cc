@@ -11,6 +11,7 @@ void RegisterKernels() {
   RegisterIndexKernels(registry);
   RegisterLinalgKernels(registry);
   RegisterMatMulKernels(registry);
+  RegisterNnKernels(registry);
   RegisterReduceKernels(registry);
   RegisterShapeKernels(registry);
 }

@@ -12,14 +12,22 @@ void RegisterOps(Registry& registry) {
   DefineIndexOps(registry);
   DefineLinalgOps(registry);
   DefineMatMulOps(registry);
+  DefineNnOps(registry);
   DefineReduceOps(registry);
   DefineShapeOps(registry);
+  DefineSignalOps(registry);
+  DefineSortOps(registry);
+  DefineSumToShape(registry);
+  DefineWindowOps(registry);
   cpu::RegisterElementwiseKernels(registry);
   cpu::RegisterIndexKernels(registry);
   cpu::RegisterLinalgKernels(registry);
   cpu::RegisterMatMulKernels(registry);
+  cpu::RegisterNnKernels(registry);
   cpu::RegisterReduceKernels(registry);
   cpu::RegisterShapeKernels(registry);
+  cpu::RegisterSignalKernels(registry);
+  cpu::RegisterSortKernels(registry);
 }
 
 }  // namespace cofactor

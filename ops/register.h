@@ -16,16 +16,24 @@ void DefineElementwiseOps(Registry& registry);
 void DefineIndexOps(Registry& registry);
 void DefineLinalgOps(Registry& registry);
 void DefineMatMulOps(Registry& registry);
+void DefineNnOps(Registry& registry);
 void DefineReduceOps(Registry& registry);
 void DefineShapeOps(Registry& registry);
+void DefineSignalOps(Registry& registry);
+void DefineSortOps(Registry& registry);
+void DefineSumToShape(Registry& registry);
+void DefineWindowOps(Registry& registry);
 
 namespace cpu {
 void RegisterElementwiseKernels(Registry& registry);
 void RegisterIndexKernels(Registry& registry);
 void RegisterLinalgKernels(Registry& registry);
 void RegisterMatMulKernels(Registry& registry);
+void RegisterNnKernels(Registry& registry);
 void RegisterReduceKernels(Registry& registry);
 void RegisterShapeKernels(Registry& registry);
+void RegisterSignalKernels(Registry& registry);
+void RegisterSortKernels(Registry& registry);
 }  // namespace cpu
 
 // In the CUDA library.
@@ -34,6 +42,7 @@ void RegisterElementwiseKernels(Registry& registry);
 void RegisterIndexKernels(Registry& registry);
 void RegisterLinalgKernels(Registry& registry);
 void RegisterMatMulKernels(Registry& registry);
+void RegisterNnKernels(Registry& registry);
 void RegisterReduceKernels(Registry& registry);
 void RegisterShapeKernels(Registry& registry);
 }  // namespace cuda

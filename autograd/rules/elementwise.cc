@@ -1,5 +1,7 @@
 #include "cofactor/ops/elementwise/elementwise.h"
 
+#include <numbers>
+
 #include "cofactor/autograd/rules/rules.h"
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/reduce/reduce.h"
@@ -35,6 +37,47 @@ Value AngleGradient(Value g, Value z, Value /*y*/) {
   return Where(is_zero, 0, TimesI(g) / Conj(Where(is_zero, 1, z)));
 }
 
+// The masks give the limits at a = 0, in place of 0·∞.
+Gradients PowGradients(Value g, Value a, Value b, Value y) {
+  const Value zero_base = Equal(a, 0);
+  // A mask that is constant leaves the exponent so.
+  const Value is_flat = b.info().constant.defined() ? Equal(b, 0) : And(zero_base, Equal(b, 0));
+  return {g * Conj(b * Pow(a, Where(is_flat, 1, b - 1))),
+          g * Conj(y * Log(Where(zero_base, 1, a)))};
+}
+
+// Of the operand that is chosen, and half each if they tie.
+Gradients ChoiceGradients(Value g, Value a, Value b, Value y) {
+  const Value share = Where(Equal(a, b), g / 2, g);
+  return {Where(Equal(a, y), share, 0), Where(Equal(b, y), share, 0)};
+}
+
+// Φ(x) + x·φ(x)
+Value GeluGradient(Value g, Value x, Value /*y*/) {
+  const double density = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  return g * (0.5 + 0.5 * Erf(x / std::numbers::sqrt2) + x * density * Exp(-0.5 * x * x));
+}
+
+// √(1 + x²), without overflow.
+Value Hypotenuse(Value x) {
+  const Value scale = Where(Greater(Abs(x), 1), Abs(x), 1);
+  return scale * Sqrt(Pow(1 / scale, 2) + Pow(x / scale, 2));
+}
+
+void AddTrigonometricRules(RuleTable& rules) {
+  rules["Sin"] = Unary([](Value g, Value x, Value) { return g * Cos(x); });
+  rules["Cos"] = Unary([](Value g, Value x, Value) { return -g * Sin(x); });
+  rules["Asin"] = Unary([](Value g, Value x, Value) { return g / Sqrt((1 - x) * (1 + x)); });
+  rules["Acos"] = Unary([](Value g, Value x, Value) { return -g / Sqrt((1 - x) * (1 + x)); });
+  rules["Atan"] = Unary([](Value g, Value x, Value) { return g / (1 + x * x); });
+  rules["Sinh"] = Unary([](Value g, Value x, Value) { return g * Cosh(x); });
+  rules["Cosh"] = Unary([](Value g, Value x, Value) { return g * Sinh(x); });
+  rules["Tanh"] = Unary([](Value g, Value, Value y) { return g * (1 - y * y); });
+  rules["Asinh"] = Unary([](Value g, Value x, Value) { return g / Hypotenuse(x); });
+  rules["Acosh"] = Unary([](Value g, Value x, Value) { return g / (Sqrt(x - 1) * Sqrt(x + 1)); });
+  rules["Atanh"] = Unary([](Value g, Value x, Value) { return g / ((1 - x) * (1 + x)); });
+}
+
 Gradients WhereRule(const RuleContext& c) {
   const Value g = c.cotangents[0];
   return {{},
@@ -49,7 +92,8 @@ void AddElementwiseRules(RuleTable& rules) {
   rules["Cast"] = Unary([](Value g, Value x, Value) { return Cast(g, x.dtype()); });
   rules["Neg"] = Unary([](Value g, Value, Value) { return -g; });
   rules["Abs"] = Unary(AbsGradient);
-  rules["Sign"] = Unary([](Value, Value, Value) { return Value(); });
+  rules["Sign"] = rules["Floor"] = rules["Round"] =
+      Unary([](Value, Value, Value) { return Value(); });
   rules["Exp"] = Unary([](Value g, Value, Value y) { return g * Conj(y); });
   rules["Log"] = Unary([](Value g, Value x, Value) { return g / Conj(x); });
   rules["Sqrt"] = Unary([](Value g, Value, Value y) { return g / (2 * Conj(y)); });
@@ -61,7 +105,19 @@ void AddElementwiseRules(RuleTable& rules) {
     const Value da = g / Conj(b);
     return Gradients{da, -da * Conj(y)};
   });
+  rules["Mod"] = Binary(
+      [](Value g, Value a, Value b, Value y) { return Gradients{g, g * Round((y - a) / b)}; });
+  rules["Pow"] = Binary(PowGradients);
+  rules["Max"] = rules["Min"] = Binary(ChoiceGradients);
   rules["Where"] = WhereRule;
+
+  AddTrigonometricRules(rules);
+  rules["Erf"] = Unary(
+      [](Value g, Value x, Value) { return g * (2 * std::numbers::inv_sqrtpi) * Exp(-x * x); });
+  rules["Relu"] = Unary([](Value g, Value, Value y) { return Where(Greater(y, 0), g, 0); });
+  rules["Sigmoid"] = Unary([](Value g, Value x, Value y) { return g * y * Sigmoid(-x); });
+  rules["Softplus"] = Unary([](Value g, Value x, Value) { return g * Sigmoid(x); });
+  rules["Gelu"] = Unary(GeluGradient);
 
   rules["Real"] = rules["Cast"];
   rules["Imag"] = Unary(

@@ -1,22 +1,11 @@
 #include "cofactor/ops/index/index.h"
 
-#include <numeric>
-
 #include "cofactor/autograd/rules/rules.h"
-#include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
-
-// Swaps the axes [0, middle) of x, as a block, with the axes [middle, end).
-Value RotateAxes(Value x, int middle, int end) {
-  if (middle == 0 || middle == end || x.rank() < end) return x;
-  Ints permutation(x.rank());
-  std::iota(permutation.begin(), permutation.end(), 0);
-  std::rotate(permutation.begin(), permutation.begin() + middle, permutation.begin() + end);
-  return Transpose(x, permutation);
-}
 
 Gradients GatherRule(const RuleContext& c) {
   const Value x = c.inputs[0];
@@ -30,44 +19,70 @@ Gradients GatherRule(const RuleContext& c) {
   return {AddAlongAxis(c.cotangents[0], axis, indices, ShapeOf(x, axis, axis + 1))};
 }
 
-// x[indices[..., 0], ..., indices[..., depth - 1]], through the axes merged into one.
-Value GatherAtDepth(Value x, Value indices, int depth) {
-  GraphBuilder& builder = x.builder();
-  const Value sizes = ShapeOf(x, 0, depth);
-  const Value positions = Where(Less(indices, ScalarLike(indices, 0)), indices + sizes, indices);
-  Value merged_size = builder.Vector({1});
-  Value merged = Expand(ScalarLike(indices, 0), ShapeOf(indices, 0, -1));
-  for (int64_t d = 0; d < depth; ++d) {
-    const Value which = builder.Constant(Tensor::Scalar(d));
-    merged_size = merged_size * Gather(sizes, which);
-    merged = merged * Gather(sizes, which) + Gather(positions, which, -1);
-  }
-  return Gather(Reshape(x, Concat({merged_size, ShapeOf(x, depth)}, 0)), merged);
+Gradients GatherElementsRule(const RuleContext& c) {
+  return {ScatterElements(ZerosLike(c.inputs[0]), c.inputs[1], c.cotangents[0], c.node.Int("axis"),
+                          "add")};
 }
 
-Gradients ScatterNdRule(const RuleContext& c) {
-  const Value g = c.cotangents[0];
+// ScatterND has no batch, so each index is given its position in that.
+Gradients GatherNdRule(const RuleContext& c) {
   const Value indices = c.inputs[1];
-  const std::optional<int64_t> depth = indices.dim(-1).size;
-  if (!depth) return c.Refuse("the last dimension of its indices is not constant");
-  const bool adds = c.node.Get<std::string>("reduction") == "add";
-  return {adds ? g : Apply("ScatterND", {g, indices, ZerosLike(c.inputs[2])}),
-          {},
-          GatherAtDepth(g, indices, static_cast<int>(*depth))};
+  const Value column = Concat({ShapeOf(indices, 0, -1), c.builder.Vector({1})}, 0);
+  std::vector<Value> entries;
+  for (int axis = 0; axis < c.node.Int("batch_dims"); ++axis)
+    entries.push_back(Expand(Iota(indices, axis), column));
+  entries.push_back(indices);
+  return {ScatterAdd(ZerosLike(c.inputs[0]), entries.size() > 1 ? Concat(entries, -1) : indices,
+                     c.cotangents[0])};
+}
+
+// For ScatterElements and ScatterND. Without a reduction, ONNX does not let an index repeat.
+Gradients ScatterRule(const RuleContext& c) {
+  const auto scatter = [&](Value data, Value updates, const char* reduction) {
+    Attributes attributes = c.node.attributes;
+    attributes["reduction"] = reduction;
+    return Apply(c.node.op->name, {data, c.inputs[1], updates}, attributes);
+  };
+  const auto gather = [&](Value data) {
+    return c.node.op->name == "ScatterND" ? Apply("GatherND", {data, c.inputs[1]})
+                                          : GatherElements(data, c.inputs[1], c.node.Int("axis"));
+  };
+  const Value g = c.cotangents[0];
+  const Value x = c.inputs[0];
+  const Value u = c.inputs[2];
+  const Value y = c.outputs[0];
+  const auto& reduction = c.node.Get<std::string>("reduction");
+  if (reduction == "none") return {scatter(g, ZerosLike(u), "none"), {}, gather(g)};
+  if (reduction == "add") return {g, {}, gather(g)};
+  if (reduction == "mul") {
+    // An update that is the only zero at its place gets the product of the others.
+    const Value is_zero = Equal(u, 0);
+    const Value nonzero = Where(is_zero, 1, u);
+    const Value zeros = scatter(Cast(ZerosLike(x), kInt64), Cast(is_zero, kInt64), "add");
+    const Value others = Where(And(is_zero, Equal(gather(zeros), 1)),
+                               gather(scatter(x, nonzero, "mul")), gather(y) / nonzero);
+    return {scatter(g, Conj(u), "mul"), {}, gather(g) * Conj(others)};
+  }
+  // Those that tie for the maximum or the minimum share the gradient equally.
+  const Value x_wins = Cast(Equal(x, y), x.dtype());
+  const Value u_wins = Cast(Equal(u, gather(y)), x.dtype());
+  const Value share = g / scatter(x_wins, u_wins, "add");
+  return {share * x_wins, {}, gather(share) * u_wins};
+}
+
+Gradients TopKRule(const RuleContext& c) {
+  return {
+      ScatterElements(ZerosLike(c.inputs[0]), c.outputs[1], c.cotangents[0], c.node.Int("axis"))};
 }
 
 }  // namespace
 
-Value AddAlongAxis(Value g, int axis, Value indices, Value size) {
-  const Value updates = RotateAxes(g, axis, axis + indices.rank());
-  const Value zeros = Expand(ScalarLike(g, 0), Concat({size, ShapeOf(updates, indices.rank())}, 0));
-  return RotateAxes(ScatterAdd(zeros, Unsqueeze(Cast(indices, kInt64), {-1}), updates), 1,
-                    axis + 1);
-}
-
 void AddIndexRules(RuleTable& rules) {
   rules["Gather"] = WithKnownRanks(GatherRule);
-  rules["ScatterND"] = WithKnownRanks(ScatterNdRule);
+  rules["GatherElements"] = GatherElementsRule;
+  rules["GatherND"] = GatherNdRule;
+  rules["ScatterElements"] = rules["ScatterND"] = ScatterRule;
+  rules["TopK"] = TopKRule;
 }
 
 }  // namespace cofactor

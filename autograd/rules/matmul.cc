@@ -6,19 +6,20 @@
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/matmul/einsum.h"
+#include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
 
-Gradients MatMulRule(const RuleContext& c) {
+Gradients ProductGradients(Value left, Value right, Value cotangent) {
   // A vector is a row on the left and a column on the right.
-  const Ints row_axis = c.inputs[0].rank() == 1 ? Ints{-2} : Ints{};
-  const Ints column_axis = c.inputs[1].rank() == 1 ? Ints{-1} : Ints{};
-  const Value a = Unsqueeze(Conj(c.inputs[0]), row_axis);
-  const Value b = Unsqueeze(Conj(c.inputs[1]), column_axis);
-  const Value g = Unsqueeze(Unsqueeze(c.cotangents[0], column_axis), row_axis);
+  const Ints row_axis = left.rank() == 1 ? Ints{-2} : Ints{};
+  const Ints column_axis = right.rank() == 1 ? Ints{-1} : Ints{};
+  const Value a = Unsqueeze(Conj(left), row_axis);
+  const Value b = Unsqueeze(Conj(right), column_axis);
+  const Value g = Unsqueeze(Unsqueeze(cotangent, column_axis), row_axis);
   // An operand without a batch has that summed inside the product, with no matrix for each item.
   // The batch gets letters, since other runtimes refuse to sum over an ellipsis.
   const std::string batch = std::string("abcdefgh").substr(0, std::max(g.rank() - 2, 0));
@@ -30,6 +31,15 @@ Gradients MatMulRule(const RuleContext& c) {
   const Value db = sums_batch(b) ? Einsum(batch + "ik," + batch + "ij->kj", {a, g})
                                  : MatMul(MatrixTranspose(a), g);
   return {Squeeze(SumToShapeOf(da, a), row_axis), Squeeze(SumToShapeOf(db, b), column_axis)};
+}
+
+Gradients MatMulRule(const RuleContext& c) {
+  const auto turned = [&](size_t operand, Value x) {
+    return IsTransposed(c.node, operand) ? MatrixTranspose(x) : x;
+  };
+  const Gradients gradients =
+      ProductGradients(turned(0, c.inputs[0]), turned(1, c.inputs[1]), c.cotangents[0]);
+  return {turned(0, gradients[0]), turned(1, gradients[1])};
 }
 
 // The cotangent takes the operand's place in the equation. An axis whose letter is then found
@@ -69,7 +79,7 @@ Gradients EinsumGradients(const RuleContext& c) {
 }  // namespace
 
 void AddMatMulRules(RuleTable& rules) {
-  rules["MatMul"] = WithKnownRanks(MatMulRule);
+  rules["MatMul"] = rules["TransposedMatMul"] = WithKnownRanks(MatMulRule);
   rules["Einsum"] = WithKnownRanks(EinsumGradients);
 }
 

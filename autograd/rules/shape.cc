@@ -5,6 +5,7 @@
 #include "cofactor/ops/index/index.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/geometry.h"
+#include "cofactor/ops/shape/windows.h"
 
 namespace cofactor {
 namespace {
@@ -37,22 +38,28 @@ Gradients ConcatRule(const RuleContext& c) {
   return gradients;
 }
 
-// Undoes the slice along the i-th of its axes: by padding if it took a known run of neighbours, and
-// otherwise by putting each element back at the position that the same slice takes from 0, 1, 2,
-// ...
+// Undoes the slice along the i-th of its axes: by padding if it took a run of neighbours, and
+// otherwise by putting each element back at the position that the same slice takes from 0, 1, ...
 Value Unslice(const RuleContext& c, Value g, int64_t i, int axis) {
   const Value x = c.inputs[0];
   const std::optional<Shape> starts = KnownInts(c.inputs[1]);
   const std::optional<Shape> ends = KnownInts(c.inputs[2]);
   const std::optional<Shape> steps = KnownInts(c.inputs[4]);
-  if (const auto size = x.dim(axis).size;
-      size && starts && ends && (!c.inputs[4] || (steps && (*steps)[i] == 1))) {
+  const bool is_run = !c.inputs[4] || (steps && (*steps)[i] == 1);
+  if (const auto size = x.dim(axis).size; size && starts && ends && is_run) {
     const auto range = SliceRange::Clamp((*starts)[i], (*ends)[i], 1, *size);
     return PadAxis(g, axis, range.start, *size - range.start - range.count);
   }
   const auto entry = [&](Value list) {
     return list ? Slice(Reshape(list, Shape{-1}), 0, i, i + 1) : list;
   };
+  if (is_run) {
+    const Value size = SizeAlong(x, axis);
+    const Value start = Cast(entry(c.inputs[1]), kInt64);
+    const Value before = Minimum(Maximum(Where(Less(start, 0), start + size, start), 0), size);
+    const Value pads = Concat({before, size - before - SizeAlong(g, axis)}, 0);
+    return Apply("Pad", {g, pads, {}, c.builder.Vector({axis})});
+  }
   const Value positions = Apply("Slice", {Reshape(Iota(x, axis), Shape{-1}),
                                           entry(c.inputs[1]),
                                           entry(c.inputs[2]),
@@ -85,6 +92,20 @@ Gradients PadRule(const RuleContext& c) {
   return gradients;
 }
 
+Gradients WindowsRule(const RuleContext& c) {
+  const WindowSteps steps = WindowSteps::Of(c.node);
+  const Value x = c.inputs[0];
+  const Value sum = SumWindows(c.cotangents[0], ShapeOf(x, -std::ssize(steps.strides)), steps);
+  return {Reshape(sum, ShapeOf(x))};
+}
+
+Gradients SumWindowsRule(const RuleContext& c) {
+  const WindowSteps steps = WindowSteps::Of(c.node);
+  const Value x = c.inputs[0];
+  const int64_t count = std::ssize(steps.strides);
+  return {Reshape(Windows(c.cotangents[0], ShapeOf(x, -2 * count, -count), steps), ShapeOf(x))};
+}
+
 }  // namespace
 
 void AddShapeRules(RuleTable& rules) {
@@ -96,6 +117,9 @@ void AddShapeRules(RuleTable& rules) {
   rules["Concat"] = ConcatRule;
   rules["Slice"] = WithKnownRanks(SliceRule);
   rules["Pad"] = PadRule;
+  rules["Windows"] = WindowsRule;
+  rules["SumWindows"] = SumWindowsRule;
+  rules["Require"] = [](const RuleContext& c) { return c.cotangents; };
   rules["Trilu"] = [](const RuleContext& c) -> Gradients {
     return {Apply("Trilu", {c.cotangents[0], c.inputs[1]}, c.node.attributes)};
   };

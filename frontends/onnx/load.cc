@@ -3,6 +3,7 @@
 #include "absl/strings/strip.h"
 #include "cofactor/frontends/onnx/import.h"
 #include "cofactor/frontends/onnx/onnx.h"
+#include "cofactor/frontends/onnx/prepare.h"
 #include "onnx/defs/parser.h"
 
 namespace cofactor {
@@ -48,19 +49,25 @@ absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
   return model;
 }
 
+absl::StatusOr<Graph> PrepareAndImport(absl::StatusOr<onnx::ModelProto> model,
+                                       const std::optional<Path>& file,
+                                       const WarningHandler& on_warning) {
+  COFACTOR_RETURN_IF_ERROR(model.status());
+  COFACTOR_RETURN_IF_ERROR(PrepareModel(*model));
+  return ImportModel(*model, file, on_warning);
+}
+
 }  // namespace
 
 absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warning) {
   COFACTOR_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
-  const auto model =
+  auto model =
       HasExtension(path, ".onnxtxt") ? ParseText(bytes) : ParseBinary(std::exchange(bytes, {}));
-  return Annotate(model.ok() ? ImportModel(*model, path, on_warning) : model.status(),
-                  path.string());
+  return Annotate(PrepareAndImport(std::move(model), path, on_warning), path.string());
 }
 
 absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler& on_warning) {
-  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, ParseText(text));
-  return ImportModel(model, std::nullopt, on_warning);
+  return PrepareAndImport(ParseText(text), std::nullopt, on_warning);
 }
 
 }  // namespace cofactor

@@ -1,10 +1,8 @@
 #include "cofactor/frontends/onnx/translate.h"
 
 #include "absl/strings/match.h"
-#include "cofactor/ops/elementwise/elementwise.h"
-#include "cofactor/ops/linalg/linalg.h"
-#include "cofactor/ops/matmul/matmul.h"
-#include "cofactor/ops/shape/shape.h"
+#include "absl/strings/str_split.h"
+#include "cofactor/frontends/onnx/expansions/expansion.h"
 #include "cofactor/runtime/registry.h"
 
 namespace cofactor {
@@ -16,30 +14,31 @@ using Outputs = absl::StatusOr<std::vector<Value>>;
 struct MovedAttribute {
   std::string_view op;
   int64_t input_since;  // the opset
-  std::string_view attribute;
+  std::string attribute;
   size_t input;
+  Attribute kind = Ints();  // a float takes the type of the first input
 };
 
-constexpr auto kMovedAttributes = std::to_array<MovedAttribute>({
-    {"Pad", 11, "pads", 1},
-    {"Pad", 11, "value", 2},
-    {"ReduceMax", 18, "axes", 1},
-    {"ReduceSum", 13, "axes", 1},
-    {"Slice", 10, "starts", 1},
-    {"Slice", 10, "ends", 2},
-    {"Slice", 10, "axes", 3},
-    {"Squeeze", 13, "axes", 1},
-    {"Unsqueeze", 13, "axes", 1},
-});
-
-absl::StatusOr<Tensor> AsTensor(const Attribute& attribute) {
-  if (const auto* tensor = std::get_if<Tensor>(&attribute)) return *tensor;
-  if (const auto* integer = std::get_if<int64_t>(&attribute)) return Tensor::Scalar(*integer);
-  if (const auto* integers = std::get_if<Ints>(&attribute)) return Tensor::Vector(*integers);
-  if (const auto* real = std::get_if<double>(&attribute)) return Tensor::Scalar(*real).As(kFloat32);
-  if (const auto* reals = std::get_if<std::vector<double>>(&attribute))
-    return Tensor::Vector(*reals).As(kFloat32);
-  return Unsupported("an attribute that should hold numbers does not");
+std::vector<MovedAttribute> MovedAttributes(std::string_view op, int64_t opset) {
+  std::vector<MovedAttribute> moved = {
+      {"Clip", 11, "min", 1, 0.0},
+      {"Clip", 11, "max", 2, 0.0},
+      {"Dropout", 12, "ratio", 1, 0.0},
+      {"Pad", 11, "pads", 1},
+      {"Pad", 11, "value", 2, 0.0},
+      {"Slice", 10, "starts", 1},
+      {"Slice", 10, "ends", 2},
+      {"Slice", 10, "axes", 3},
+      {"Split", 13, "split", 1},
+      {"Squeeze", 13, "axes", 1},
+      {"TopK", 10, "k", 1, 0},
+      {"Unsqueeze", 13, "axes", 1},
+      {"Upsample", 9, "scales", 1, std::vector<double>()},
+  };
+  if (op.starts_with("Reduce")) moved.push_back({op, op == "ReduceSum" ? 13 : 18, "axes", 1});
+  std::erase_if(moved,
+                [&](const MovedAttribute& m) { return m.op != op || opset >= m.input_since; });
+  return moved;
 }
 
 absl::StatusOr<bool> TakeFlag(FileNode& node, const std::string& name, bool otherwise) {
@@ -50,19 +49,27 @@ absl::StatusOr<bool> TakeFlag(FileNode& node, const std::string& name, bool othe
 }
 
 absl::Status UpgradeOpset(FileNode& node) {
-  for (const MovedAttribute& moved : kMovedAttributes) {
-    if (moved.op != node.op || node.opset >= moved.input_since || node.inputs.empty()) continue;
-    const auto taken = node.attributes.extract(std::string(moved.attribute));
-    if (!taken) continue;
-    COFACTOR_ASSIGN_OR_RETURN(const Tensor value, AsTensor(taken.mapped()));
+  if (const auto own = node.attributes.extract(std::string(kOpsetAttribute))) {
+    if (const auto* version = std::get_if<int64_t>(&own.mapped())) node.opset = *version;
+  }
+  for (const MovedAttribute& moved : MovedAttributes(node.op, node.opset)) {
+    const auto taken = node.attributes.extract(moved.attribute);
+    if (!taken || node.inputs.empty()) continue;
+    COFACTOR_ASSIGN_OR_RETURN(const Tensor value, AttributeAsTensor(taken.mapped()));
     node.inputs.resize(std::max(node.inputs.size(), moved.input + 1));
-    node.inputs[moved.input] =
-        node.builder.Constant(value.dtype() == kFloat32 ? value.As(node.inputs[0].dtype()) : value);
+    node.inputs[moved.input] = node.builder.Constant(
+        std::holds_alternative<double>(moved.kind) ? value.As(node.inputs[0].dtype()) : value);
   }
   return absl::OkStatus();
 }
 
-// An operator that the registry has under the same name.
+// The operator of the registry that a file means, or null. Det is in two domains.
+const OpDef* FindPrimitive(std::string_view domain, std::string_view op) {
+  const OpDef* def = Registry::Default().FindOp(op);
+  if (def == nullptr || domain == kInternalDomain) return nullptr;
+  return def->domain == domain || (domain.empty() && op == "Det") ? def : nullptr;
+}
+
 Outputs Primitive(FileNode node) {
   COFACTOR_RETURN_IF_ERROR(UpgradeOpset(node));
   const OpDef& op = *Registry::Default().FindOp(node.op);
@@ -75,66 +82,43 @@ Outputs Primitive(FileNode node) {
   return node.builder.Apply(node.op, node.inputs, std::move(node.attributes), check);
 }
 
-Outputs CastNode(FileNode node) {
-  // These concern only the 8-bit floats, which Cast refuses.
-  node.attributes.erase("saturate");
-  node.attributes.erase("round_mode");
-  return Primitive(std::move(node));
-}
-
-Outputs ConstantNode(const FileNode& node) {
-  if (node.attributes.size() != 1 || !node.attributes.begin()->first.starts_with("value") ||
-      !node.inputs.empty()) {
-    return Invalid("it needs one attribute with its value, and no input");
-  }
-  COFACTOR_ASSIGN_OR_RETURN(const Tensor value, AsTensor(node.attributes.begin()->second));
-  return std::vector{node.builder.Constant(value)};
-}
-
-Outputs ConstantOfShapeNode(FileNode node) {
-  const auto given = node.attributes.extract("value");
-  COFACTOR_ASSIGN_OR_RETURN(Tensor value, AsTensor(given ? given.mapped() : 0.0));
-  COFACTOR_ASSIGN_OR_RETURN(value, value.Reshaped({}));
-  node.inputs.insert(node.inputs.begin(), node.builder.Constant(value));
-  return node.builder.Apply("Expand", node.inputs, std::move(node.attributes));
-}
-
-Outputs MicrosoftInverse(const FileNode& node) {
-  return std::vector{node.builder.Apply("Inverse", node.inputs, node.attributes, true)[0]};
-}
-
-// scikit-learn's converter writes `lower` for any matrix, so it means nothing.
-Outputs MicrosoftSolve(FileNode node) {
-  node.attributes.erase("lower");
-  COFACTOR_ASSIGN_OR_RETURN(const bool transposed, TakeFlag(node, "transposed", false));
-  if (transposed && !node.inputs.empty()) node.inputs[0] = Einsum("...ij->...ji", {node.inputs[0]});
-  return std::vector{node.builder.Apply("Solve", node.inputs, node.attributes, true)[0]};
-}
-
-struct SpecialCase {
-  std::string_view domain;
-  std::string_view op;
-  Translator translate;
-};
-
-std::vector<SpecialCase> SpecialCases() {
-  return {{"", "Cast", CastNode},
-          {"", "Constant", ConstantNode},
-          {"", "ConstantOfShape", ConstantOfShapeNode},
-          {"", "Det", Primitive},
-          {kMicrosoftDomain, "Inverse", MicrosoftInverse},
-          {kMicrosoftDomain, "Solve", MicrosoftSolve}};
-}
-
 }  // namespace
 
 Translator FindTranslator(std::string_view domain, std::string_view op) {
-  for (const SpecialCase& special : SpecialCases()) {
-    if (special.domain == domain && special.op == op) return special.translate;
+  if (const Expansion* expansion = FindExpansion(QualifiedName(domain, op))) {
+    return [expansion](FileNode node) -> Outputs {
+      COFACTOR_RETURN_IF_ERROR(UpgradeOpset(node));
+      return ExpandNode(*expansion, node);
+    };
   }
-  const OpDef* def = Registry::Default().FindOp(op);
-  return def != nullptr && def->domain == domain && domain != kInternalDomain ? Primitive
-                                                                              : Translator();
+  return FindPrimitive(domain, op) != nullptr ? Primitive : Translator();
+}
+
+Attributes DeclaredAttributes(std::string_view domain, std::string_view op, int64_t opset) {
+  Attributes declared;
+  if (const Expansion* expansion = FindExpansion(QualifiedName(domain, op))) {
+    declared = expansion->attributes;
+  } else if (const OpDef* def = FindPrimitive(domain, op)) {
+    declared = def->attributes;
+    if (def->has_check) declared["check"] = 0;
+  }
+  for (const MovedAttribute& moved : MovedAttributes(op, opset))
+    declared[moved.attribute] = moved.kind;
+  return declared;
+}
+
+absl::StatusOr<Tensor> AttributeAsTensor(const Attribute& attribute) {
+  if (const auto* tensor = std::get_if<Tensor>(&attribute)) return *tensor;
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) return Tensor::Scalar(*integer);
+  if (const auto* integers = std::get_if<Ints>(&attribute)) return Tensor::Vector(*integers);
+  if (const auto* real = std::get_if<double>(&attribute)) return Tensor::Scalar(*real).As(kFloat32);
+  if (const auto* reals = std::get_if<std::vector<double>>(&attribute))
+    return Tensor::Vector(*reals).As(kFloat32);
+  return Unsupported("an attribute that should hold numbers does not");
+}
+
+std::vector<std::string> SplitStrings(std::string_view joined) {
+  return absl::StrSplit(joined, '\0', absl::SkipEmpty());
 }
 
 std::string QualifiedName(std::string_view domain, std::string_view op) {
@@ -142,16 +126,18 @@ std::string QualifiedName(std::string_view domain, std::string_view op) {
 }
 
 std::string NearMiss(std::string_view domain, std::string_view op) {
-  std::vector<SpecialCase> known;
-  for (const OpDef* def : Registry::Default().ops()) known.push_back({def->domain, def->name});
-  std::ranges::copy(SpecialCases(), std::back_inserter(known));
-  std::erase_if(known, [&](const SpecialCase& k) {
-    return k.domain == kInternalDomain || !absl::EqualsIgnoreCase(k.op, op);
+  std::vector<std::string> known;
+  for (const OpDef* def : Registry::Default().ops()) {
+    if (def->domain != kInternalDomain) known.push_back(QualifiedName(def->domain, def->name));
+  }
+  for (const Expansion& expansion : AllExpansions()) known.push_back(expansion.op);
+  std::erase_if(known, [&](const std::string& name) {
+    return !absl::EndsWithIgnoreCase("::" + name, absl::StrCat("::", op));
   });
   if (known.empty()) return "";
-  const auto closest = std::ranges::max_element(
-      known, {}, [&](const SpecialCase& k) { return absl::EqualsIgnoreCase(k.domain, domain); });
-  return QualifiedName(closest->domain, closest->op);
+  return std::ranges::max(known, {}, [&](const std::string& name) {
+    return absl::EqualsIgnoreCase(name, QualifiedName(domain, op));
+  });
 }
 
 }  // namespace cofactor

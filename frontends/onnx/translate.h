@@ -8,6 +8,9 @@
 namespace cofactor {
 
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+inline constexpr std::string_view kGradientOp = "ai.onnx.preview.training::Gradient";
+// On a node from a function's body: the version of its domain, in place of the model's.
+inline constexpr std::string_view kOpsetAttribute = "cofactor opset";
 
 // A node of a file, with its inputs looked up and its attributes read.
 struct FileNode {
@@ -24,6 +27,15 @@ using Translator = std::function<absl::StatusOr<std::vector<Value>>(FileNode)>;
 
 // Empty if the operator is not supported. The standard domain is "".
 Translator FindTranslator(std::string_view domain, std::string_view op);
+
+// The attributes that an operator may have at an opset, in the form of Expansion::attributes.
+Attributes DeclaredAttributes(std::string_view domain, std::string_view op, int64_t opset);
+
+// An attribute that holds numbers. Floats become float32.
+absl::StatusOr<Tensor> AttributeAsTensor(const Attribute& attribute);
+
+// A list of strings reaches a Translator as one string, in which each ends with a zero.
+std::vector<std::string> SplitStrings(std::string_view joined);
 
 // "Op" or "domain::Op".
 std::string QualifiedName(std::string_view domain, std::string_view op);

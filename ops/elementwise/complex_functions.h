@@ -32,6 +32,18 @@ COFACTOR_PORTABLE Z<R> SquareRoot(Z<R> z) {
   return {z.re < 0 ? smaller : larger, copysign(z.re < 0 ? larger : smaller, z.im)};
 }
 
+template <class R>
+COFACTOR_PORTABLE Z<R> Logarithm(Z<R> z) {
+  return {log(hypot(z.re, z.im)), atan2(z.im, z.re)};
+}
+
+template <class R>
+COFACTOR_PORTABLE Z<R> Power(Z<R> base, Z<R> exponent) {
+  if (scalar::IsZero(exponent)) return {1, 0};
+  if (scalar::IsZero(base) && exponent.re > 0) return {0, 0};
+  return Exponential(exponent * Logarithm(base));
+}
+
 // Defines the type `Name` with a static Apply.
 #define COFACTOR_FUNCTION(Name, parameters, ...)     \
   struct Name {                                      \
@@ -50,12 +62,13 @@ COFACTOR_FUNCTION(Angle, (Z<R> z), atan2(z.im, z.re));
 COFACTOR_FUNCTION(Conj, (Z<R> z), scalar::Conj(z));
 COFACTOR_FUNCTION(Neg, (Z<R> z), scalar::Neg(z));
 COFACTOR_FUNCTION(Exp, (Z<R> z), Exponential(z));
-COFACTOR_FUNCTION(Log, (Z<R> z), Z<R>{log(Abs::Apply(z)), Angle::Apply(z)});
+COFACTOR_FUNCTION(Log, (Z<R> z), Logarithm(z));
 COFACTOR_FUNCTION(Sqrt, (Z<R> z), SquareRoot(z));
 COFACTOR_FUNCTION(Add, (Z<R> a, Z<R> b), a + b);
 COFACTOR_FUNCTION(Sub, (Z<R> a, Z<R> b), a - b);
 COFACTOR_FUNCTION(Mul, (Z<R> a, Z<R> b), (a * b));
 COFACTOR_FUNCTION(Div, (Z<R> a, Z<R> b), Quotient(a, b));
+COFACTOR_FUNCTION(Pow, (Z<R> a, Z<R> b), Power(a, b));
 COFACTOR_FUNCTION(Equal, (Z<R> a, Z<R> b), a.re == b.re && a.im == b.im);
 
 #undef COFACTOR_FUNCTION

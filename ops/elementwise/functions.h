@@ -47,17 +47,80 @@ COFACTOR_PORTABLE T SignOf(T a) {
   return a;  // zero or NaN
 }
 
+// With the sign of a, as in C.
+template <class T>
+COFACTOR_PORTABLE T Remainder(T a, T b) {
+  if constexpr (kIsInteger<T>) {
+    return b == 0 ? 0 : a - Divide(a, b) * b;
+  } else {
+    return fmod(a, b);
+  }
+}
+
+template <class T>
+COFACTOR_PORTABLE T Power(T base, T exponent) {
+  if constexpr (kIsInteger<T>) {
+    if constexpr (kIsSigned<T>) {
+      if (exponent < 0 && base != 1 && base != -1) return 0;
+    }
+    unsigned long long result = 1;
+    auto square = static_cast<unsigned long long>(Index{} + base);
+    for (auto bits = static_cast<unsigned long long>(Index{} + exponent); bits != 0; bits /= 2) {
+      if (bits % 2 == 1) result *= square;
+      square *= square;
+    }
+    return static_cast<T>(result);
+  } else {
+    return pow(base, exponent);
+  }
+}
+
+// These two give NaN if either operand is.
+template <class T>
+COFACTOR_PORTABLE T Greatest(T a, T b) {
+  if constexpr (!kIsInteger<T>) a = isnan(b) ? b : a;
+  return a < b ? b : a;
+}
+template <class T>
+COFACTOR_PORTABLE T Least(T a, T b) {
+  if constexpr (!kIsInteger<T>) a = isnan(b) ? b : a;
+  return b < a ? b : a;
+}
+
 COFACTOR_UNARY(Neg, -a);
 COFACTOR_UNARY(Abs, a > 0 ? a : 0 - a);
 COFACTOR_UNARY(Sign, SignOf(a));
 COFACTOR_UNARY(Exp, exp(a));
 COFACTOR_UNARY(Log, log(a));
 COFACTOR_UNARY(Sqrt, sqrt(a));
+COFACTOR_UNARY(Floor, floor(a));
+COFACTOR_UNARY(Round, rint(a));
+COFACTOR_UNARY(Sin, sin(a));
+COFACTOR_UNARY(Cos, cos(a));
+COFACTOR_UNARY(Asin, asin(a));
+COFACTOR_UNARY(Acos, acos(a));
+COFACTOR_UNARY(Atan, atan(a));
+COFACTOR_UNARY(Sinh, sinh(a));
+COFACTOR_UNARY(Cosh, cosh(a));
+COFACTOR_UNARY(Tanh, tanh(a));
+COFACTOR_UNARY(Asinh, asinh(a));
+COFACTOR_UNARY(Acosh, acosh(a));
+COFACTOR_UNARY(Atanh, atanh(a));
+COFACTOR_UNARY(Erf, erf(a));
+COFACTOR_UNARY(Relu, a < 0 ? 0 : a);
+COFACTOR_UNARY(Sigmoid, 1 / (1 + exp(-a)));
+COFACTOR_UNARY(Softplus, Relu::Apply(a) + log1p(exp(-fabs(a))));
+COFACTOR_UNARY(Gelu, a / 2 * erfc(a * static_cast<T>(-0.70710678118654752440)));
 COFACTOR_UNARY(Not, !a);
 COFACTOR_BINARY(Add, T, a + b);
 COFACTOR_BINARY(Sub, T, a - b);
 COFACTOR_BINARY(Mul, T, (a * b));
 COFACTOR_BINARY(Div, T, Divide(a, b));
+COFACTOR_BINARY(Mod, T, Remainder(a, b));
+COFACTOR_BINARY(Pow, T, Power(a, b));
+COFACTOR_BINARY(Max, T, Greatest(a, b));
+COFACTOR_BINARY(Min, T, Least(a, b));
+COFACTOR_BINARY(BitwiseAnd, T, (a & b));
 COFACTOR_BINARY(Equal, bool, a == b);
 COFACTOR_BINARY(Less, bool, a < b);
 COFACTOR_BINARY(Greater, bool, a > b);
@@ -75,46 +138,46 @@ struct Where {
   }
 };
 
+// Enters functions whose operands all have the type `In`.
+template <class T, class In, class Table>
+struct Lister {
+  template <class... Functions>
+  void Unary() const {
+    (table.template Add<T, Functions, In>(), ...);
+  }
+  template <class... Functions>
+  void Binary() const {
+    (table.template Add<T, Functions, In, In>(), ...);
+  }
+
+  Table& table;
+};
+
 // Calls table.Add<T, Function, input types...>() for each function that takes the type T. Where T
 // is std::complex, the inputs have the type that kernels compute in.
 template <class T, class Table>
-  requires scalar::kIsComplex<scalar::Number<T>>
 void ListFor(Table& table) {
-  using Z = scalar::Number<T>;
-  using R = scalar::RealOf<Z>;
-  table.template Add<T, Where, bool, Z, Z>();
-  table.template Add<R, of_complex::Complex, R, R>();
-  [&]<class... Unary>(Unary...) {
-    (table.template Add<T, Unary, Z>(), ...);
-  }(of_complex::Neg(), of_complex::Abs(), of_complex::Exp(), of_complex::Log(), of_complex::Sqrt(),
-    of_complex::Real(), of_complex::Imag(), of_complex::Angle(), of_complex::Conj());
-  [&]<class... Binary>(Binary...) { (table.template Add<T, Binary, Z, Z>(), ...); }(
-      of_complex::Add(), of_complex::Sub(), of_complex::Mul(), of_complex::Div(),
-      of_complex::Equal());
-}
-
-template <class T, class Table>
-void ListFor(Table& table) {
-  table.template Add<T, Equal, T, T>();
-  table.template Add<T, Where, bool, T, T>();
-  if constexpr (static_cast<T>(2) == static_cast<T>(1)) {
-    table.template Add<T, Not, T>();
-    table.template Add<T, And, T, T>();
-    table.template Add<T, Or, T, T>();
+  using In = scalar::Number<T>;
+  const Lister<T, In, Table> list{table};
+  table.template Add<T, Where, bool, In, In>();
+  if constexpr (scalar::kIsComplex<In>) {
+    namespace z = of_complex;
+    using R = scalar::RealOf<In>;
+    table.template Add<R, z::Complex, R, R>();
+    list.template Unary<z::Neg, z::Abs, z::Exp, z::Log, z::Sqrt>();
+    list.template Unary<z::Real, z::Imag, z::Angle, z::Conj>();
+    list.template Binary<z::Add, z::Sub, z::Mul, z::Div, z::Pow, z::Equal>();
+  } else if constexpr (static_cast<T>(2) == static_cast<T>(1)) {
+    list.template Unary<Not>();
+    list.template Binary<And, Or, Equal>();
   } else {
-    table.template Add<T, Neg, T>();
-    table.template Add<T, Abs, T>();
-    table.template Add<T, Sign, T>();
-    table.template Add<T, Add, T, T>();
-    table.template Add<T, Sub, T, T>();
-    table.template Add<T, Mul, T, T>();
-    table.template Add<T, Div, T, T>();
-    table.template Add<T, Less, T, T>();
-    table.template Add<T, Greater, T, T>();
-    if constexpr (!kIsInteger<T>) {
-      table.template Add<T, Exp, T>();
-      table.template Add<T, Log, T>();
-      table.template Add<T, Sqrt, T>();
+    list.template Unary<Neg, Abs, Sign>();
+    list.template Binary<Add, Sub, Mul, Div, Mod, Pow, Max, Min, Equal, Less, Greater>();
+    if constexpr (kIsInteger<T>) {
+      list.template Binary<BitwiseAnd>();
+    } else {
+      list.template Unary<Exp, Log, Sqrt, Floor, Round, Erf, Relu, Sigmoid, Softplus, Gelu>();
+      list.template Unary<Sin, Cos, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh>();
     }
   }
 }

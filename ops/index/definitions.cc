@@ -1,4 +1,6 @@
-#include "cofactor/ops/elementwise/complex.h"
+#include "cofactor/ops/batch.h"
+#include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/index/kernels.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {
@@ -23,31 +25,61 @@ absl::Status GatherRule(ShapeContext& context) {
   return context.SetDims(dims);
 }
 
-absl::Status ScatterNdRule(ShapeContext& context) {
-  if (const auto& reduction = context.node().Get<std::string>("reduction");
-      reduction != "none" && reduction != "add") {
-    return Unsupported("the reduction \"", reduction, "\" is not supported");
-  }
+// The shape of what the indices pick from the data, as far as it is known.
+using PickedShape = absl::StatusOr<std::optional<Dims>>;
+
+PickedShape PickedElements(const ShapeContext& context) {
   const Dims& data = context.dims(0);
   const Dims& indices = context.dims(1);
-  if (indices.empty()) return Invalid("indices must not be a scalar");
-  if (const std::optional<int64_t> depth = indices.back().size) {
-    if (*depth > std::ssize(data))
-      return Invalid("each index has ", *depth, " entries, more than data has axes");
-    Dims updates(indices.begin(), indices.end() - 1);
-    updates.insert(updates.end(), data.begin() + *depth, data.end());
-    if (!std::ranges::equal(updates, context.dims(2), std::not_fn(&Dim::Contradicts))) {
-      return Invalid("updates must have the shape ", ToString(updates));
-    }
+  COFACTOR_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(context.node().Int("axis"), data.size()));
+  if (indices.size() != data.size()) return Invalid("data and indices differ in rank");
+  for (int d = 0; d < std::ssize(data); ++d) {
+    if (d != axis && data[d].size && indices[d].size > data[d].size)
+      return Invalid("indices is larger than data along axis ", d);
   }
-  return context.SetDims(data);
+  return indices;
 }
 
-std::vector<Value> LowerComplexScatter(const Replacement& r) {
-  if (!kComplexTypes.Has(r.inputs[0].dtype())) return {};
-  return {ViewAsComplex(Apply("ScatterND",
-                              {ViewAsReal(r.inputs[0]), r.inputs[1], ViewAsReal(r.inputs[2])},
-                              r.node.attributes))};
+PickedShape PickedSlices(const ShapeContext& context) {
+  const Dims& data = context.dims(0);
+  const Dims& indices = context.dims(1);
+  const Node& node = context.node();
+  const int64_t batch = node.attributes.contains("batch_dims") ? node.Int("batch_dims") : 0;
+  if (indices.empty()) return Invalid("indices must not be a scalar");
+  if (batch < 0 || batch >= std::ssize(indices) || batch > std::ssize(data))
+    return Invalid("batch_dims is ", batch, ", which the inputs have no room for");
+  for (int64_t d = 0; d < batch; ++d) {
+    if (data[d].Contradicts(indices[d])) return Invalid("data and indices differ along axis ", d);
+  }
+  const std::optional<int64_t> depth = indices.back().size;
+  if (!depth) return std::nullopt;
+  if (batch + *depth > std::ssize(data))
+    return Invalid("each index has ", *depth, " entries, more than data has axes");
+  return BatchOf(indices, 1) + Dims(data.begin() + batch + *depth, data.end());
+}
+
+template <PickedShape (*kPicked)(const ShapeContext&)>
+absl::Status PickRule(ShapeContext& context) {
+  COFACTOR_ASSIGN_OR_RETURN(context.output(0).type.dims, kPicked(context));
+  return absl::OkStatus();
+}
+
+template <PickedShape (*kPicked)(const ShapeContext&)>
+absl::Status ScatterRule(ShapeContext& context) {
+  COFACTOR_ASSIGN_OR_RETURN(const Reduction reduction, ReductionOf(context.node()));
+  if (reduction >= Reduction::kMax && kComplexTypes.Has(context.input(0).type.dtype))
+    return Invalid("complex numbers have no maximum or minimum");
+  COFACTOR_ASSIGN_OR_RETURN(const std::optional<Dims> updates, kPicked(context));
+  if (updates && !std::ranges::equal(*updates, context.dims(2), std::not_fn(&Dim::Contradicts)))
+    return Invalid("updates must have the shape ", ToString(*updates));
+  return context.SetDims(context.dims(0));
+}
+
+std::vector<Value> LowerNarrowScatter(const Replacement& r) {
+  const DType dtype = r.inputs[0].dtype();
+  if ((kInexactTypes | kIndexTypes | kUint64).Has(dtype)) return {};
+  const std::vector wide = {Cast(r.inputs[0], kInt64), r.inputs[1], Cast(r.inputs[2], kInt64)};
+  return {Cast(Apply(r.node.op->name, wide, r.node.attributes), dtype)};
 }
 
 }  // namespace
@@ -58,12 +90,28 @@ void DefineIndexOps(Registry& registry) {
                     .inputs = {{"data"}, {"indices", kIndexTypes}},
                     .attributes = {{"axis", 0}},
                     .shape_rule = GatherRule});
+  Define(registry, {.name = "GatherElements",
+                    .types = kAllTypes,
+                    .inputs = {{"data"}, {"indices", kIndexTypes}},
+                    .attributes = {{"axis", 0}},
+                    .shape_rule = PickRule<PickedElements>});
+  Define(registry, {.name = "GatherND",
+                    .types = kAllTypes,
+                    .inputs = {{"data"}, {"indices", kInt64}},
+                    .attributes = {{"batch_dims", 0}},
+                    .shape_rule = PickRule<PickedSlices>});
+  Define(registry, {.name = "ScatterElements",
+                    .types = kAllTypes,
+                    .inputs = {{"data"}, {"indices", kIndexTypes}, {"updates"}},
+                    .attributes = {{"axis", 0}, {"reduction", "none"}},
+                    .shape_rule = ScatterRule<PickedElements>,
+                    .lower = LowerNarrowScatter});
   Define(registry, {.name = "ScatterND",
-                    .types = kInexactTypes | kIndexTypes,
+                    .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kInt64}, {"updates"}},
                     .attributes = {{"reduction", "none"}},
-                    .shape_rule = ScatterNdRule,
-                    .lower = LowerComplexScatter});
+                    .shape_rule = ScatterRule<PickedSlices>,
+                    .lower = LowerNarrowScatter});
 }
 
 }  // namespace cofactor

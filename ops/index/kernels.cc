@@ -1,74 +1,114 @@
 #include "cofactor/ops/index/kernels.h"
 
+#include "cofactor/ops/batch.h"
+#include "cofactor/runtime/make_strided.h"
+
 namespace cofactor {
 namespace {
 
-absl::Status IndexError(const FailureRecord& failure, const Shape& indices, int axis,
-                        int64_t size) {
-  return absl::OutOfRangeError(absl::StrCat(
-      "indices", ToString(Unravel(failure.item(), indices)), " is out of range for axis ", axis,
-      " of size ", size, " (", failure.count, " of ", Product(indices), " indices are)"));
+// What tells the operators apart: the indexed axes, and the walk over the rows.
+struct Addressing {
+  int axis;
+  int64_t depth;
+  int64_t inner;
+  Shape rows;
+  std::array<Shape, 2> strides;  // in the data and in the indices
+};
+
+using AddressingRule = Addressing (*)(const Node& node, const Shape& data, const Shape& indices);
+
+Addressing BySlice(const Node& node, const Shape& data, const Shape& indices) {
+  const int axis = *NormalizeAxis(node.Int("axis"), data.size());
+  const int64_t inner = StridesOf(data)[axis];
+  const Shape rows = {Product(std::span(data).first(axis)), Product(indices)};
+  return {axis, 1, inner, rows, {Shape{data[axis] * inner, 0}, Shape{0, 1}}};
 }
 
-Kernel GatherKernel(const KernelRequest& request, IndexLoops loops) {
-  const std::span<const int64_t> shape = request.inputs[0].shape;
-  const TensorSpec& indices = request.inputs[1];
-  const int axis = *NormalizeAxis(request.node.Int("axis"), shape.size());
-  const GatherProblem sizes{Product(shape.first(axis)),
-                            shape[axis],
-                            indices.size(),
-                            Product(shape.subspan(axis + 1)),
-                            SizeOf(request.inputs[0].dtype),
-                            indices.dtype == kInt64};
-  const auto run = [=, threads = request.threads](const KernelArgs& args) {
-    GatherProblem problem = sizes;
-    problem.data = args.inputs[0];
-    problem.indices = args.inputs[1];
-    problem.output = args.outputs[0];
-    problem.failures = args.failures;
-    loops.gather(problem, args.stream, threads);
-    return absl::OkStatus();
-  };
-  return {.run = run, .explain = [=](const FailureRecord& failure) {
-            return IndexError(failure, indices.shape, axis, sizes.size);
-          }};
+Addressing ByElement(const Node& node, const Shape& data, const Shape& indices) {
+  const int axis = *NormalizeAxis(node.Int("axis"), data.size());
+  Shape strides = StridesOf(data);
+  strides[axis] = 0;
+  return {axis, 1, 1, indices, {strides, StridesOf(indices)}};
 }
 
-absl::StatusOr<Kernel> ScatterKernel(const KernelRequest& request, IndexLoops loops) {
+Addressing ByTuple(const Node& node, const Shape& data, const Shape& indices) {
+  const int axis =
+      node.attributes.contains("batch_dims") ? static_cast<int>(node.Int("batch_dims")) : 0;
+  const int64_t depth = indices.back();
+  Shape strides = StridesOf(data);
+  strides.resize(axis);
+  strides.resize(indices.size() - 1);
+  return {axis,
+          depth,
+          Product(std::span(data).subspan(axis + depth)),
+          BatchOf(indices, 1),
+          {strides, BatchOf(StridesOf(indices), 1)}};
+}
+
+absl::StatusOr<Kernel> IndexKernel(const KernelRequest& request, AddressingRule rule,
+                                   const IndexLoops& loops) {
   const TensorSpec& data = request.inputs[0];
   const Shape& indices = request.inputs[1].shape;
-  if (indices.back() > ScatterProblem::kMaxDepth) {
-    return Unsupported("an index may have at most ", ScatterProblem::kMaxDepth, " entries");
-  }
-  const auto depth = static_cast<int>(indices.back());
-  ScatterProblem sizes{Product(std::span(indices).first(indices.size() - 1)),
-                       Product(std::span(data.shape).subspan(depth)), depth,
-                       request.node.Get<std::string>("reduction") == "add", data.dtype};
-  std::copy_n(data.shape.begin(), depth, sizes.sizes);
+  const Addressing map = rule(request.node, data.shape, indices);
+  if (map.depth > IndexProblem::kMaxDepth)
+    return Unsupported("an index may have at most ", IndexProblem::kMaxDepth, " entries");
+  IndexProblem plan{.index_count = Product(indices) / std::max<int64_t>(map.depth, 1),
+                    .inner = map.inner,
+                    .depth = static_cast<int>(map.depth),
+                    .wide_indices = request.inputs[1].dtype == kInt64,
+                    .dtype = data.dtype,
+                    .reduction = *ReductionOf(request.node)};
+  COFACTOR_ASSIGN_OR_RETURN(plan.rows, MakeStrided<2>(map.rows, map.strides));
+  std::copy_n(data.shape.begin() + map.axis, map.depth, plan.sizes);
+  std::copy_n(StridesOf(data.shape).begin() + map.axis, map.depth, plan.strides);
+
+  const bool scatters = request.inputs.size() == 3;
   const auto run = [=, bytes = data.bytes(), threads = request.threads](const KernelArgs& args) {
-    COFACTOR_RETURN_IF_ERROR(args.stream.Copy(args.outputs[0], args.inputs[0], bytes));
-    ScatterProblem problem = sizes;
-    problem.indices = args.in<int64_t>(1);
-    problem.updates = args.inputs[2];
-    problem.output = args.outputs[0];
+    if (scatters)
+      COFACTOR_RETURN_IF_ERROR(args.stream.Copy(args.outputs[0], args.inputs[0], bytes));
+    IndexProblem problem = plan;
+    problem.indices = args.inputs[1];
+    problem.source = args.inputs[scatters ? 2 : 0];
+    problem.target = args.outputs[0];
     problem.failures = args.failures;
-    loops.scatter(problem, args.stream, threads);
+    (scatters ? loops.scatter : loops.gather)(problem, args, threads);
     return absl::OkStatus();
   };
-  return Kernel{.run = run, .explain = [=](const FailureRecord& failure) {
-                  return IndexError(failure, indices, failure.code(), sizes.sizes[failure.code()]);
-                }};
+  const auto explain = [=, axis = map.axis](const FailureRecord& failure) {
+    return absl::OutOfRangeError(absl::StrCat(
+        "indices", ToString(Unravel(failure.item(), indices)), " is out of range for axis ",
+        axis + failure.code(), " of size ", plan.sizes[failure.code()], " (", failure.count, " of ",
+        plan.index_count, " indices are)"));
+  };
+  Kernel kernel{.run = run, .explain = explain};
+  if (scatters && loops.scatter_workspace_bytes != nullptr)
+    kernel.workspace_bytes = loops.scatter_workspace_bytes(plan.rows.count);
+  return kernel;
 }
 
 }  // namespace
 
+absl::StatusOr<Reduction> ReductionOf(const Node& node) {
+  if (!node.attributes.contains("reduction")) return Reduction::kNone;
+  constexpr auto kNames = std::to_array<std::string_view>({"none", "add", "mul", "max", "min"});
+  const auto& name = node.Get<std::string>("reduction");
+  const auto* const found = std::ranges::find(kNames, name);
+  if (found == kNames.end()) return Unsupported("the reduction \"", name, "\" is not supported");
+  return static_cast<Reduction>(found - kNames.begin());
+}
+
 void RegisterIndexLoops(Registry& registry, DeviceKind device, IndexLoops loops) {
-  registry.AddKernel("Gather", device, kAllTypes,
-                     [=](const KernelRequest& r) { return GatherKernel(r, loops); });
-  ScatterTypes::ForEach([&]<class T>() {
-    registry.AddKernel("ScatterND", device, DTypeOf<T>(),
-                       [=](const KernelRequest& r) { return ScatterKernel(r, loops); });
-  });
+  const auto add = [&](std::string_view op, TypeSet types, AddressingRule rule) {
+    registry.AddKernel(op, device, types,
+                       [=](const KernelRequest& r) { return IndexKernel(r, rule, loops); });
+  };
+  TypeSet scattered;
+  ScatterTypes::ForEach([&]<class T>() { scattered = scattered | DTypeOf<T>(); });
+  add("Gather", kAllTypes, BySlice);
+  add("GatherElements", kAllTypes, ByElement);
+  add("GatherND", kAllTypes, ByTuple);
+  add("ScatterElements", scattered, ByElement);
+  add("ScatterND", scattered, ByTuple);
 }
 
 }  // namespace cofactor

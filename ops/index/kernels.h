@@ -6,10 +6,17 @@
 namespace cofactor {
 
 struct IndexLoops {
-  void (*gather)(const GatherProblem&, Stream&, int threads);
-  void (*scatter)(const ScatterProblem&, Stream&, int threads);
+  using Loop = void (*)(const IndexProblem&, const KernelArgs&, int threads);
+
+  Loop gather;
+  // Rows with one place are applied in order, so that there is one result.
+  Loop scatter;
+  size_t (*scatter_workspace_bytes)(Index rows) = nullptr;
 };
 
 void RegisterIndexLoops(Registry& registry, DeviceKind device, IndexLoops loops);
+
+// From the attribute of a scatter; kNone for a gather.
+absl::StatusOr<Reduction> ReductionOf(const Node& node);
 
 }  // namespace cofactor

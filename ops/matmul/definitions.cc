@@ -1,13 +1,22 @@
 #include "cofactor/ops/batch.h"
 #include "cofactor/ops/matmul/einsum.h"
+#include "cofactor/ops/matmul/kernel.h"
+#include "cofactor/ops/matmul/matmul.h"
 #include "cofactor/ops/register.h"
+#include "cofactor/ops/shape/geometry.h"
+#include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
 
 absl::Status MatMulRule(ShapeContext& context) {
-  const Dims& a = context.dims(0);
-  const Dims& b = context.dims(1);
+  std::array operands = {context.dims(0), context.dims(1)};
+  for (const size_t i : {0, 1}) {
+    if (!IsTransposed(context.node(), i)) continue;
+    if (operands[i].size() < 2) return Invalid("a transposed operand is not a matrix");
+    std::swap(operands[i].end()[-2], operands[i].back());
+  }
+  const auto& [a, b] = operands;
   if (a.empty() || b.empty()) return Invalid("an operand is a scalar");
   const Dim& rows_of_b = b[BatchOf(b).size()];
   if (a.back().Contradicts(rows_of_b)) {
@@ -19,13 +28,46 @@ absl::Status MatMulRule(ShapeContext& context) {
   return context.SetDims(dims);
 }
 
+// The x of a value that is MatrixTranspose(x); otherwise none.
+Value Untransposed(Value value) {
+  if (value.info().producer < 0 || value.rank() < 2) return {};
+  const Node& node = value.builder().graph().nodes[value.info().producer];
+  if (node.op->name != "Transpose") return {};
+  std::vector<int> permutation = *PermutationOf(node, value.rank());
+  std::swap(permutation.end()[-2], permutation.back());
+  return std::ranges::is_sorted(permutation) ? value.builder()[node.inputs[0]] : Value();
+}
+
+std::vector<Value> AbsorbTransposes(const Replacement& r) {
+  const Value a = Untransposed(r.inputs[0]);
+  const Value b = Untransposed(r.inputs[1]);
+  if (!a && !b) return {};
+  return {Apply("TransposedMatMul", {a ? a : r.inputs[0], b ? b : r.inputs[1]},
+                {{"transpose_a", a ? 1 : 0}, {"transpose_b", b ? 1 : 0}})};
+}
+
+std::vector<Value> RestoreTransposes(const Replacement& r) {
+  const auto operand = [&](size_t i) {
+    return IsTransposed(r.node, i) ? MatrixTranspose(r.inputs[i]) : r.inputs[i];
+  };
+  return {MatMul(operand(0), operand(1))};
+}
+
 }  // namespace
 
 void DefineMatMulOps(Registry& registry) {
   Define(registry, {.name = "MatMul",
                     .types = kInexactTypes,
                     .inputs = {{"A"}, {"B"}},
-                    .shape_rule = MatMulRule});
+                    .shape_rule = MatMulRule,
+                    .lower = AbsorbTransposes});
+  Define(registry, {.name = "TransposedMatMul",
+                    .domain = std::string(kInternalDomain),
+                    .types = kInexactTypes,
+                    .inputs = {{"A"}, {"B"}},
+                    .attributes = {{"transpose_a", 0}, {"transpose_b", 0}},
+                    .shape_rule = MatMulRule,
+                    .export_as = RestoreTransposes});
   Define(registry, {.name = "Einsum",
                     .types = kInexactTypes,
                     .inputs = {{.name = "Inputs", .variadic = true}},

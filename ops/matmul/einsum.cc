@@ -52,6 +52,15 @@ struct Term {
     return order == labels ? value : Transpose(value, permutation);
   }
 
+  // As a stack of matrices. The product absorbs a transpose, so that moves no element.
+  Value AsMatrices(const std::string& batch, const std::string& rows,
+                   const std::string& columns) const {
+    if (labels == batch + columns + rows)
+      return MatrixTranspose(Reshape(value, Shape{SizeOf(batch), SizeOf(columns), SizeOf(rows)}));
+    return Reshape(InOrder(batch + rows + columns),
+                   Shape{SizeOf(batch), SizeOf(rows), SizeOf(columns)});
+  }
+
   // Drops the axes of size 1, which is all that broadcasting needs.
   void DropUnitAxes() {
     Shape shape = value.shape();
@@ -108,10 +117,7 @@ Term Contract(Term a, Term b, const std::string& needed) {
   const std::string rows = Without(a.labels, b.labels);
   const std::string columns = Without(b.labels, a.labels);
   const Value product =
-      MatMul(Reshape(a.InOrder(batch + rows + summed),
-                     Shape{a.SizeOf(batch), a.SizeOf(rows), a.SizeOf(summed)}),
-             Reshape(b.InOrder(batch + summed + columns),
-                     Shape{b.SizeOf(batch), b.SizeOf(summed), b.SizeOf(columns)}));
+      MatMul(a.AsMatrices(batch, rows, summed), b.AsMatrices(batch, summed, columns));
   Shape shape = a.ShapeFor(batch + rows);
   std::ranges::copy(b.ShapeFor(columns), std::back_inserter(shape));
   return {Reshape(product, shape), batch + rows + columns};

@@ -2,8 +2,17 @@
 
 #include "cofactor/ops/matmul/problem.h"
 #include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/op_def.h"
 
 namespace cofactor {
+
+// MatMul, and the internal operator that it becomes when it absorbs a transpose.
+inline constexpr std::array<std::string_view, 2> kProductOps = {"MatMul", "TransposedMatMul"};
+
+// Whether the product reads an operand as its transpose.
+inline bool IsTransposed(const Node& product, size_t operand) {
+  return product.op->name != "MatMul" && product.Flag(operand == 0 ? "transpose_a" : "transpose_b");
+}
 
 // If there is only one B, the matrices of A are stacked into one.
 absl::StatusOr<MatMulShape> MatMulShapeOf(const KernelRequest& request);

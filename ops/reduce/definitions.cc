@@ -10,14 +10,10 @@
 namespace cofactor {
 namespace {
 
-Value Reduce(std::string_view op, Value x, const Ints& axes, bool keep_dims) {
-  return Apply(op, {x, x && !axes.empty() ? x.builder().Vector(axes) : Value()},
-               {{"keepdims", int64_t{keep_dims}}});
-}
-
 absl::Status ReduceRule(ShapeContext& context) {
   Dims dims = context.dims(0);
   const bool keep_dims = context.node().Flag("keepdims");
+  if (context.has(1) && context.dims(1).size() > 1) return Invalid("axes must be a vector");
   if (context.has(1) && !context.ints(1)) {
     return keep_dims ? context.SetDims(Dims(dims.size())) : absl::OkStatus();
   }
@@ -30,76 +26,108 @@ absl::Status ReduceRule(ShapeContext& context) {
   return context.SetDims(dims);
 }
 
-std::vector<Value> LowerComplexSum(const Replacement& r) {
+// Also follows a product of sizes.
+absl::Status ProdRule(ShapeContext& context) {
+  COFACTOR_RETURN_IF_ERROR(ReduceRule(context));
+  const std::optional<Dims>& sizes = context.input(0).elements;
+  ValueInfo& product = context.output(0);
+  const bool is_scalar = product.type.shape() == Shape() || product.type.shape() == Shape{1};
+  if (!sizes || !is_scalar || product.type.dtype != kInt64) return absl::OkStatus();
+  const std::optional<Shape> known = KnownShape(*sizes);
+  product.elements = sizes->size() == 1 ? *sizes : Dims(1);
+  if (known && CheckShape(*known).ok()) product.elements = Dims{Product(*known)};
+  return absl::OkStatus();
+}
+
+// A reduction over the same axes as the node's.
+Value ReduceLike(const Replacement& r, std::string_view op, Value x, bool keep_dims) {
+  Attributes attributes = r.node.attributes;
+  attributes["keepdims"] = int64_t{keep_dims};
+  return Apply(op, {x, r.inputs[1]}, attributes);
+}
+
+// Of the integers, only int32 and int64 have kernels.
+std::vector<Value> LowerRareIntegers(const Replacement& r) {
+  const DType dtype = r.inputs[0].dtype();
+  if ((kInexactTypes | kIndexTypes).Has(dtype)) return {};
+  const std::string& op = r.node.op->name;
+  const bool compares = op == "ReduceMax" || op == "ReduceMin";
+  if (compares && Product(r.inputs[0].shape()) == 0) {
+    const double lowest = dtype == kBool ? 0 : -INFINITY;
+    return {Expand(r.builder.Scalar(op == "ReduceMax" ? lowest : INFINITY, dtype),
+                   r.builder.Vector(*r.outputs[0].type.shape()))};
+  }
+  // Flipping the top bit gives uint64 the order of int64.
+  const Value flip =
+      r.builder.Constant(Tensor::Scalar(compares && dtype == kUint64 ? INT64_MIN : 0));
+  const Value wide = Cast(r.inputs[0], kInt64) + flip;
+  return {Cast(Apply(op, {wide, r.inputs[1]}, r.node.attributes) + flip, dtype)};
+}
+
+std::vector<Value> LowerSum(const Replacement& r) {
   const Value z = r.inputs[0];
-  if (!kComplexTypes.Has(z.dtype())) return {};
+  if (!kComplexTypes.Has(z.dtype())) return LowerRareIntegers(r);
   const Shape given = r.inputs[1] ? *KnownShape(*r.inputs[1].info().elements) : Shape();
   const std::vector<int> axes = *ReducedAxes(r.node, given, z.rank());
   if (axes.empty()) return {z};
   return {ViewAsComplex(Sum(ViewAsReal(z), {axes.begin(), axes.end()}, r.node.Flag("keepdims")))};
 }
 
-absl::Status SumToShapeRule(ShapeContext& context) {
-  const std::optional<Dims>& wanted = context.input(1).elements;
-  if (!wanted) return absl::OkStatus();
-  COFACTOR_ASSIGN_OR_RETURN(const Dims both, Broadcast(context.dims(0), *wanted));
-  if (!std::ranges::equal(both, context.dims(0), std::not_fn(&Dim::Contradicts))) {
-    return Invalid(ToString(*wanted), " does not broadcast to ", ToString(context.dims(0)));
-  }
-  return context.SetDims(*wanted);
+std::vector<Value> LowerMean(const Replacement& r) {
+  const Value x = r.inputs[0];
+  const int64_t count =
+      Product(x.shape()) / std::max<int64_t>(Product(*r.outputs[0].type.shape()), 1);
+  const Value wide = kIntegerTypes.Has(x.dtype()) && x.dtype() != kUint64 ? Cast(x, kInt64) : x;
+  const Value sum = ReduceLike(r, "ReduceSum", wide, r.node.Flag("keepdims"));
+  return {Cast(sum / static_cast<double>(count), x.dtype())};
 }
 
-// Sums the axes that are certain to be broadcast. An axis that only the run can tell about is split
-// in two, [size, 1] if it is broadcast and [1, size] if not, and the first is summed.
-std::vector<Value> SumToShapeAsReduceSum(const Replacement& r) {
-  Value x = r.inputs[0];
-  const Value shape = r.inputs[1];
-  const std::optional<Dims> wanted = r.outputs[0].type.dims;
-  if (x.rank() < 0 || !wanted) {
-    return {r.builder.Fail(
-        Unsupported(r.node.Describe(), ": the ranks of its operands must be known"))};
-  }
-  const int extra = x.rank() - static_cast<int>(wanted->size());
-  const auto is_summed = [&](int axis) {
-    return axis < extra || (*wanted)[axis - extra].size == 1;
-  };
-  const auto is_open = [&](int axis) {
-    return !is_summed(axis) && !(*wanted)[axis - extra].size &&
-           !(*wanted)[axis - extra].SameAs(x.dim(axis));
-  };
-  const bool splits = std::ranges::any_of(std::views::iota(0, x.rank()), is_open);
-  Ints summed;
-  std::vector<Value> split_shape;
-  for (int axis = 0, position = 0; axis < x.rank(); ++axis, ++position) {
-    if (is_open(axis) || (is_summed(axis) && x.dim(axis).size != 1)) summed.push_back(position);
-    if (!splits) continue;
-    const Value size = ShapeOf(x, axis, axis + 1);
-    if (is_open(axis)) {
-      const Value target = Slice(shape, 0, axis - extra, axis - extra + 1);
-      split_shape.insert(split_shape.end(), {Where(Equal(target, 1), size, 1), target});
-      ++position;
-    } else {
-      split_shape.push_back(size);
-    }
-  }
-  if (splits) x = Reshape(x, Concat(split_shape, 0));
-  return {Reshape(summed.empty() ? x : Sum(x, summed), shape)};
+std::vector<Value> LowerL2(const Replacement& r) {
+  const Value x = r.inputs[0];
+  const Value largest = ReduceLike(r, "ReduceMax", Abs(x), true);
+  const Value scale = Where(And(Greater(largest, 0), Less(largest, INFINITY)), largest, 1);
+  const Value norm = Sqrt(ReduceLike(r, "ReduceSum", Pow(x / scale, 2), true)) * scale;
+  return {Reshape(norm, *r.outputs[0].type.shape())};
+}
+
+std::vector<Value> LowerLogSumExp(const Replacement& r) {
+  const Value x = r.inputs[0];
+  const Value largest = ReduceLike(r, "ReduceMax", x, true);
+  const Value shift = Where(Less(Abs(largest), INFINITY), largest, 0);
+  const Value result = Log(ReduceLike(r, "ReduceSum", Exp(x - shift), true)) + shift;
+  return {Reshape(result, *r.outputs[0].type.shape())};
+}
+
+absl::Status CumulativeRule(ShapeContext& context) {
+  const std::optional<Shape> shape = KnownShape(context.dims(1));
+  if (shape && (shape->size() > 1 || Product(*shape) != 1)) return Invalid("axis must be a scalar");
+  COFACTOR_RETURN_IF_ERROR(
+      NormalizeAxes(context.ints(1).value_or(Shape()), context.dims(0).size()).status());
+  return context.SetDims(context.dims(0));
+}
+
+std::vector<Value> LowerCumSum(const Replacement& r) {
+  const Value z = r.inputs[0];
+  if (!kComplexTypes.Has(z.dtype())) return LowerRareIntegers(r);
+  const int axis = *NormalizeAxis(*r.inputs[1].info().elements->front().size, z.rank());
+  return {
+      ViewAsComplex(CumSum(ViewAsReal(z), axis, r.node.Flag("exclusive"), r.node.Flag("reverse")))};
+}
+
+// The opset that files are written in has no CumProd: each line becomes a triangle of factors.
+std::vector<Value> CumProdAsReduceProd(const Replacement& r) {
+  const std::optional<Dims> axes = r.inputs[1].info().elements;
+  if (!axes || !axes->front().size)
+    return {r.builder.Fail(Unsupported(r.node.Describe(), ": its axis must be constant"))};
+  const int64_t axis = *axes->front().size;
+  const Value factors = Unsqueeze(MoveAxis(r.inputs[0], axis, -1), {-2});
+  const Value position = Iota(SizeAlong(factors, -1));
+  const Value ahead = (position - Unsqueeze(position, {1})) * (r.node.Flag("reverse") ? -1 : 1);
+  const Value taken = Less(ahead, r.node.Flag("exclusive") ? 0 : 1);
+  return {MoveAxis(Prod(Where(taken, factors, 1), {-1}), -1, axis)};
 }
 
 }  // namespace
-
-Value Sum(Value x, const Ints& axes, bool keep_dims) {
-  return Reduce("ReduceSum", x, axes, keep_dims);
-}
-Value Max(Value x, const Ints& axes, bool keep_dims) {
-  return Reduce("ReduceMax", x, axes, keep_dims);
-}
-
-Value SumToShapeOf(Value x, Value like) {
-  if (x.rank() >= 0 && like.rank() >= 0 && SameDims(*x.info().type.dims, *like.info().type.dims))
-    return x;
-  return Apply("SumToShape", {x, ShapeOf(like)});
-}
 
 absl::StatusOr<std::vector<int>> ReducedAxes(const Node& node, const Shape& axes, size_t rank) {
   COFACTOR_ASSIGN_OR_RETURN(std::vector<int> reduced, NormalizeAxes(axes, rank));
@@ -112,25 +140,37 @@ absl::StatusOr<std::vector<int>> ReducedAxes(const Node& node, const Shape& axes
 }
 
 void DefineReduceOps(Registry& registry) {
-  const auto define = [&](const char* name, TypeSet types, ReplacementRule lower = {}) {
+  const auto define = [&](const char* name, TypeSet types, ReplacementRule lower,
+                          absl::Status (*shape_rule)(ShapeContext&) = ReduceRule) {
     Define(registry,
            {.name = name,
             .types = types,
             .inputs = {{"data"},
                        {.name = "axes", .types = kInt64, .optional = true, .by_value = true}},
             .attributes = {{"keepdims", 1}, {"noop_with_empty_axes", 0}},
-            .shape_rule = ReduceRule,
+            .shape_rule = shape_rule,
             .lower = std::move(lower)});
   };
-  define("ReduceSum", kInexactTypes | kIndexTypes, LowerComplexSum);
-  define("ReduceMax", kFloatTypes | kIndexTypes);
-  Define(registry, {.name = "SumToShape",
-                    .domain = std::string(kInternalDomain),
-                    .types = kInexactTypes,
-                    .inputs = {{"data"}, {.name = "shape", .types = kInt64, .by_value = true}},
-                    .shape_rule = SumToShapeRule,
-                    .lower = SumToShapeAsReduceSum,
-                    .export_as = SumToShapeAsReduceSum});
+  define("ReduceSum", kNumberTypes, LowerSum);
+  define("ReduceMean", kNumberTypes, LowerMean);
+  define("ReduceProd", kNumberTypes, LowerRareIntegers, ProdRule);
+  define("ReduceMax", kRealTypes | kBool, LowerRareIntegers);
+  define("ReduceMin", kRealTypes | kBool, LowerRareIntegers);
+  define("ReduceL2", kFloatTypes, LowerL2);
+  define("ReduceLogSumExp", kFloatTypes, LowerLogSumExp);
+
+  OpDef cumulative = {.name = "CumSum",
+                      .types = kNumberTypes,
+                      .inputs = {{"x"}, {.name = "axis", .types = kIndexTypes, .by_value = true}},
+                      .attributes = {{"exclusive", 0}, {"reverse", 0}},
+                      .shape_rule = CumulativeRule,
+                      .lower = LowerCumSum};
+  Define(registry, cumulative);
+  cumulative.name = "CumProd";
+  cumulative.domain = kInternalDomain;
+  cumulative.types = kRealTypes;
+  cumulative.export_as = CumProdAsReduceProd;
+  Define(registry, cumulative);
 }
 
 }  // namespace cofactor

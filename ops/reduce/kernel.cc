@@ -25,4 +25,21 @@ KernelFactory ReduceKernel(ReduceLoop loop, size_t workspace_bytes) {
   };
 }
 
+KernelFactory CumulativeKernel(CumulativeLoop loop) {
+  return [loop = std::move(loop)](const KernelRequest& request) {
+    const TensorSpec& x = request.inputs[0];
+    const int axis = *NormalizeAxis(request.ints(1)[0], x.shape.size());
+    const CumulativeProblem sizes{x.size() / x.shape[axis], x.shape[axis], StridesOf(x.shape)[axis],
+                                  request.node.Flag("exclusive"), request.node.Flag("reverse")};
+    const auto run = [=, threads = request.threads](const KernelArgs& args) {
+      CumulativeProblem problem = sizes;
+      problem.input = args.inputs[0];
+      problem.output = args.outputs[0];
+      loop(problem, args.stream, threads);
+      return absl::OkStatus();
+    };
+    return Kernel{.run = run, .in_place = true};
+  };
+}
+
 }  // namespace cofactor

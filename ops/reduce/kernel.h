@@ -9,4 +9,8 @@ using ReduceLoop = std::function<void(const ReduceProblem&, const KernelArgs&, i
 
 KernelFactory ReduceKernel(ReduceLoop loop, size_t workspace_bytes = 0);
 
+using CumulativeLoop = std::function<void(const CumulativeProblem&, Stream&, int threads)>;
+
+KernelFactory CumulativeKernel(CumulativeLoop loop);
+
 }  // namespace cofactor

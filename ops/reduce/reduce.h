@@ -6,8 +6,17 @@
 namespace cofactor {
 
 Value Sum(Value x, const Ints& axes = {}, bool keep_dims = false);
-// NaN if any element is; the lowest value of the type if there are none.
+Value Mean(Value x, const Ints& axes = {}, bool keep_dims = false);
+Value Prod(Value x, const Ints& axes = {}, bool keep_dims = false);
+// NaN if any element is; the lowest or highest value of the type if there are none.
 Value Max(Value x, const Ints& axes = {}, bool keep_dims = false);
+Value Min(Value x, const Ints& axes = {}, bool keep_dims = false);
+// The Euclidean norm of real elements, and log Σ exp. Neither overflows on its way to a result.
+Value L2Norm(Value x, const Ints& axes = {}, bool keep_dims = false);
+Value LogSumExp(Value x, const Ints& axes = {}, bool keep_dims = false);
+
+// Running sums along an axis. Each is `exclusive` of its own element, or runs in `reverse`.
+Value CumSum(Value x, int64_t axis, bool exclusive = false, bool reverse = false);
 
 // Undoes broadcasting: sums x down to the shape of `like`. Adds no node if the shapes are certain
 // to be equal.

@@ -2,6 +2,8 @@
 
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/index/index.h"
+#include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
@@ -13,7 +15,7 @@ Value Int64Beside(Value x, int64_t value) {
   return x ? x.builder().Constant(Tensor::Scalar(value)) : x;
 }
 
-Value NeedsRank(Value x, std::string_view function, int rank) {
+Value NeedsRank(Value x, std::string_view function, int64_t rank) {
   if (!x) return x;
   return x.builder().Fail(Invalid(function, " needs a known rank of at least ", rank, ", but got ",
                                   ToString(x.info().type)));
@@ -26,6 +28,28 @@ Value ShapeOf(Value like, int64_t start, int64_t end) {
   if (start != 0) range["start"] = start;
   if (end != INT64_MAX) range["end"] = end;
   return Apply("Shape", {like}, range);
+}
+
+Value SizeAlong(Value like, int64_t axis) {
+  return Gather(ShapeOf(like), VectorBeside(like, {axis}));
+}
+
+Value ElementCount(Value like, int64_t start, int64_t end) {
+  return Prod(ShapeOf(like, start, end), {0}, true);
+}
+
+Value Require(Value x, Value condition, std::string message) {
+  return Apply("Require", {x, condition}, {{"message", std::move(message)}});
+}
+
+Value RequireEqual(Value x, Value sizes, Value others, std::string message) {
+  if (!x) return x;
+  const std::optional<Dims> a = sizes.info().elements;
+  const std::optional<Dims> b = others.info().elements;
+  if (a && b && SameDims(*a, *b)) return x;
+  const bool differ = a && b && !std::ranges::equal(*a, *b, std::not_fn(&Dim::Contradicts));
+  return Require(x, differ ? x.builder().Scalar(0, kBool) : Equal(sizes, others),
+                 std::move(message));
 }
 
 Value Reshape(Value x, Value shape) { return Apply("Reshape", {x, shape}, {{"allowzero", 1}}); }
@@ -43,6 +67,21 @@ Value Unsqueeze(Value x, const Ints& axes) {
 
 Value Transpose(Value x, const Ints& permutation) {
   return Apply("Transpose", {x}, {{"perm", permutation}});
+}
+
+Value MoveAxis(Value x, int64_t from, int64_t to) {
+  if (from == to) return x;
+  const int rank = x.rank();
+  for (int64_t* axis : {&from, &to}) {
+    if (*axis < -rank || *axis >= rank)
+      return NeedsRank(x, "MoveAxis", *axis < 0 ? -*axis : *axis + 1);
+    if (*axis < 0) *axis += rank;
+  }
+  Ints permutation(rank);
+  std::iota(permutation.begin(), permutation.end(), 0);
+  permutation.erase(permutation.begin() + from);
+  permutation.insert(permutation.begin() + to, from);
+  return from == to ? x : Transpose(x, permutation);
 }
 
 Value MatrixTranspose(Value x) {
@@ -66,6 +105,10 @@ Value Slice(Value x, int64_t axis, int64_t start, int64_t end, int64_t step) {
                          VectorBeside(x, {axis}), VectorBeside(x, {step})});
 }
 
+Value Slice(Value x, int64_t axis, Value start, Value end) {
+  return Apply("Slice", {x, start, end, VectorBeside(x, {axis})});
+}
+
 Value Pad(Value x, const Ints& pads, double value) {
   return Apply("Pad", {x, VectorBeside(x, pads), value == 0 ? Value() : ScalarLike(x, value)});
 }
@@ -79,14 +122,17 @@ Value Triu(Value x, int64_t k) { return Apply("Trilu", {x, Int64Beside(x, k)}); 
 
 Value ZerosLike(Value like) { return Expand(ScalarLike(like, 0), ShapeOf(like)); }
 
+Value Iota(Value count) {
+  return Apply("Range", {Int64Beside(count, 0), Reshape(count, Shape()), Int64Beside(count, 1)});
+}
+
 Value Iota(Value like, int axis) {
   if (axis < -like.rank() || axis >= like.rank())
     return NeedsRank(like, "Iota", axis < 0 ? -axis : axis + 1);
   if (axis < 0) axis += like.rank();
-  const Value size = Squeeze(ShapeOf(like, axis, axis + 1), {0});
   Ints trailing(like.rank() - 1 - axis);
   std::iota(trailing.begin(), trailing.end(), 1);
-  return Unsqueeze(Apply("Range", {Int64Beside(like, 0), size, Int64Beside(like, 1)}), trailing);
+  return Unsqueeze(Iota(ShapeOf(like, axis, axis + 1)), trailing);
 }
 
 Value EyeLike(Value like) { return Cast(Equal(Iota(like, -2), Iota(like, -1)), like.dtype()); }

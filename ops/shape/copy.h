@@ -12,6 +12,7 @@ struct StridedCopy {
   size_t element_bytes = 0;
   const void* source = nullptr;  // null: write zeros
   void* target = nullptr;
+  bool adds = false;  // to what the target holds; the elements are float or double
 };
 
 }  // namespace cofactor

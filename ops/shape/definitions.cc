@@ -38,6 +38,22 @@ absl::Status SetAliasDims(ShapeContext& context, Dims dims) {
   return context.SetDims(std::move(dims));
 }
 
+// For Slice and Pad, when all that may be known is which axes change.
+absl::Status ForgetAxes(ShapeContext& context, size_t axes_input) {
+  Dims dims = context.dims(0);
+  if (!context.ints(axes_input)) return context.SetDims(Dims(dims.size()));
+  COFACTOR_ASSIGN_OR_RETURN(const auto axes, NormalizeAxes(*context.ints(axes_input), dims.size()));
+  for (const int axis : axes) dims[axis] = Dim();
+  return context.SetDims(dims);
+}
+
+absl::Status RequireRule(ShapeContext& context) {
+  const Tensor& condition = context.input(1).constant;
+  if (std::ranges::count(condition.values<bool>(), false) > 0)
+    return Invalid(context.node().Get<std::string>("message"));
+  return SetAliasDims(context, context.dims(0));
+}
+
 absl::Status ShapeRule(ShapeContext& context) {
   const Dims& dims = context.dims(0);
   const auto range = SliceRange::Clamp(context.node().Int("start"), context.node().Int("end"), 1,
@@ -154,7 +170,11 @@ std::vector<Value> LowerIfSameSize(const Replacement& r) {
 absl::Status ConcatRule(ShapeContext& context) {
   Dims dims = context.dims(0);
   COFACTOR_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(context.node().Int("axis"), dims.size()));
-  std::optional<Dims> elements = context.input(0).elements;
+  const auto elements_of = [&](size_t i) {
+    const bool followed = dims.size() == 1 && context.input(i).type.dtype == kInt64;
+    return followed ? ListAt(context, i).value_or(std::nullopt) : context.input(i).elements;
+  };
+  std::optional<Dims> elements = elements_of(0);
   for (size_t i = 1; i < context.num_inputs(); ++i) {
     const Dims& next = context.dims(i);
     if (next.size() != dims.size()) return Invalid("the inputs differ in rank");
@@ -166,7 +186,7 @@ absl::Status ConcatRule(ShapeContext& context) {
     dims[axis] =
         dims[axis].size && next[axis].size ? Dim(*dims[axis].size + *next[axis].size) : Dim();
     COFACTOR_RETURN_IF_ERROR(CheckType({kBool, dims}));
-    const std::optional<Dims>& more = context.input(i).elements;
+    const std::optional<Dims> more = elements_of(i);
     if (!more || dims[axis].size > kMaxFollowedElements) elements.reset();
     if (elements) elements->insert(elements->end(), more->begin(), more->end());
   }
@@ -177,7 +197,7 @@ absl::Status ConcatRule(ShapeContext& context) {
 absl::Status SliceRule(ShapeContext& context) {
   Dims dims = context.dims(0);
   COFACTOR_ASSIGN_OR_RETURN(const bool known, ListsAreKnown(context));
-  if (!known) return context.SetDims(Dims(dims.size()));
+  if (!known) return ForgetAxes(context, 3);
   const Shape starts = *context.ints(1);
   const Shape ends = *context.ints(2);
   const Shape steps = context.ints(4).value_or(Shape(starts.size(), 1));
@@ -204,6 +224,12 @@ absl::Status SliceRule(ShapeContext& context) {
   return context.SetDims(dims);
 }
 
+std::vector<Value> LowerWholeSlice(const Replacement& r) {
+  const auto is_one = [](const Dim& step) { return step.size == 1; };
+  if (r.inputs[4] && !std::ranges::all_of(*r.inputs[4].info().elements, is_one)) return {};
+  return LowerIfSameSize(r);
+}
+
 absl::Status CheckScalar(const ShapeContext& context, size_t i) {
   const auto is_many = [](const Dim& dim) { return dim.Contradicts(1); };
   if (!context.has(i) || std::ranges::none_of(context.dims(i), is_many)) return absl::OkStatus();
@@ -217,7 +243,7 @@ absl::Status PadRule(ShapeContext& context) {
   COFACTOR_RETURN_IF_ERROR(CheckScalar(context, 2));
   Dims dims = context.dims(0);
   COFACTOR_ASSIGN_OR_RETURN(const bool known, ListsAreKnown(context));
-  if (!known) return context.SetDims(Dims(dims.size()));
+  if (!known) return ForgetAxes(context, 3);
   const Shape pads = *context.ints(1);
   const size_t count = context.has(3) ? context.ints(3)->size() : dims.size();
   if (pads.size() != 2 * count)
@@ -233,6 +259,12 @@ absl::Status PadRule(ShapeContext& context) {
       dim = dim.size ? Dim(*dim.size + added) : Dim();
   }
   return context.SetDims(dims);
+}
+
+std::vector<Value> LowerEmptyPad(const Replacement& r) {
+  const auto is_zero = [](const Dim& pad) { return pad.size == 0; };
+  if (!std::ranges::all_of(*r.inputs[1].info().elements, is_zero)) return {};
+  return {r.inputs[0]};
 }
 
 absl::Status TriluRule(ShapeContext& context) {
@@ -270,9 +302,9 @@ absl::Status RangeRule(ShapeContext& context) {
   const long double steps =
       (ScalarOf(context.input(1)) - ScalarOf(context.input(0))) / ScalarOf(context.input(2));
   // Rounded to the operands' precision, or 0 to 0.3f by 0.1f would have four elements.
-  const double count =
-      std::ceil(context.input(0).type.dtype == kFloat32 ? static_cast<float>(steps)
-                                                        : static_cast<double>(steps));
+  const double count = std::ceil((kHalfTypes | kFloat32).Has(context.input(0).type.dtype)
+                                     ? static_cast<float>(steps)
+                                     : static_cast<double>(steps));
   if (!std::isfinite(count) || count > 0x1p60) return Invalid("the range has no end");
   return context.SetDims({static_cast<int64_t>(std::max(count, 0.0))});
 }
@@ -307,6 +339,16 @@ void DefineShapeOps(Registry& registry) {
                     .outputs = {{"shape", kInt64}},
                     .attributes = {{"start", 0}, {"end", INT64_MAX}},
                     .shape_rule = ShapeRule});
+  const auto unchecked = [](const Replacement& r) { return std::vector{r.inputs[0]}; };
+  Define(registry, {.name = "Require",
+                    .domain = std::string(kInternalDomain),
+                    .types = kAllTypes,
+                    .inputs = {{"data"}, {.name = "condition", .types = kBool, .by_value = true}},
+                    .attributes = {{"message", ""}},
+                    .shape_rule = RequireRule,
+                    .lower = unchecked,
+                    .export_as = unchecked,
+                    .aliases_input = true});
   Define(registry, {.name = "Reshape",
                     .types = kAllTypes,
                     .inputs = {{"data"}, List("shape")},
@@ -347,7 +389,8 @@ void DefineShapeOps(Registry& registry) {
                                List("ends"),
                                List("axes", kOptional),
                                List("steps", kOptional)},
-                    .shape_rule = SliceRule});
+                    .shape_rule = SliceRule,
+                    .lower = LowerWholeSlice});
   Define(registry, {.name = "Pad",
                     .types = kAllTypes,
                     .inputs = {{"data"},
@@ -355,7 +398,8 @@ void DefineShapeOps(Registry& registry) {
                                {.name = "constant_value", .optional = true},
                                List("axes", kOptional)},
                     .attributes = {{"mode", "constant"}},
-                    .shape_rule = PadRule});
+                    .shape_rule = PadRule,
+                    .lower = LowerEmptyPad});
   Define(registry,
          {.name = "Trilu",
           .types = kAllTypes,
@@ -364,7 +408,7 @@ void DefineShapeOps(Registry& registry) {
           .shape_rule = TriluRule,
           .lower = LowerTrilu});
   Define(registry, {.name = "Range",
-                    .types = kFloat32 | kFloat64 | kIndexTypes | kInt16,
+                    .types = kFloatTypes | kIndexTypes | kInt16,
                     .inputs = {{.name = "start", .by_value = true},
                                {.name = "limit", .by_value = true},
                                {.name = "delta", .by_value = true}},

@@ -7,7 +7,7 @@ namespace cofactor {
 
 using CopyLoop = void (*)(const StridedCopy&, Stream&, int threads);
 
-// Transpose, Expand, Slice, Concat and Pad, as strided copies.
+// Transpose, Expand, Slice, Concat, Pad and the windows, as strided copies.
 void RegisterCopyKernels(Registry& registry, DeviceKind device, CopyLoop loop);
 
 }  // namespace cofactor

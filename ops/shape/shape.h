@@ -8,6 +8,14 @@ namespace cofactor {
 
 // An int64 vector with the sizes of the axes [start, end).
 Value ShapeOf(Value like, int64_t start = 0, int64_t end = INT64_MAX);
+// The same with the size of one axis, and with the product of the sizes of [start, end).
+Value SizeAlong(Value like, int64_t axis);
+Value ElementCount(Value like, int64_t start = 0, int64_t end = INT64_MAX);
+// x, or the error `message` unless every element of `condition` is true. A condition on shapes
+// costs nothing in a run. A model that is saved loses the check.
+Value Require(Value x, Value condition, std::string message);
+// The same for two int64 vectors of sizes. Adds no node if they are certain to be equal.
+Value RequireEqual(Value x, Value sizes, Value others, std::string message);
 
 // One size may be -1. A size of 0 means 0.
 Value Reshape(Value x, Value shape);
@@ -16,6 +24,8 @@ Value Squeeze(Value x, const Ints& axes);
 Value Unsqueeze(Value x, const Ints& axes);
 // Axis i of the result is axis permutation[i] of x.
 Value Transpose(Value x, const Ints& permutation);
+// Moves one axis to another place, and keeps the order of the others.
+Value MoveAxis(Value x, int64_t from, int64_t to);
 // Swaps the last two axes.
 Value MatrixTranspose(Value x);
 // The conjugate transpose.
@@ -25,6 +35,8 @@ Value Expand(Value x, Value shape);
 Value Concat(const std::vector<Value>& parts, int64_t axis);
 // x[start:end:step] along one axis.
 Value Slice(Value x, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
+// x[start:end] along one axis, with bounds that are vectors of one element.
+Value Slice(Value x, int64_t axis, Value start, Value end);
 // `pads` has the counts to add before each axis, then those after. Negative ones remove elements.
 Value Pad(Value x, const Ints& pads, double value = 0);
 // Adds zeros along one axis.
@@ -34,6 +46,8 @@ Value Tril(Value x, int64_t k = 0);
 Value Triu(Value x, int64_t k = 0);
 
 Value ZerosLike(Value like);
+// The vector 0, 1, ..., count - 1, for an int64 `count` of one element.
+Value Iota(Value count);
 // 0, 1, 2, ... as int64 along one axis of `like`, shaped to broadcast with it.
 Value Iota(Value like, int axis);
 // One identity matrix, the size of the matrices in `like`.

@@ -91,6 +91,78 @@ void AddProductsAndReductions(Cases& cases) {
   cases.Add("SumToShape", {{2, 3, 4}}, {}, {List({3, 1})});
 }
 
+// Of x − 1, which has both signs and lies within ±½.
+void AddCentred(Cases& cases, const char* op) {
+  cases.Add(op, {{5}}, [=](const Values& x) { return ApplyAll(op, {x[0] - 1}); });
+}
+
+void AddFunctions(Cases& cases) {
+  for (const char* op : {"Floor", "Round", "Erf", "Relu", "Sigmoid", "Softplus", "Gelu", "Sin",
+                         "Cos", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Atanh"}) {
+    AddCentred(cases, op);
+  }
+  cases.Add("Asinh", {{2, 2}});
+  cases.Add("Acosh", {{3}}, [](const Values& x) { return ApplyAll("Acosh", {x[0] + 1}); });
+  for (const char* op : {"Pow", "Max", "Min"}) cases.Add(op, {{2, 1, 3}, {4, 1}});
+  for (const double exponent : {0.0, 2.0, 3.0, -1.0})
+    cases.Add("Pow", {{3}}, [=](const Values& x) { return Values{Pow(x[0] - 2, exponent)}; });
+  for (const int fmod : {0, 1}) {
+    cases.Add("Mod", {{2, 3}, {3}}, [=](const Values& x) {
+      return ApplyAll("Mod", {x[0] * -3, x[1]}, {{"fmod", fmod}});
+    });
+  }
+}
+
+void AddAlongAxes(Cases& cases) {
+  for (const char* op : {"ReduceMin", "ReduceMean", "ReduceProd", "ReduceL2", "ReduceLogSumExp"}) {
+    cases.Add(op, {{2, 3}});
+    cases.Add(op, {{2, 3, 2}}, {{"keepdims", 0}}, {List({-1, 0})});
+  }
+  for (int flags = 0; flags < 4; ++flags) {
+    for (const char* op : {"CumSum", "CumProd"}) {
+      cases.Add(op, {{2, 3, 2}}, {{"exclusive", flags % 2}, {"reverse", flags / 2}},
+                {Tensor::Scalar<int64_t>(-2)});
+    }
+  }
+  for (const char* op : {"Softmax", "LogSoftmax"}) {
+    cases.Add(op, {{2, 3}});
+    cases.Add(op, {{3, 2, 2}}, {{"axis", 0}});
+  }
+  cases.Add("LayerNormalization", {{2, 4}, {4}, {4}});
+  cases.Add("LayerNormalization", {{2, 3, 2}, {2, 1, 2}}, {{"axis", 1}, {"epsilon", 0.25}});
+  for (const int flag : {0, 1}) {
+    cases.Add("DFT", {{2, 3, 2}}, {{"inverse", flag}});
+    cases.Add("TransposedMatMul", {{2, 3, 3}, {3, 3}},
+              {{"transpose_a", flag}, {"transpose_b", 1 - flag}});
+  }
+}
+
+void AddScattersAndWindows(Cases& cases) {
+  const Tensor elements = Make({2, 3}, {2, -1, 0, 1, 1, 3}, kInt32);
+  const Tensor tuples = Make({2, 3, 1}, {2, -1, 0, 1, 1, 2}, kInt64);
+  cases.Add("GatherElements", {{3, 4}}, {{"axis", 1}}, {elements});
+  for (const int batch_dims : {0, 1})
+    cases.Add("GatherND", {{2, 3, 2}}, {{"batch_dims", batch_dims}},
+              {batch_dims == 1 ? tuples : Make({2, 2}, {1, -1, 1, 2}, kInt64)});
+  for (const std::string reduction : {"add", "mul", "max", "min"}) {
+    const auto scatter = [&](const char* op, const Tensor& indices, const Shape& updates,
+                             Attributes attributes) {
+      attributes["reduction"] = reduction;
+      cases.Add(op, {{3, 4}, updates}, [=](Values x) {
+        if (reduction == "max" || reduction == "min") x = {Real(x[0]), Real(x[1])};
+        return ApplyAll(op, {x[0], x[0].builder().Constant(indices), x[1]}, attributes);
+      });
+    };
+    scatter("ScatterElements", elements, {2, 3}, {{"axis", 1}});
+    scatter("ScatterND", Make({3, 1}, {2, 0, -1}, kInt64), {3, 4}, {});
+  }
+  cases.Add("TopK", {{4, 3}}, {{"axis", 0}}, {List({2})});
+  const Attributes steps = {{"strides", Ints{2, 1}}, {"dilations", Ints{1, 2}}};
+  cases.Add("Windows", {{2, 6, 4}}, steps, {List({3, 2})});
+  cases.Add("SumWindows", {{2, 3, 2, 2, 2}}, steps, {List({6, 4})});
+  cases.Add("Require", {{3}}, {}, {Tensor::Scalar(true)});
+}
+
 void AddLinalg(Cases& cases) {
   for (const char* op : {"Inverse", "Det", "Slogdet", "Cofactor", "LuFactor"})
     cases.Add(op, {{2, 3, 3}});
@@ -164,6 +236,9 @@ std::vector<RuleCase> RuleCases() {
   AddElementwise(cases);
   AddShapeAndIndex(cases);
   AddProductsAndReductions(cases);
+  AddFunctions(cases);
+  AddAlongAxes(cases);
+  AddScattersAndWindows(cases);
   AddLinalg(cases);
   return cases.all;
 }

@@ -1,3 +1,4 @@
+#include "cofactor/ops/elementwise/cpu/activations.h"
 #include "cofactor/ops/elementwise/functions.h"
 #include "cofactor/ops/elementwise/kernel.h"
 #include "cofactor/ops/register.h"
@@ -59,6 +60,18 @@ absl::StatusOr<Kernel> CastKernel(const KernelRequest& request) {
   })(request);
 }
 
+// The target is chosen when a run is planned.
+absl::StatusOr<Kernel> ActivationKernel(const KernelRequest& request) {
+  const std::vector<Activation> all = Activations();
+  const auto apply = std::ranges::find(all, request.node.op->name, &Activation::op)->apply;
+  return ElementwiseKernel([apply](const ElementwiseProblem& problem, Stream&, int threads) {
+    ParallelFor(threads, problem.walk.count, 3, [&](Index begin, Index end, int) {
+      apply(static_cast<const float*>(problem.inputs[0]) + begin,
+            static_cast<float*>(problem.output) + begin, end - begin);
+    });
+  })(request);
+}
+
 }  // namespace
 
 void RegisterElementwiseKernels(Registry& registry) {
@@ -67,6 +80,8 @@ void RegisterElementwiseKernels(Registry& registry) {
         uint64_t, std::complex<float>, std::complex<double>>::ForEach([&]<class T>() {
     functions::ListFor<T>(table);
   });
+  for (const Activation& activation : Activations())
+    registry.AddKernel(activation.op, DeviceKind::kCpu, kFloat32, ActivationKernel);
   registry.AddKernel("Cast", DeviceKind::kCpu, kAllTypes, CastKernel);
 }
 

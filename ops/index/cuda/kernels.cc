@@ -7,12 +7,13 @@
 namespace cofactor::cuda {
 
 void RegisterIndexKernels(Registry& registry) {
-  RegisterIndexLoops(
-      registry, DeviceKind::kCuda,
-      {[](const GatherProblem& p, Stream& stream, int) { LaunchGather(p, NativeStream(stream)); },
-       [](const ScatterProblem& p, Stream& stream, int) {
-         LaunchScatter(p, NativeStream(stream));
-       }});
+  const auto gather = [](const IndexProblem& problem, const KernelArgs& args, int) {
+    LaunchGather(problem, SizeOf(problem.dtype), NativeStream(args.stream));
+  };
+  const auto scatter = [](const IndexProblem& problem, const KernelArgs& args, int) {
+    LaunchScatter(problem, args.workspace, NativeStream(args.stream));
+  };
+  RegisterIndexLoops(registry, DeviceKind::kCuda, {gather, scatter, ScatterWorkspaceBytes});
 }
 
 }  // namespace cofactor::cuda

@@ -6,7 +6,8 @@
 
 namespace cofactor::cuda {
 
-void LaunchGather(const GatherProblem& problem, cudaStream_t stream);
-void LaunchScatter(const ScatterProblem& problem, cudaStream_t stream);
+void LaunchGather(const IndexProblem& problem, size_t element_bytes, cudaStream_t stream);
+void LaunchScatter(const IndexProblem& problem, void* workspace, cudaStream_t stream);
+size_t ScatterWorkspaceBytes(Index rows);
 
 }  // namespace cofactor::cuda

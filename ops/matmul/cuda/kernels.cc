@@ -20,10 +20,11 @@ absl::Status MultiplyByCublas(const MatMulShape& s, const KernelArgs& args) {
   for (Index item = 0; item < s.batch.count; item += s.batch.inner_size()) {
     const auto at = s.batch(item);
     COFACTOR_RETURN_IF_ERROR(Check(
-        gemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, s.n, s.m, s.k, &one,
-             args.in<T>(1) + at[1] * s.k * s.n, s.n, s.batch.inner_stride(1) * s.k * s.n,
-             args.in<T>(0) + at[0] * s.m * s.k, s.k, s.batch.inner_stride(0) * s.m * s.k, &zero,
-             args.out<T>(0) + item * s.m * s.n, s.n, s.m * s.n, s.batch.inner_size())));
+        gemm(handle, s.transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
+             s.transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N, s.n, s.m, s.k, &one,
+             args.in<T>(1) + at[1] * s.k * s.n, s.pitch_b(), s.batch.inner_stride(1) * s.k * s.n,
+             args.in<T>(0) + at[0] * s.m * s.k, s.pitch_a(), s.batch.inner_stride(0) * s.m * s.k,
+             &zero, args.out<T>(0) + item * s.m * s.n, s.n, s.m * s.n, s.batch.inner_size())));
   }
   return absl::OkStatus();
 }
@@ -45,7 +46,8 @@ absl::StatusOr<Kernel> MatMulKernel(const KernelRequest& request) {
 
 void RegisterMatMulKernels(Registry& registry) {
   BlasTypes::ForEach([&]<class T>() {
-    registry.AddKernel("MatMul", DeviceKind::kCuda, DTypeOf<T>(), MatMulKernel<T>);
+    for (const std::string_view op : kProductOps)
+      registry.AddKernel(op, DeviceKind::kCuda, DTypeOf<T>(), MatMulKernel<T>);
   });
 }
 

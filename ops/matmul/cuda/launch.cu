@@ -11,11 +11,7 @@ struct ProductElement {
   __device__ void operator()(Index element) const {
     const Index row = element / s.n;
     const auto at = s.batch(row / s.m);
-    const T* a_row = a + (at[0] * s.m + row % s.m) * s.k;
-    const T* b_column = b + at[1] * s.k * s.n + element % s.n;
-    T sum = {};
-    for (Index l = 0; l < s.k; ++l) sum = scalar::MulAdd(a_row[l], b_column[l * s.n], sum);
-    c[element] = sum;
+    c[element] = s.Element(a + at[0] * s.m * s.k, b + at[1] * s.k * s.n, row % s.m, element % s.n);
   }
 
   MatMulShape s;

@@ -11,7 +11,7 @@ constexpr Index kOutputsAtOnce = 16;
 template <class Reducer, class T = Reducer::Element>
 void ReduceSideBySide(const ReduceProblem& problem, const T* input, T* output, Index outputs) {
   std::array<typename Reducer::Total, kOutputsAtOnce> totals;
-  totals.fill(Reducer::kStart);
+  totals.fill(Reducer::Start());
   const Index across = problem.kept.inner_stride(0);
   const Index along = problem.reduced.inner_stride(0);
   ForEachRun(problem.reduced, 0, problem.reduced.count, [&](Index, auto offsets, Index length) {
@@ -42,12 +42,22 @@ void ReduceAll(const ReduceProblem& problem, const KernelArgs& /*args*/, int thr
               });
 }
 
+template <class Reducer>
+void RunLines(const CumulativeProblem& problem, Stream& /*stream*/, int threads) {
+  ParallelFor(threads, problem.lines, 4 * problem.size, [&](Index begin, Index end, int) {
+    for (Index line = begin; line < end; ++line) problem.RunLine<Reducer>(line);
+  });
+}
+
 }  // namespace
 
 void RegisterReduceKernels(Registry& registry) {
   Reducers::ForEach([&]<class Reducer>() {
-    registry.AddKernel(Reducer::kName, DeviceKind::kCpu, DTypeOf<typename Reducer::Element>(),
+    registry.AddKernel(Reducer::kName, DeviceKind::kCpu, Reducer::kType,
                        ReduceKernel(ReduceAll<Reducer>));
+  });
+  ForEachCumulative([&]<class Reducer>(const char* op) {
+    registry.AddKernel(op, DeviceKind::kCpu, Reducer::kType, CumulativeKernel(RunLines<Reducer>));
   });
 }
 

@@ -11,7 +11,13 @@ void RegisterReduceKernels(Registry& registry) {
       launcher.launch(problem, args.workspace, NativeStream(args.stream));
     };
     registry.AddKernel(launcher.op, DeviceKind::kCuda, launcher.dtype,
-                       ReduceKernel(loop, kMaxPartialTotals * sizeof(double)));
+                       ReduceKernel(loop, kMaxPartialTotals * sizeof(std::complex<double>)));
+  }
+  for (const CumulativeLauncher& launcher : CumulativeLaunchers()) {
+    const auto loop = [launcher](const CumulativeProblem& problem, Stream& stream, int) {
+      launcher.launch(problem, NativeStream(stream));
+    };
+    registry.AddKernel(launcher.op, DeviceKind::kCuda, launcher.dtype, CumulativeKernel(loop));
   }
 }
 

@@ -17,7 +17,7 @@ struct ReducePart {
     const Index output = along_rows ? thread / parts : thread % outputs;
     const Index part = along_rows ? thread % parts : thread / outputs;
     const In* input = static_cast<const In*>(problem.input) + problem.kept(output)[0];
-    typename Reducer::Total total = Reducer::kStart;
+    typename Reducer::Total total = Reducer::Start();
     for (Index j = part; j < problem.reduced.count; j += parts) {
       total = Reducer::Combine(total, input[problem.reduced(j)[0]]);
     }
@@ -45,13 +45,32 @@ void LaunchReduce(const ReduceProblem& problem, void* partial_totals, cudaStream
   ForEach(outputs, ReducePart<Reducer, Total, T>{second, 1}, stream);
 }
 
+template <class Reducer>
+struct CumulativeLine {
+  __device__ void operator()(Index line) const { problem.RunLine<Reducer>(line); }
+
+  CumulativeProblem problem;
+};
+
+template <class Reducer>
+void LaunchCumulative(const CumulativeProblem& problem, cudaStream_t stream) {
+  ForEach(problem.lines, CumulativeLine<Reducer>{problem}, stream);
+}
+
 }  // namespace
+
+std::vector<CumulativeLauncher> CumulativeLaunchers() {
+  std::vector<CumulativeLauncher> launchers;
+  ForEachCumulative([&]<class Reducer>(const char* op) {
+    launchers.push_back({op, Reducer::kType, LaunchCumulative<Reducer>});
+  });
+  return launchers;
+}
 
 std::vector<ReduceLauncher> ReduceLaunchers() {
   std::vector<ReduceLauncher> launchers;
   Reducers::ForEach([&]<class Reducer>() {
-    launchers.push_back(
-        {Reducer::kName, DTypeOf<typename Reducer::Element>(), LaunchReduce<Reducer>});
+    launchers.push_back({Reducer::kName, Reducer::kType, LaunchReduce<Reducer>});
   });
   return launchers;
 }

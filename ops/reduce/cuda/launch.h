@@ -19,4 +19,12 @@ struct ReduceLauncher {
 
 std::vector<ReduceLauncher> ReduceLaunchers();
 
+struct CumulativeLauncher {
+  const char* op;
+  DType dtype;
+  void (*launch)(const CumulativeProblem&, cudaStream_t);
+};
+
+std::vector<CumulativeLauncher> CumulativeLaunchers();
+
 }  // namespace cofactor::cuda

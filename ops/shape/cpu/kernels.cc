@@ -26,11 +26,26 @@ void CopyWords(const StridedCopy& copy, int threads) {
   });
 }
 
+template <class T>
+void AddElements(const StridedCopy& copy, int threads) {
+  const Index source_step = copy.walk.inner_stride(0);
+  const Index target_step = copy.walk.inner_stride(1);
+  ParallelForEachRun(threads, copy.walk, [&](Index, auto offsets, Index length) {
+    const T* from = static_cast<const T*>(copy.source) + offsets[0];
+    T* to = static_cast<T*>(copy.target) + offsets[1];
+    for (Index i = 0; i < length; ++i) to[i * target_step] += from[i * source_step];
+  });
+}
+
 }  // namespace
 
 void RegisterShapeKernels(Registry& registry) {
   RegisterCopyKernels(
       registry, DeviceKind::kCpu, [](const StridedCopy& copy, Stream&, int threads) {
+        if (copy.adds) {
+          return (copy.element_bytes == sizeof(float) ? AddElements<float>
+                                                      : AddElements<double>)(copy, threads);
+        }
         VisitWord(copy.element_bytes, [&]<class Word>() { CopyWords<Word>(copy, threads); });
       });
 }

@@ -16,9 +16,22 @@ struct CopyElement {
   StridedCopy copy;
 };
 
+template <class T>
+struct AddElement {
+  __device__ void operator()(Index i) const {
+    const auto offsets = copy.walk(i);
+    static_cast<T*>(copy.target)[offsets[1]] += static_cast<const T*>(copy.source)[offsets[0]];
+  }
+
+  StridedCopy copy;
+};
+
 }  // namespace
 
 void LaunchCopy(const StridedCopy& copy, cudaStream_t stream) {
+  if (copy.adds && copy.element_bytes == sizeof(float))
+    return ForEach(copy.walk.count, AddElement<float>{copy}, stream);
+  if (copy.adds) return ForEach(copy.walk.count, AddElement<double>{copy}, stream);
   VisitWord(copy.element_bytes,
             [&]<class Word>() { ForEach(copy.walk.count, CopyElement<Word>{copy}, stream); });
 }

@@ -1,0 +1,88 @@
+// Losses, and the Gradient operator.
+#include "cofactor/autograd/gradient.h"
+#include "cofactor/frontends/onnx/expansions/expansion.h"
+
+namespace cofactor {
+namespace {
+
+// The classes lie along axis 1. The other inputs are the targets and the weights of the classes.
+Value NegativeLogLikelihood(const Call& c, Value log_probabilities) {
+  const Value target = Cast(c[1], kInt64);
+  const Value is_ignored =
+      c.Has("ignore_index")
+          ? Equal(target, c.node.builder.Constant(Tensor::Scalar(c.Int("ignore_index"))))
+          : Cast(ZerosLike(target), kBool);
+  const Value chosen = Where(is_ignored, 0, target);
+  const Value scores = RequireEqual(
+      log_probabilities, Concat({SizeAlong(c[0], 0), ShapeOf(c[0], 2)}, 0), ShapeOf(target),
+      "the targets must have the shape of the input, less its classes");
+  const Value picked = Squeeze(GatherElements(scores, Unsqueeze(chosen, {1}), 1), {1});
+  const Value weights = Where(is_ignored, 0, c[2] ? Gather(c[2], chosen) : ScalarLike(c[0], 1));
+  const Value losses = Where(is_ignored, 0, -picked) * weights;
+  if (c.Text("reduction") == "none") return losses;
+  return c.Text("reduction") == "sum" ? Sum(losses) : Sum(losses) / Sum(weights);
+}
+
+Expanded SoftmaxCrossEntropy(const Call& c) {
+  const Value log_probabilities = LogSoftmax(c[0], 1);
+  return std::vector{NegativeLogLikelihood(c, log_probabilities),
+                     Cast(log_probabilities, c.node.inputs[0].dtype())};
+}
+
+// Builds again whatever depends on a key of `substitutes`, from its value instead. Returns the new
+// y.
+Value Recompute(Value y, std::map<ValueId, Value> substitutes) {
+  GraphBuilder& builder = y.builder();
+  for (int n = 0, last = y.info().producer; n <= last && builder.status().ok(); ++n) {
+    Node node = builder.graph().nodes[n];
+    const std::vector<ValueId> old_inputs = node.inputs;
+    for (ValueId& input : node.inputs) {
+      if (substitutes.contains(input)) input = substitutes[input].id();
+    }
+    if (node.inputs == old_inputs) continue;
+    node.check = false;  // y may not depend on it
+    const std::vector<Value> outputs = builder.Add(node);
+    for (size_t i = 0; i < outputs.size(); ++i) substitutes.emplace(node.outputs[i], outputs[i]);
+  }
+  return substitutes.contains(y.id()) ? substitutes[y.id()] : y;
+}
+
+// The gradient of y by the values named in `xs`, where these and `zs` equal the node's inputs.
+// PrepareModel has added the named values and then y as further inputs.
+Expanded Gradient(const Call& c) {
+  const size_t wanted = SplitStrings(c.Text("xs")).size();
+  const size_t count = wanted + SplitStrings(c.Text("zs")).size();
+  if (c.inputs.size() != 2 * count + 1)
+    return Invalid("it needs an input for each name in xs and zs");
+  std::map<ValueId, Value> substitutes;
+  std::vector<Value> independent;
+  for (size_t i = 0; i < count; ++i) {
+    independent.push_back(Identity(c[i]));
+    substitutes[c[count + i].id()] = independent.back();
+  }
+  independent.resize(wanted);
+  return Grad(Recompute(c.inputs.back(), std::move(substitutes)), independent);
+}
+
+}  // namespace
+
+Expansions TrainingExpansions() {
+  const Attributes loss = {{"ignore_index", 0}, {"reduction", "mean|sum|none"}};
+  return {
+      {"NegativeLogLikelihoodLoss",
+       kFloatTypes,
+       {2, 3},
+       loss,
+       [](const Call& c) { return NegativeLogLikelihood(c, c[0]); }},
+      {"SoftmaxCrossEntropyLoss", kFloatTypes, {2, 3}, loss, SoftmaxCrossEntropy},
+      {std::string(kGradientOp),
+       kAllTypes,
+       {1, kUnlimited},
+       {{"xs", ""}, {"y", ""}, {"zs", ""}},
+       Gradient,
+       {},
+       {"xs", "y"}},
+  };
+}
+
+}  // namespace cofactor

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "cofactor/ops/nn/problem.h"
+
+namespace cofactor::cpu {
+
+// The rows [begin, end), of float or double.
+template <class T>
+void NormalizeRows(const RowProblem& problem, Index begin, Index end);
+
+}  // namespace cofactor::cpu
