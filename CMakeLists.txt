@@ -21,9 +21,9 @@ target_link_libraries(cofactor_onnx
 target_precompile_headers(cofactor_onnx PRIVATE cmake/precompiled.h <onnx/onnx_pb.h>)
 
 # Highway compiles these files once for each target, by including them again.
-set(simd_sources ops/linalg/cpu/eigh_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc)
-list(APPEND simd_sources 
-  ops/elementwise/cpu/activations.cc ops/matmul/cpu/small.cc ops/nn/cpu/rows.cc)
+set(simd_sources
+  ops/elementwise/cpu/activations.cc ops/matmul/cpu/small.cc ops/nn/cpu/rows.cc
+  ops/linalg/cpu/decomposition_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc)
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS -O3)

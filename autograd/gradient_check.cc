@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "cofactor/autograd/finite_differences.h"
 #include "cofactor/autograd/gradient.h"
+#include "cofactor/autograd/ties.h"
 #include "cofactor/runtime/input_check.h"
 #include "cofactor/runtime/op_def.h"
 #include "cofactor/runtime/rewrite.h"
@@ -41,6 +42,20 @@ std::string PositionOfReal(int64_t i, const Tensor& tensor) {
   return ToString(Unravel(i / 2, tensor.shape())) + (i % 2 == 0 ? ".real" : ".imag");
 }
 
+absl::StatusOr<Graph> WidenTypes(Graph graph) {
+  for (ValueInfo& value : graph.values) {
+    value.type.dtype = WideType(value.type.dtype);
+    if (!value.constant.defined()) continue;
+    COFACTOR_ASSIGN_OR_RETURN(value.constant, Widened(value.constant));
+  }
+  for (Node& node : graph.nodes) {
+    // With it the gradient is PyTorch's convention, and not the derivative.
+    node.attributes.erase("symmetric_grad");
+    if (node.op->name == "Cast") node.attributes["to"] = graph[node.outputs[0]].type.dtype;
+  }
+  return Rebuild(graph);
+}
+
 // Weights that are to be varied become inputs, and inputs without a shape take that of their data.
 absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std::string> wrt) {
   if (wrt.empty()) wrt = DifferentiableInputs(graph);
@@ -63,20 +78,9 @@ absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std:
   for (const GraphInput& input : graph.inputs) {
     ValueInfo& value = graph.values[input.value];
     COFACTOR_ASSIGN_OR_RETURN(inputs[value.name], Widened(inputs[value.name]));
-    value.type = {inputs[value.name].dtype(),
-                  value.type.dims.value_or(ToDims(inputs[value.name].shape()))};
+    value.type.dims = value.type.dims.value_or(ToDims(inputs[value.name].shape()));
   }
-  for (ValueInfo& value : graph.values) {
-    if (!value.constant.defined()) continue;
-    COFACTOR_ASSIGN_OR_RETURN(value.constant, Widened(value.constant));
-  }
-  for (Node& node : graph.nodes) {
-    // With it the gradient is PyTorch's convention, and not the derivative.
-    node.attributes.erase("symmetric_grad");
-    if (node.op->name == "Cast")
-      node.attributes["to"] = WideType(graph[node.outputs[0]].type.dtype);
-  }
-  COFACTOR_ASSIGN_OR_RETURN(Graph wide, Rebuild(graph));
+  COFACTOR_ASSIGN_OR_RETURN(Graph wide, TransformWithSubgraphs(std::move(graph), WidenTypes));
   return Subject{std::move(wide), std::move(inputs), std::move(wrt)};
 }
 
@@ -223,8 +227,8 @@ class Checker {
 };
 
 // Checks each node by itself, with the values that it meets in the whole graph.
-absl::StatusOr<std::string> FindFaultyNode(const Subject& subject,
-                                           const GradientCheckOptions& options) {
+absl::Status FindFaultyNode(const Subject& subject, GradientReport& whole,
+                            const GradientCheckOptions& options) {
   const Graph& graph = subject.graph;
   const auto as_output = [](ValueId id) { return GraphOutput{absl::StrCat("#", id), id}; };
   Graph exposed = graph;
@@ -238,6 +242,13 @@ absl::StatusOr<std::string> FindFaultyNode(const Subject& subject,
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
     std::vector<GraphOutput> outputs;
     std::ranges::transform(graph.nodes[n].outputs, std::back_inserter(outputs), as_output);
+    std::vector<Tensor> results;
+    std::ranges::transform(outputs, std::back_inserter(results),
+                           [&](const GraphOutput& output) { return values.at(output.name); });
+    whole.faulty_node = graph.nodes[n].Describe();
+    // Vectors jump at a tie, so differences would tell nothing.
+    whole.tie = DescribeTie(graph.nodes[n], results);
+    if (!whole.tie.empty()) return absl::OkStatus();
     std::vector<ValueId> captured;
     Subject single;
     COFACTOR_ASSIGN_OR_RETURN(single.graph, Extract(graph, n, n + 1, outputs, captured));
@@ -248,10 +259,10 @@ absl::StatusOr<std::string> FindFaultyNode(const Subject& subject,
     single.wrt = DifferentiableInputs(single.graph);
     // A node that cannot be checked alone, such as one of integers, is no suspect.
     GradientReport report;
-    if (Checker(options, report).Check(single).ok() && !report.passed())
-      return graph.nodes[n].Describe();
+    if (Checker(options, report).Check(single).ok() && !report.passed()) return absl::OkStatus();
   }
-  return "";
+  whole.faulty_node.clear();
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -267,9 +278,13 @@ std::string GradientReport::ToString() const {
         worst.order == 1 ? "first" : "second", worst.value, worst.where, worst.analytic,
         worst.numeric);
   }
-  if (!faulty_node.empty())
+  if (!tie.empty()) {
+    absl::StrAppend(&text, "\n", faulty_node, ": ", tie,
+                    ", where the gradient of a loss that mixes them with their vectors is inexact");
+  } else if (!faulty_node.empty()) {
     absl::StrAppend(&text, "\nthe rule of ", faulty_node,
                     " is wrong, or the operator is not smooth there");
+  }
   return text;
 }
 
@@ -283,9 +298,7 @@ absl::StatusOr<GradientReport> CheckGradient(const absl::StatusOr<Graph>& graph,
   COFACTOR_ASSIGN_OR_RETURN(const Subject subject, Widen(*graph, inputs, options.wrt));
   GradientReport report;
   COFACTOR_RETURN_IF_ERROR(Checker(options, report).Check(subject));
-  if (!report.passed()) {
-    COFACTOR_ASSIGN_OR_RETURN(report.faulty_node, FindFaultyNode(subject, options));
-  }
+  if (!report.passed()) COFACTOR_RETURN_IF_ERROR(FindFaultyNode(subject, report, options));
   return report;
 }
 

@@ -35,8 +35,10 @@ struct GradientReport {
   int compared = 0;
   // Comparisons that passed only because the differences did not settle, as at a jump.
   int inconclusive = 0;
-  // After a failure: the first node whose own rule fails at the values that it meets, if one does.
+  // After a failure: the first node whose own rule fails at the values that it meets, or whose
+  // eigenvalues or singular values tie; if there is one.
   std::string faulty_node;
+  std::string tie;  // which values those are
 };
 
 // The graph is widened to 64-bit parts and each step is scaled to its data, so a float32 model

@@ -9,6 +9,8 @@ namespace {
 
 struct SharedRules {
   SharedRules() {
+    AddControlRules(table);
+    AddDecompositionRules(table);
     AddElementwiseRules(table);
     AddIndexRules(table);
     AddLinalgRules(table);

@@ -8,6 +8,7 @@ void Define(Registry& registry, OpDef op) { ABSL_CHECK_OK(registry.AddOp(std::mo
 
 void RegisterOps(Registry& registry) {
   DefineComplexOps(registry);
+  DefineControlOps(registry);
   DefineElementwiseOps(registry);
   DefineIndexOps(registry);
   DefineLinalgOps(registry);

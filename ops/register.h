@@ -12,6 +12,7 @@ void RegisterOps(Registry& registry);
 void Define(Registry& registry, OpDef op);
 
 void DefineComplexOps(Registry& registry);
+void DefineControlOps(Registry& registry);
 void DefineElementwiseOps(Registry& registry);
 void DefineIndexOps(Registry& registry);
 void DefineLinalgOps(Registry& registry);

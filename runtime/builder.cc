@@ -4,6 +4,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "cofactor/runtime/inference.h"
 #include "cofactor/runtime/registry.h"
+#include "cofactor/runtime/rewrite.h"
 
 namespace cofactor {
 namespace {
@@ -115,6 +116,32 @@ std::vector<Value> GraphBuilder::Add(Node node) {
   return (*this)[graph_.nodes.emplace_back(std::move(node)).outputs];
 }
 
+GraphBuilder::Traced GraphBuilder::Trace(const std::vector<TensorType>& parameters,
+                                         const Body& body) {
+  const size_t first_node = graph_.nodes.size();
+  const auto first_value = static_cast<ValueId>(graph_.values.size());
+  std::vector<ValueId> ids;
+  ids.reserve(parameters.size());
+  for (const TensorType& type : parameters) ids.push_back(NewValue({.type = type}).id());
+  std::vector<GraphOutput> outputs;
+  for (const Value output : body((*this)[ids])) {
+    outputs.push_back({absl::StrCat("result_", outputs.size()), IdOf(output)});
+    if (outputs.back().value == kNoValue) Fail(Invalid("a result of a subgraph has no value"));
+  }
+  if (!status_.ok()) return {};
+
+  std::vector<ValueId> captured;
+  absl::StatusOr<Graph> subgraph = ExtractSubgraph(graph_, first_node, ids, outputs, captured);
+  if (!subgraph.ok()) return {nullptr, {Fail(subgraph.status())}};
+  // The ids stay taken, so that a value that is used after its end is an error.
+  graph_.nodes.resize(first_node);
+  const absl::flat_hash_set<ValueId> weights(captured.begin(), captured.end());
+  for (ValueId id = first_value; id < std::ssize(graph_.values); ++id) {
+    if (!weights.contains(id)) graph_.values[id] = {};
+  }
+  return {std::make_shared<const Graph>(*std::move(subgraph)), (*this)[captured]};
+}
+
 void GraphBuilder::Name(Value value, std::string_view name) {
   const ValueId id = IdOf(value);
   if (id != kNoValue && graph_[id].name.empty()) graph_.values[id].name = name;
@@ -149,8 +176,11 @@ Value GraphBuilder::NewValue(ValueInfo info) {
 }
 
 ValueId GraphBuilder::IdOf(Value value) {
-  if (!value || &value.builder() == this) return value.id();
-  return Fail(Invalid("a value of another GraphBuilder was used")).id();
+  if (value && &value.builder() != this)
+    return Fail(Invalid("a value of another GraphBuilder was used")).id();
+  if (value.id() != kNoValue && value.dtype() == kNoType)
+    return Fail(Invalid("a value of a subgraph was used outside it")).id();
+  return value.id();
 }
 
 std::vector<Value> ApplyAll(std::string_view op, const std::vector<Value>& inputs,

@@ -1,6 +1,7 @@
 // Builds graphs. The functions that add operators, such as Inverse(a), are in ops/.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,15 @@ class GraphBuilder {
                            Attributes attributes = {}, bool check = false);
   // The same for a node whose inputs are ids in this builder. Its `outputs` are ignored.
   std::vector<Value> Add(Node node);
+
+  // Calls `body` with a new value for each parameter, and moves the nodes that it adds into a
+  // subgraph. It may use any value of this builder; the values that it makes end with it.
+  struct Traced {
+    Subgraph graph;  // null after a mistake
+    std::vector<Value> captures;
+  };
+  using Body = std::function<std::vector<Value>(const std::vector<Value>& parameters)>;
+  Traced Trace(const std::vector<TensorType>& parameters, const Body& body);
 
   // Gives a value a name, unless it has one.
   void Name(Value value, std::string_view name);

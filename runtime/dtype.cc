@@ -50,6 +50,8 @@ DType RealTypeOf(DType dtype) {
   return dtype == kComplex64 ? kFloat32 : kFloat64;
 }
 
+DType ComputedTypeOf(DType dtype) { return kHalfTypes.Has(dtype) ? kFloat32 : dtype; }
+
 DType ComplexTypeOf(DType dtype) {
   return RealTypeOf(dtype) == kFloat64 ? kComplex128 : kComplex64;
 }

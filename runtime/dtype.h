@@ -42,6 +42,8 @@ double EpsilonOf(DType dtype);
 DType RealTypeOf(DType dtype);
 // The narrowest complex type that holds a floating-point or complex type.
 DType ComplexTypeOf(DType dtype);
+// The type that arithmetic on this one is done in: float32 for the 16-bit floats.
+DType ComputedTypeOf(DType dtype);
 
 class TypeSet {
  public:
@@ -105,9 +107,12 @@ struct Types {
 
 using BlasTypes = Types<float, double, std::complex<float>, std::complex<double>>;
 
-// Expands to macro(T) for each of BlasTypes, for explicit instantiations.
-#define COFACTOR_FOR_BLAS_TYPES(macro) \
-  macro(float) macro(double) macro(std::complex<float>) macro(std::complex<double>)
+// Instantiates a function template for each of BlasTypes.
+#define COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(Function)                             \
+  template decltype(Function<float>) Function<float>;                             \
+  template decltype(Function<double>) Function<double>;                           \
+  template decltype(Function<std::complex<float>>) Function<std::complex<float>>; \
+  template decltype(Function<std::complex<double>>) Function<std::complex<double>>
 
 // The type of the parts of T, if that is complex; else T.
 template <class T>

@@ -23,17 +23,40 @@ bool SameAttribute(const Attribute& a, const Attribute& b) {
 
 const std::string& Node::Operator() const { return origin.empty() ? op->name : origin; }
 
+std::vector<std::pair<std::string, Subgraph>> Node::Subgraphs() const {
+  std::vector<std::pair<std::string, Subgraph>> subgraphs;
+  for (const auto& [attribute, value] : attributes) {
+    if (const auto* subgraph = std::get_if<Subgraph>(&value))
+      subgraphs.emplace_back(attribute, *subgraph);
+  }
+  return subgraphs;
+}
+
+size_t Node::NumOwnInputs() const { return CaptureRange("").first; }
+
+std::pair<size_t, size_t> Node::CaptureRange(std::string_view attribute) const {
+  size_t end = inputs.size();
+  for (const auto& [other, value] : attributes | std::views::reverse) {
+    const auto* subgraph = std::get_if<Subgraph>(&value);
+    if (subgraph == nullptr) continue;
+    if (other == attribute) return {end - (*subgraph)->num_captures, end};
+    end -= (*subgraph)->num_captures;
+  }
+  return {end, end};
+}
+
 absl::StatusOr<ValueId> Graph::Find(std::string_view label) const {
   if (const auto input = FindInput(label); input.ok()) return inputs[*input].value;
   if (const auto output = std::ranges::find(outputs, label, &GraphOutput::name);
       output != outputs.end()) {
     return output->value;
   }
-  const auto value = std::ranges::find(values, label, &ValueInfo::name);
-  if (label.empty() || value == values.end()) {
+  // A body that was traced more than once leaves its weights behind; the last are in use.
+  const auto value = std::ranges::find(values.rbegin(), values.rend(), label, &ValueInfo::name);
+  if (label.empty() || value == values.rend()) {
     return Invalid("the model has no value named \"", label, "\"");
   }
-  return static_cast<ValueId>(value - values.begin());
+  return static_cast<ValueId>(values.rend() - value - 1);
 }
 
 absl::StatusOr<int> Graph::FindInput(std::string_view label) const {

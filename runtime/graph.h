@@ -20,7 +20,8 @@ using ValueId = int;
 inline constexpr ValueId kNoValue = -1;
 
 using Ints = std::vector<int64_t>;
-// A subgraph sees nothing of its parent: what it captures are its last inputs, and its node's.
+// A subgraph sees nothing of its parent: what it captures are its last inputs. Its node's last
+// inputs are the captures of all its subgraphs, in the order of their names.
 using Subgraph = std::shared_ptr<const Graph>;
 using Attribute =
     std::variant<int64_t, double, std::string, Ints, std::vector<double>, Tensor, Subgraph>;
@@ -50,6 +51,13 @@ struct Node {
   // The operator as the user wrote it, and that with the name: `Inverse "s_inv"`. For messages.
   const std::string& Operator() const;
   std::string Describe() const { return Operator() + " \"" + name + "\""; }
+
+  // In the order of their names.
+  std::vector<std::pair<std::string, Subgraph>> Subgraphs() const;
+  // The number of inputs that are no captures, and the positions [begin, end) of one subgraph's
+  // captures.
+  size_t NumOwnInputs() const;
+  std::pair<size_t, size_t> CaptureRange(std::string_view attribute) const;
 
   const OpDef* op = nullptr;
   std::vector<ValueId> inputs;
@@ -90,6 +98,7 @@ struct Graph {
   std::vector<Node> nodes;  // each after those that it reads
   std::vector<GraphInput> inputs;
   std::vector<GraphOutput> outputs;
+  size_t num_captures = 0;  // of a subgraph
 };
 
 // Whether a node has to run, given Graph::UsedValues().

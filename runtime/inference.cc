@@ -3,6 +3,7 @@
 #include <array>
 
 #include "absl/strings/str_join.h"
+#include "cofactor/runtime/control_flow.h"
 #include "cofactor/runtime/op_def.h"
 
 namespace cofactor {
@@ -55,9 +56,30 @@ absl::Status CompleteInputs(const Graph& graph, Node& node) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<ValueInfo>> InferControlFlow(const Graph& graph, const Node& node) {
+  size_t captures = 0;
+  for (const auto& [name, subgraph] : node.Subgraphs()) {
+    if (subgraph == nullptr || subgraph->num_captures > subgraph->inputs.size())
+      return Invalid("the subgraph \"", name, "\" is malformed");
+    captures += subgraph->num_captures;
+  }
+  if (captures > node.inputs.size()) return Invalid("it has too few inputs for what it captures");
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.inputs[i] == kNoValue && (!node.op->input(i).optional || i >= node.NumOwnInputs()))
+      return Invalid("input ", i, " is missing");
+  }
+  COFACTOR_ASSIGN_OR_RETURN(const std::vector<TensorType> types,
+                            node.op->control->infer(graph, node));
+  if (types.empty()) return Invalid("it has no outputs");
+  std::vector<ValueInfo> outputs(types.size());
+  for (size_t i = 0; i < types.size(); ++i) outputs[i].type = types[i];
+  return outputs;
+}
+
 absl::StatusOr<std::vector<ValueInfo>> InferOutputs(const Graph& graph, Node& node) {
   const OpDef& op = *node.op;
   COFACTOR_RETURN_IF_ERROR(CompleteAttributes(node));
+  if (op.control != nullptr) return InferControlFlow(graph, node);
   COFACTOR_RETURN_IF_ERROR(CompleteInputs(graph, node));
   DType result_type = graph.ElementType(node);
   if (op.type_rule) {

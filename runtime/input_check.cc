@@ -3,12 +3,6 @@
 namespace cofactor {
 namespace {
 
-bool HasType(const Tensor& tensor, const TensorType& type) {
-  const auto allows = [](const Dim& dim, int64_t size) { return dim.size.value_or(size) == size; };
-  return tensor.dtype() == type.dtype &&
-         (!type.dims || std::ranges::equal(*type.dims, tensor.shape(), allows));
-}
-
 struct NamedSize {
   std::string_view dim;
   int64_t size;
@@ -16,6 +10,12 @@ struct NamedSize {
 };
 
 }  // namespace
+
+bool HasType(const Tensor& tensor, const TensorType& type) {
+  const auto allows = [](const Dim& dim, int64_t size) { return dim.size.value_or(size) == size; };
+  return tensor.dtype() == type.dtype &&
+         (!type.dims || std::ranges::equal(*type.dims, tensor.shape(), allows));
+}
 
 absl::Status CheckInputs(const Graph& graph, std::span<const Tensor> tensors) {
   absl::InlinedVector<NamedSize, 4> seen;

@@ -10,4 +10,7 @@ namespace cofactor {
 // that dimensions of one name are equal.
 absl::Status CheckInputs(const Graph& graph, std::span<const Tensor> tensors);
 
+// Whether the tensor has the element type, and the rank and sizes as far as they are known.
+bool HasType(const Tensor& tensor, const TensorType& type);
+
 }  // namespace cofactor

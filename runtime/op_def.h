@@ -54,6 +54,8 @@ struct Replacement {
 // Returns a value for each output, or none to keep the node.
 using ReplacementRule = std::function<std::vector<Value>(const Replacement&)>;
 
+struct ControlFlow;
+
 struct InputDef {
   std::string name;
   TypeSet types = {};  // empty: the operator's type T
@@ -72,6 +74,7 @@ struct OutputDef {
 
 struct OpDef {
   const InputDef& input(size_t i) const { return inputs[std::min(i, inputs.size() - 1)]; }
+  const OutputDef& output(size_t i) const { return outputs[std::min(i, outputs.size() - 1)]; }
 
   std::string name;         // unique in the registry
   std::string domain = {};  // as in a file; empty for standard ONNX
@@ -88,6 +91,9 @@ struct OpDef {
   ReplacementRule lower = {};
   // For an internal operator: the same in terms that a file may hold. Shapes may be partial.
   ReplacementRule export_as = {};
+
+  // For an operator with subgraphs. These stand in for its types, its shape rule and its kernel.
+  const ControlFlow* control = nullptr;
 
   bool has_check = false;      // its last output is `info`, and Node::check applies
   bool aliases_input = false;  // its output is its first input's memory; it needs no kernel

@@ -4,7 +4,7 @@ namespace cofactor {
 
 absl::Status Registry::AddOp(OpDef op) {
   const std::string name = op.name;
-  if (name.empty() || op.inputs.empty() || !op.shape_rule) {
+  if (name.empty() || op.inputs.empty() || (!op.shape_rule && op.control == nullptr)) {
     return Invalid("the operator \"", name, "\" needs a name, an input and a shape rule");
   }
   const absl::MutexLock lock(mutex_);

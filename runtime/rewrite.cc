@@ -1,6 +1,7 @@
 #include "cofactor/runtime/rewrite.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 
 namespace cofactor {
 namespace {
@@ -8,16 +9,16 @@ namespace {
 // Copies parts of a graph into a builder, and remembers what became of each value.
 class GraphCopier {
  public:
-  explicit GraphCopier(const Graph& source) : source_(source) {}
+  GraphCopier(const Graph& source, GraphBuilder& builder) : source_(source), builder_(builder) {}
 
-  GraphBuilder& builder() { return builder_; }
-  bool Knows(ValueId id) const {
-    return id == kNoValue || copies_.contains(id) || source_[id].constant.defined();
-  }
+  bool HasCopied(ValueId id) const { return copies_.contains(id); }
+  void Bind(ValueId id, Value copy) { copies_[id] = copy; }
 
-  void AddInput(ValueId id, std::string name, const Tensor& default_value) {
-    const Value input = builder_.Input(std::move(name), source_[id].type, default_value);
-    if (!source_[id].constant.defined()) copies_[id] = input;
+  void AddLiveNodes(NodeRewriter rewrite) {
+    const std::vector<bool> used = source_.UsedValues();
+    for (const Node& node : source_.nodes) {
+      if (builder_.status().ok() && IsLive(node, used)) AddNode(node, rewrite);
+    }
   }
 
   void AddNode(const Node& original, NodeRewriter rewrite) {
@@ -44,7 +45,6 @@ class GraphCopier {
     return graph;
   }
 
- private:
   Value CopyOf(ValueId id) {
     if (id == kNoValue) return {};
     const auto [copy, is_new] = copies_.try_emplace(id);
@@ -52,8 +52,9 @@ class GraphCopier {
     return copy->second;
   }
 
+ private:
   const Graph& source_;
-  GraphBuilder builder_;
+  GraphBuilder& builder_;
   absl::flat_hash_map<ValueId, Value> copies_;
 };
 
@@ -61,19 +62,48 @@ std::vector<Value> KeepNode(GraphBuilder& builder, Node node) {
   return builder.Add(std::move(node));
 }
 
+// Copies the nodes [begin, end), and makes an input of each value from outside that `is_captured`.
+absl::StatusOr<Graph> ExtractNodes(const Graph& graph, size_t begin, size_t end,
+                                   const std::vector<ValueId>& parameters,
+                                   const std::vector<GraphOutput>& outputs,
+                                   bool (*is_captured)(const ValueInfo&),
+                                   std::vector<ValueId>& captured) {
+  GraphBuilder builder;
+  GraphCopier copier(graph, builder);
+  absl::flat_hash_set<std::string> names;
+  const auto add_input = [&](ValueId id) {
+    std::string name = graph[id].name;
+    while (name.empty() || !names.insert(name).second) absl::StrAppend(&name, "_", id);
+    copier.Bind(id, builder.Input(name, graph[id].type));
+  };
+  const auto capture = [&](ValueId id) {
+    if (id == kNoValue || copier.HasCopied(id) || !is_captured(graph[id])) return;
+    add_input(id);
+    captured.push_back(id);
+  };
+  std::ranges::for_each(parameters, add_input);
+  for (size_t i = begin; i < end; ++i) {
+    std::ranges::for_each(graph.nodes[i].inputs, capture);
+    copier.AddNode(graph.nodes[i], KeepNode);
+  }
+  for (const GraphOutput& output : outputs) capture(output.value);
+  return copier.Finish(outputs);
+}
+
 }  // namespace
 
 absl::StatusOr<Graph> Rewrite(const Graph& graph, NodeRewriter rewrite) {
-  GraphCopier copier(graph);
+  GraphBuilder builder;
+  GraphCopier copier(graph, builder);
   for (const GraphInput& input : graph.inputs) {
-    copier.AddInput(input.value, graph[input.value].name, input.default_value);
+    const ValueInfo& value = graph[input.value];
+    const Value copy = builder.Input(value.name, value.type, input.default_value);
+    if (!value.constant.defined()) copier.Bind(input.value, copy);
   }
-  const std::vector<bool> used = graph.UsedValues();
-  for (const Node& node : graph.nodes) {
-    COFACTOR_RETURN_IF_ERROR(copier.builder().status());
-    if (IsLive(node, used)) copier.AddNode(node, rewrite);
-  }
-  return copier.Finish(graph.outputs);
+  copier.AddLiveNodes(rewrite);
+  COFACTOR_ASSIGN_OR_RETURN(Graph result, copier.Finish(graph.outputs));
+  result.num_captures = graph.num_captures;
+  return result;
 }
 
 absl::StatusOr<Graph> Rebuild(const Graph& graph) { return Rewrite(graph, KeepNode); }
@@ -81,20 +111,44 @@ absl::StatusOr<Graph> Rebuild(const Graph& graph) { return Rewrite(graph, KeepNo
 absl::StatusOr<Graph> Extract(const Graph& graph, size_t begin, size_t end,
                               const std::vector<GraphOutput>& outputs,
                               std::vector<ValueId>& captured) {
-  GraphCopier copier(graph);
-  const auto capture = [&](ValueId id) {
-    if (copier.Knows(id)) return;
-    // Only the names of a graph's inputs are sure to be distinct.
-    const ValueInfo& value = graph[id];
-    copier.AddInput(id, value.producer < 0 ? value.name : absl::StrCat(value.name, "#", id), {});
-    captured.push_back(id);
+  const auto varies = [](const ValueInfo& value) { return !value.constant.defined(); };
+  return ExtractNodes(graph, begin, end, {}, outputs, varies, captured);
+}
+
+absl::StatusOr<Graph> ExtractSubgraph(const Graph& graph, size_t begin,
+                                      const std::vector<ValueId>& parameters,
+                                      const std::vector<GraphOutput>& outputs,
+                                      std::vector<ValueId>& captured) {
+  const auto may_vary = [](const ValueInfo& value) {
+    return !value.constant.defined() ||
+           (!value.name.empty() && kInexactTypes.Has(value.type.dtype));
   };
-  for (size_t i = begin; i < end; ++i) {
-    std::ranges::for_each(graph.nodes[i].inputs, capture);
-    copier.AddNode(graph.nodes[i], KeepNode);
+  COFACTOR_ASSIGN_OR_RETURN(Graph body, ExtractNodes(graph, begin, graph.nodes.size(), parameters,
+                                                     outputs, may_vary, captured));
+  body.num_captures = captured.size();
+  return Rebuild(body);
+}
+
+std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
+                          const std::vector<Value>& inputs) {
+  GraphCopier copier(graph, builder);
+  for (size_t i = 0; i < graph.inputs.size(); ++i) copier.Bind(graph.inputs[i].value, inputs.at(i));
+  copier.AddLiveNodes(KeepNode);
+  std::vector<Value> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const GraphOutput& output : graph.outputs) outputs.push_back(copier.CopyOf(output.value));
+  return outputs;
+}
+
+absl::StatusOr<Graph> TransformWithSubgraphs(
+    Graph graph, absl::FunctionRef<absl::StatusOr<Graph>(Graph)> transform) {
+  for (Node& node : graph.nodes) {
+    for (const auto& [name, subgraph] : node.Subgraphs()) {
+      COFACTOR_ASSIGN_OR_RETURN(Graph transformed, TransformWithSubgraphs(*subgraph, transform));
+      node.attributes[name] = std::make_shared<const Graph>(std::move(transformed));
+    }
   }
-  for (const GraphOutput& output : outputs) capture(output.value);
-  return copier.Finish(outputs);
+  return transform(std::move(graph));
 }
 
 }  // namespace cofactor

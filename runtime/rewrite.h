@@ -24,4 +24,20 @@ absl::StatusOr<Graph> Extract(const Graph& graph, size_t begin, size_t end,
                               const std::vector<GraphOutput>& outputs,
                               std::vector<ValueId>& captured);
 
+// The same for the nodes from `begin` on, as a subgraph whose first inputs are `parameters`.
+// Weights are captured too, so that gradients reach them.
+absl::StatusOr<Graph> ExtractSubgraph(const Graph& graph, size_t begin,
+                                      const std::vector<ValueId>& parameters,
+                                      const std::vector<GraphOutput>& outputs,
+                                      std::vector<ValueId>& captured);
+
+// Adds the live nodes of `graph` to a builder, with these values for its inputs. Returns its
+// outputs.
+std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
+                          const std::vector<Value>& inputs);
+
+// Applies `transform` to each subgraph, innermost first, and then to the graph itself.
+absl::StatusOr<Graph> TransformWithSubgraphs(
+    Graph graph, absl::FunctionRef<absl::StatusOr<Graph>(Graph)> transform);
+
 }  // namespace cofactor

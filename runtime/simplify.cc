@@ -45,7 +45,7 @@ class Sweep {
 
     const std::vector<Value> inputs = builder[node.inputs];
     std::vector<Value> result = Widen(builder, node);
-    if (result.empty() && ShapesAreKnown(node, inputs, *outputs)) {
+    if (result.empty() && node.op->control == nullptr && ShapesAreKnown(node, inputs, *outputs)) {
       if (node.op->lower) result = node.op->lower({builder, node, inputs, *outputs});
       if (result.empty()) {
         if (auto folded = TryFold(builder, node, *outputs); !folded.empty()) return folded;

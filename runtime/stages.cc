@@ -4,7 +4,6 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "cofactor/runtime/op_def.h"
 #include "cofactor/runtime/rewrite.h"
 
 namespace cofactor {
@@ -29,7 +28,9 @@ std::vector<size_t> FindStageEnds(const Graph& graph, bool node_by_node) {
     const bool needs_a_result = any_input([&](const InputDef& input, ValueId id) {
       return input.by_value && !folds(id) && graph[id].producer >= begin;
     });
-    if (needs_a_result || (node_by_node && n > 0)) ends.push_back(begin = n);
+    const bool is_control_flow = node.op->control != nullptr;
+    if (n > begin && (needs_a_result || node_by_node || is_control_flow)) ends.push_back(begin = n);
+    if (is_control_flow) ends.push_back(begin = n + 1);
     const bool reads_data = any_input([&](const InputDef& input, ValueId id) {
       return !input.shape_only && !input.by_value && !folds(id);
     });
@@ -73,8 +74,9 @@ absl::StatusOr<std::vector<Stage>> SplitIntoStages(const Graph& graph, bool node
 
   std::vector<Stage> stages;
   size_t begin = 0;
-  for (const size_t end : FindStageEnds(graph, node_by_node)) {
-    const bool is_last = end == graph.nodes.size();
+  const std::vector<size_t> ends = FindStageEnds(graph, node_by_node);
+  for (const size_t end : ends) {
+    const bool is_last = stages.size() + 1 == ends.size();
     std::vector<GraphOutput> handed_on;
     for (size_t n = begin; n < end && !is_last; ++n) {
       for (const ValueId output : graph.nodes[n].outputs) {

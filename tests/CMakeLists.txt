@@ -9,7 +9,7 @@ target_compile_definitions(cofactor_tests PRIVATE "${COFACTOR_SIMD_TARGETS}")
 # Tests take far longer to compile than to run.
 target_compile_options(cofactor_tests PRIVATE -O0)
 set_source_files_properties(support/reference.cc PROPERTIES
-  COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+  COMPILE_OPTIONS "-O2;-fcx-limited-range" SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(cofactor_tests PRIVATE
   ${PROJECT_SOURCE_DIR}/cmake/precompiled.h <gmock/gmock.h>)
 

@@ -11,6 +11,8 @@ namespace cofactor {
 using RuleTable = std::map<std::string, GradientRule, std::less<>>;
 using Gradients = std::vector<Value>;
 
+void AddControlRules(RuleTable& rules);
+void AddDecompositionRules(RuleTable& rules);
 void AddElementwiseRules(RuleTable& rules);
 void AddIndexRules(RuleTable& rules);
 void AddLinalgRules(RuleTable& rules);

@@ -35,6 +35,7 @@ class UniqueNames {
   absl::flat_hash_map<std::string, int> uses_;
 };
 
+// Any but a subgraph.
 absl::Status WriteAttribute(const Attribute& attribute, onnx::AttributeProto& proto) {
   if (const auto* integer = std::get_if<int64_t>(&attribute)) {
     proto.set_type(onnx::AttributeProto::INT);
@@ -51,52 +52,65 @@ absl::Status WriteAttribute(const Attribute& attribute, onnx::AttributeProto& pr
   } else if (const auto* reals = std::get_if<std::vector<double>>(&attribute)) {
     proto.set_type(onnx::AttributeProto::FLOATS);
     for (const double element : *reals) proto.add_floats(static_cast<float>(element));
-  } else if (const auto* tensor = std::get_if<Tensor>(&attribute)) {
-    proto.set_type(onnx::AttributeProto::TENSOR);
-    COFACTOR_ASSIGN_OR_RETURN(*proto.mutable_t(), ToProto(*tensor, ""));
   } else {
-    return Unsupported("a subgraph cannot be written");
+    proto.set_type(onnx::AttributeProto::TENSOR);
+    COFACTOR_ASSIGN_OR_RETURN(*proto.mutable_t(), ToProto(std::get<Tensor>(attribute), ""));
   }
   return absl::OkStatus();
 }
 
-class Exporter {
- public:
-  Exporter(const Graph& graph, const ExportOptions& options)
-      : graph_(graph), options_(options), used_(graph.UsedValues()), names_(graph.values.size()) {}
+// What the graphs of one model share.
+struct ModelState {
+  const ExportOptions& options;
+  UniqueNames value_names = {};
+  UniqueNames node_names = {};
+  std::set<std::string_view> domains = {""};
+  std::map<std::string, std::string> not_standard = {};  // an example for each operator
+};
 
-  absl::StatusOr<onnx::ModelProto> Run() && {
-    COFACTOR_RETURN_IF_ERROR(NameValues());
-    proto().set_name(graph_.name.empty() ? "graph" : graph_.name);
-    for (const GraphInput& input : graph_.inputs) {
-      Declare(*proto().add_input(), names_[input.value], input.value);
+class GraphWriter {
+ public:
+  GraphWriter(const Graph& graph, ModelState& model, onnx::GraphProto& proto)
+      : graph_(graph),
+        model_(model),
+        proto_(proto),
+        used_(graph.UsedValues()),
+        names_(graph.values.size()) {}
+
+  absl::Status WriteMain() {
+    COFACTOR_RETURN_IF_ERROR(NameInputsAndOutputs());
+    return Write(graph_.outputs);
+  }
+
+ private:
+  // In a file, a subgraph reads what it captures by the names that it has outside.
+  absl::Status WriteSubgraph(const std::vector<std::string>& captured) {
+    for (size_t i = 0; i < captured.size(); ++i)
+      names_[graph_.inputs[graph_.inputs.size() - captured.size() + i].value] = captured[i];
+    std::vector<GraphOutput> outputs = graph_.outputs;
+    for (GraphOutput& output : outputs) output.name = model_.value_names.Take(output.name);
+    return Write(outputs);
+  }
+
+  absl::Status Write(const std::vector<GraphOutput>& outputs) {
+    NameOtherValues();
+    proto_.set_name(graph_.name.empty() ? "graph" : graph_.name);
+    for (const GraphInput& input :
+         std::span(graph_.inputs).first(graph_.inputs.size() - graph_.num_captures)) {
+      Declare(*proto_.add_input(), names_[input.value], input.value);
       COFACTOR_RETURN_IF_ERROR(AddWeight(input.value, input.default_value));
     }
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id)
       COFACTOR_RETURN_IF_ERROR(AddWeight(id, graph_[id].constant));
     for (const Node& node : graph_.nodes)
       COFACTOR_RETURN_IF_ERROR(Annotate(AddNode(node), node.Describe()));
-    for (const GraphOutput& output : graph_.outputs) AddOutput(output);
-    if (!not_standard_.empty()) {
-      return Unsupported("standard ONNX cannot express ",
-                         absl::StrJoin(not_standard_, ", ", absl::PairFormatter(" ")));
-    }
-    model_.set_ir_version(kExportedIrVersion);
-    model_.set_producer_name("cofactor");
-    for (const std::string_view domain : domains_) {
-      onnx::OperatorSetIdProto& opset = *model_.add_opset_import();
-      opset.set_domain(domain);
-      opset.set_version(domain.empty() ? kExportedOpset : 1);
-    }
-    return std::move(model_);
+    for (const GraphOutput& output : outputs) AddOutput(output);
+    return absl::OkStatus();
   }
 
- private:
-  onnx::GraphProto& proto() { return *model_.mutable_graph(); }
-
-  // Inputs and outputs keep their names, and other values keep theirs where they can.
-  absl::Status NameValues() {
-    UniqueNames unique;
+  // These keep their names.
+  absl::Status NameInputsAndOutputs() {
+    UniqueNames& unique = model_.value_names;
     for (const GraphInput& input : graph_.inputs)
       names_[input.value] = unique.Take(graph_[input.value].name);
     for (const GraphOutput& output : graph_.outputs) {
@@ -108,14 +122,18 @@ class Exporter {
       if (graph_[output.value].name == output.name && names_[output.value].empty())
         names_[output.value] = output.name;
     }
+    return absl::OkStatus();
+  }
+
+  // These keep theirs where they can.
+  void NameOtherValues() {
     for (const bool has_name : {true, false}) {
       for (size_t id = 0; id < names_.size(); ++id) {
         const std::string& label = graph_.values[id].name;
         if (names_[id].empty() && label.empty() != has_name)
-          names_[id] = unique.Take(has_name ? label : "t");
+          names_[id] = model_.value_names.Take(has_name ? label : "t");
       }
     }
-    return absl::OkStatus();
   }
 
   void Declare(onnx::ValueInfoProto& declaration, const std::string& name, ValueId id) const {
@@ -125,39 +143,41 @@ class Exporter {
 
   absl::Status AddWeight(ValueId id, const Tensor& value) {
     if (!value.defined()) return absl::OkStatus();
-    COFACTOR_ASSIGN_OR_RETURN(*proto().add_initializer(), ToProto(value, names_[id]));
+    COFACTOR_ASSIGN_OR_RETURN(*proto_.add_initializer(), ToProto(value, names_[id]));
     return absl::OkStatus();
   }
 
   std::string_view ChooseDomain(const Node& node) {
     const OpDef& op = *node.op;
     if (kComplexTypes.Has(graph_.ElementType(node))) {
-      if (options_.strict)
-        not_standard_.emplace("complex " + op.name, "(in " + node.Describe() + ")");
+      if (model_.options.strict)
+        model_.not_standard.emplace("complex " + op.name, "(in " + node.Describe() + ")");
       return op.domain;
     }
     if (op.name == "Det" || op.domain.empty()) return "";
-    if (!options_.strict) return op.domain;
+    if (!model_.options.strict) return op.domain;
     if (op.name == "Inverse" && node.check && !used_[node.outputs.back()]) return kMicrosoftDomain;
-    not_standard_.emplace(op.name == "Inverse" ? "Inverse with `info` or without `check`" : op.name,
-                          "(in " + node.Describe() + ")");
+    model_.not_standard.emplace(
+        op.name == "Inverse" ? "Inverse with `info` or without `check`" : op.name,
+        "(in " + node.Describe() + ")");
     return op.domain;
   }
 
   absl::Status AddNode(const Node& node) {
     const OpDef& op = *node.op;
-    onnx::NodeProto& added = *proto().add_node();
-    const std::string_view domain = *domains_.insert(ChooseDomain(node)).first;
+    onnx::NodeProto& added = *proto_.add_node();
+    const std::string_view domain = *model_.domains.insert(ChooseDomain(node)).first;
     added.set_domain(domain);
     added.set_op_type(op.name);
-    added.set_name(node_names_.Take(node.name));
-    for (const ValueId input : node.inputs) added.add_input(input == kNoValue ? "" : names_[input]);
+    added.set_name(model_.node_names.Take(node.name));
+    for (const ValueId input : std::span(node.inputs).first(node.NumOwnInputs()))
+      added.add_input(input == kNoValue ? "" : names_[input]);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      added.add_output(op.outputs[i].optional && !used_[node.outputs[i]] ? ""
-                                                                         : names_[node.outputs[i]]);
+      added.add_output(op.output(i).optional && !used_[node.outputs[i]] ? ""
+                                                                        : names_[node.outputs[i]]);
     }
     for (auto* list : {added.mutable_input(), added.mutable_output()}) {
-      while (!list->empty() && list->rbegin()->empty()) list->RemoveLast();
+      while (op.control == nullptr && !list->empty() && list->rbegin()->empty()) list->RemoveLast();
     }
     Attributes attributes = node.attributes;
     std::erase_if(attributes, [&](const auto& entry) {
@@ -168,29 +188,60 @@ class Exporter {
     for (const auto& [name, value] : attributes) {
       onnx::AttributeProto& attribute = *added.add_attribute();
       attribute.set_name(name);
-      COFACTOR_RETURN_IF_ERROR(WriteAttribute(value, attribute));
+      COFACTOR_RETURN_IF_ERROR(std::holds_alternative<Subgraph>(value)
+                                   ? AddSubgraph(node, attribute)
+                                   : WriteAttribute(value, attribute));
     }
     return absl::OkStatus();
   }
 
+  absl::Status AddSubgraph(const Node& node, onnx::AttributeProto& attribute) {
+    std::vector<std::string> captured;
+    for (auto [i, end] = node.CaptureRange(attribute.name()); i < end; ++i)
+      captured.push_back(names_[node.inputs[i]]);
+    attribute.set_type(onnx::AttributeProto::GRAPH);
+    return GraphWriter(*node.Get<Subgraph>(attribute.name()), model_, *attribute.mutable_g())
+        .WriteSubgraph(captured);
+  }
+
   void AddOutput(const GraphOutput& output) {
-    Declare(*proto().add_output(), output.name, output.value);
+    Declare(*proto_.add_output(), output.name, output.value);
     if (names_[output.value] == output.name) return;
-    onnx::NodeProto& identity = *proto().add_node();
+    onnx::NodeProto& identity = *proto_.add_node();
     identity.set_op_type("Identity");
     identity.add_input(names_[output.value]);
     identity.add_output(output.name);
   }
 
   const Graph& graph_;
-  const ExportOptions& options_;
+  ModelState& model_;
+  onnx::GraphProto& proto_;
   std::vector<bool> used_;
   std::vector<std::string> names_;
-  UniqueNames node_names_;
-  std::set<std::string_view> domains_ = {""};
-  std::map<std::string, std::string> not_standard_;  // an example for each operator
-  onnx::ModelProto model_;
 };
+
+absl::StatusOr<onnx::ModelProto> ToModel(const Graph& graph, const ExportOptions& options) {
+  onnx::ModelProto model;
+  ModelState state{options};
+  COFACTOR_RETURN_IF_ERROR(GraphWriter(graph, state, *model.mutable_graph()).WriteMain());
+  if (!state.not_standard.empty()) {
+    return Unsupported("standard ONNX cannot express ",
+                       absl::StrJoin(state.not_standard, ", ", absl::PairFormatter(" ")));
+  }
+  model.set_ir_version(kExportedIrVersion);
+  model.set_producer_name("cofactor");
+  for (const std::string_view domain : state.domains) {
+    onnx::OperatorSetIdProto& opset = *model.add_opset_import();
+    opset.set_domain(domain);
+    opset.set_version(domain.empty() ? kExportedOpset : 1);
+  }
+  return model;
+}
+
+absl::StatusOr<Graph> WithoutInternalOps(const Graph& graph) {
+  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded, Rewrite(graph, ExpandInternal));
+  return Rebuild(expanded);
+}
 
 }  // namespace
 
@@ -199,9 +250,9 @@ absl::Status SaveOnnx(const absl::StatusOr<Graph>& graph, const Path& path,
   COFACTOR_RETURN_IF_ERROR(graph.status());
   if (HasExtension(path, ".onnxtxt"))
     return Invalid("cannot write ", path.string(), ": models are written in binary, as .onnx");
-  COFACTOR_ASSIGN_OR_RETURN(Graph expanded, Rewrite(*graph, ExpandInternal));
-  COFACTOR_ASSIGN_OR_RETURN(expanded, Rebuild(expanded));
-  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, Exporter(expanded, options).Run());
+  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded,
+                            TransformWithSubgraphs(*graph, WithoutInternalOps));
+  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, ToModel(expanded, options));
   return SaveMessage(model, path);
 }
 

@@ -1,7 +1,11 @@
 #include "cofactor/frontends/onnx/import.h"
 
+#include <ranges>
+
+#include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
+#include "cofactor/frontends/onnx/control_flow.h"
 #include "cofactor/frontends/onnx/node_order.h"
 #include "cofactor/frontends/onnx/translate.h"
 
@@ -15,9 +19,12 @@ std::string_view DomainOf(const std::string& written) {
   return written == "ai.onnx" ? "" : std::string_view(written);
 }
 
-absl::Status CheckOperators(const onnx::GraphProto& graph) {
-  std::map<std::string, std::string> unsupported;
+// An example for each operator, from the graph and its subgraphs.
+void FindUnsupported(const onnx::GraphProto& graph,
+                     std::map<std::string, std::string>& unsupported) {
   for (const onnx::NodeProto& node : graph.node()) {
+    for (const onnx::AttributeProto& attribute : node.attribute())
+      FindUnsupported(attribute.g(), unsupported);
     const std::string_view domain = DomainOf(node.domain());
     const std::string name = QualifiedName(domain, node.op_type());
     if (unsupported.contains(name) || FindTranslator(domain, node.op_type())) continue;
@@ -26,6 +33,11 @@ absl::Status CheckOperators(const onnx::GraphProto& graph) {
         absl::StrCat("(node \"", LabelOf(node), "\"",
                      near_miss.empty() ? "" : "; did you mean " + near_miss + "?", ")");
   }
+}
+
+absl::Status CheckOperators(const onnx::GraphProto& graph) {
+  std::map<std::string, std::string> unsupported;
+  FindUnsupported(graph, unsupported);
   if (unsupported.empty()) return absl::OkStatus();
   return Unsupported(unsupported.size() == 1 ? "unsupported operator: " : "unsupported operators: ",
                      absl::StrJoin(unsupported, ", ", absl::PairFormatter(" ")));
@@ -41,13 +53,7 @@ class Importer {
     COFACTOR_RETURN_IF_ERROR(CheckOperators(graph));
     COFACTOR_RETURN_IF_ERROR(ReadOpsets(on_warning));
     COFACTOR_RETURN_IF_ERROR(ReadInputsAndWeights());
-    COFACTOR_ASSIGN_OR_RETURN(const auto nodes, SortNodes(graph));
-    for (const onnx::NodeProto* node : nodes) {
-      const absl::Status status = ReadNode(*node);
-      COFACTOR_RETURN_IF_ERROR(builder_.status());
-      COFACTOR_RETURN_IF_ERROR(
-          Annotate(status, absl::StrCat(node->op_type(), " \"", LabelOf(*node), "\"")));
-    }
+    COFACTOR_RETURN_IF_ERROR(ReadNodes(graph));
     for (const onnx::ValueInfoProto& output : graph.output()) {
       COFACTOR_RETURN_IF_ERROR(Annotate(ReadOutput(output), "output \"" + output.name() + "\""));
     }
@@ -77,8 +83,7 @@ class Importer {
     return absl::OkStatus();
   }
 
-  absl::Status ReadInputsAndWeights() {
-    const onnx::GraphProto& graph = model_.graph();
+  absl::StatusOr<NamedTensors> ReadWeights(const onnx::GraphProto& graph) const {
     if (graph.sparse_initializer_size() > 0) return Unsupported("sparse weights are not supported");
     NamedTensors weights;
     for (const onnx::TensorProto& weight : graph.initializer()) {
@@ -88,6 +93,54 @@ class Importer {
           weights[weight.name()],
           Annotate(FromProto(weight, file_), "weight \"" + weight.name() + "\""));
     }
+    return weights;
+  }
+
+  absl::Status ReadNodes(const onnx::GraphProto& graph) {
+    COFACTOR_ASSIGN_OR_RETURN(const auto nodes, SortNodes(graph));
+    for (const onnx::NodeProto* node : nodes) {
+      const absl::Status status = ReadNode(*node);
+      COFACTOR_RETURN_IF_ERROR(builder_.status());
+      COFACTOR_RETURN_IF_ERROR(
+          Annotate(status, absl::StrCat(node->op_type(), " \"", LabelOf(*node), "\"")));
+    }
+    return absl::OkStatus();
+  }
+
+  // Adds the nodes of a subgraph, in a scope of its own, and returns its outputs.
+  absl::StatusOr<std::vector<Value>> ReadSubgraph(const onnx::GraphProto& graph,
+                                                  const std::vector<Value>& inputs) {
+    if (graph.input_size() != std::ssize(inputs))
+      return Invalid("it has ", graph.input_size(), " inputs, but is given ", inputs.size());
+    scopes_.emplace_back();
+    const absl::Cleanup leave = [&] { scopes_.pop_back(); };
+    for (int i = 0; i < graph.input_size(); ++i)
+      COFACTOR_RETURN_IF_ERROR(Bind(graph.input(i).name(), inputs[i]));
+    COFACTOR_ASSIGN_OR_RETURN(const NamedTensors weights, ReadWeights(graph));
+    for (const auto& [name, tensor] : weights)
+      COFACTOR_RETURN_IF_ERROR(Bind(name, builder_.Constant(tensor)));
+    COFACTOR_RETURN_IF_ERROR(ReadNodes(graph));
+    std::vector<Value> outputs;
+    for (const onnx::ValueInfoProto& output : graph.output()) {
+      COFACTOR_ASSIGN_OR_RETURN(outputs.emplace_back(), Lookup(output.name()));
+    }
+    return outputs;
+  }
+
+  FileSubgraph SubgraphOf(const onnx::NodeProto& node, const onnx::AttributeProto& attribute) {
+    return {&attribute.g(), [&](const std::vector<Value>& inputs) {
+              const auto outputs = Annotate(
+                  ReadSubgraph(attribute.g(), inputs),
+                  absl::StrCat(node.op_type(), " \"", LabelOf(node), "\": ", attribute.name()));
+              return outputs.ok() ? *outputs
+                                  : std::vector<Value>(attribute.g().output_size(),
+                                                       builder_.Fail(outputs.status()));
+            }};
+  }
+
+  absl::Status ReadInputsAndWeights() {
+    const onnx::GraphProto& graph = model_.graph();
+    COFACTOR_ASSIGN_OR_RETURN(NamedTensors weights, ReadWeights(graph));
     for (const onnx::ValueInfoProto& input : graph.input()) {
       COFACTOR_ASSIGN_OR_RETURN(const TensorType type, Annotate(FromProto(input.type()),
                                                                 "input \"" + input.name() + "\""));
@@ -101,16 +154,17 @@ class Importer {
   }
 
   absl::Status Bind(const std::string& name, Value value) {
-    if (!values_.emplace(name, value).second)
+    if (!scopes_.back().emplace(name, value).second)
       return Invalid("the value \"", name, "\" is defined twice");
     builder_.Name(value, name);
     return absl::OkStatus();
   }
 
   absl::StatusOr<Value> Lookup(const std::string& name) const {
-    const auto found = values_.find(name);
-    if (found == values_.end()) return Invalid("nothing defines the value \"", name, "\"");
-    return found->second;
+    for (const auto& scope : scopes_ | std::views::reverse) {
+      if (const auto found = scope.find(name); found != scope.end()) return found->second;
+    }
+    return Invalid("nothing defines the value \"", name, "\"");
   }
 
   absl::StatusOr<Attribute> ReadAttribute(const onnx::AttributeProto& proto) const {
@@ -143,14 +197,22 @@ class Importer {
       COFACTOR_ASSIGN_OR_RETURN(node.inputs.emplace_back(),
                                 input.empty() ? Value() : Lookup(input));
     }
+    const bool has_subgraphs = IsControlFlow(domain, proto.op_type());
+    FileSubgraphs subgraphs;
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
+      if (has_subgraphs && attribute.type() == onnx::AttributeProto::GRAPH) {
+        subgraphs[attribute.name()] = SubgraphOf(proto, attribute);
+        continue;
+      }
       COFACTOR_ASSIGN_OR_RETURN(
           node.attributes[attribute.name()],
           Annotate(ReadAttribute(attribute), "attribute \"" + attribute.name() + "\""));
     }
     const GraphBuilder::Scope scope(builder_, LabelOf(proto), proto.op_type());
     COFACTOR_ASSIGN_OR_RETURN(const std::vector<Value> outputs,
-                              FindTranslator(domain, proto.op_type())(std::move(node)));
+                              has_subgraphs
+                                  ? TranslateControlFlow(std::move(node), subgraphs)
+                                  : FindTranslator(domain, proto.op_type())(std::move(node)));
     if (proto.output_size() > std::ssize(outputs))
       return Invalid("it names ", proto.output_size(), " outputs, but has ", outputs.size());
     for (int i = 0; i < proto.output_size(); ++i) {
@@ -176,7 +238,7 @@ class Importer {
   const std::optional<Path>& file_;
   GraphBuilder builder_;
   absl::flat_hash_map<std::string_view, int64_t> opsets_;
-  absl::flat_hash_map<std::string, Value> values_;
+  std::vector<absl::flat_hash_map<std::string, Value>> scopes_{1};  // the innermost last
 };
 
 }  // namespace

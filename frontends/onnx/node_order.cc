@@ -1,8 +1,31 @@
 #include "cofactor/frontends/onnx/node_order.h"
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 
 namespace cofactor {
+namespace {
+
+// The node's inputs, and the values that its subgraphs take from outside.
+std::vector<std::string_view> ValuesReadBy(const onnx::NodeProto& node) {
+  std::vector<std::string_view> read(node.input().begin(), node.input().end());
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    const onnx::GraphProto& subgraph = attribute.g();
+    absl::flat_hash_set<std::string_view> own;
+    for (const auto& input : subgraph.input()) own.insert(input.name());
+    for (const auto& weight : subgraph.initializer()) own.insert(weight.name());
+    for (const auto& inner : subgraph.node())
+      own.insert(inner.output().begin(), inner.output().end());
+    const auto add = [&](std::string_view name) {
+      if (!own.contains(name)) read.push_back(name);
+    };
+    for (const auto& inner : subgraph.node()) std::ranges::for_each(ValuesReadBy(inner), add);
+    for (const auto& output : subgraph.output()) add(output.name());
+  }
+  return read;
+}
+
+}  // namespace
 
 std::string LabelOf(const onnx::NodeProto& node) {
   if (!node.name().empty()) return node.name();
@@ -20,29 +43,30 @@ absl::StatusOr<std::vector<const onnx::NodeProto*>> SortNodes(const onnx::GraphP
   enum class Mark { kNew, kOnPath, kDone };
   std::vector<Mark> marks(graph.node_size());
   std::vector<const onnx::NodeProto*> sorted;
-  // Depth first, with a stack of our own: a node, and how many of its inputs have been looked at.
-  std::vector<std::pair<int, int>> path;
+  // Depth first, with a stack of our own: a node, and what it reads that is yet to be looked at.
+  std::vector<std::pair<int, std::vector<std::string_view>>> path;
   const auto enter = [&](int n) {
     if (marks[n] != Mark::kNew) return;
     marks[n] = Mark::kOnPath;
-    path.emplace_back(n, 0);
+    std::ranges::reverse(path.emplace_back(n, ValuesReadBy(graph.node(n))).second);
   };
   for (int start = 0; start < graph.node_size(); ++start) {
     for (enter(start); !path.empty();) {
-      auto& [n, seen] = path.back();
+      auto& [n, unseen] = path.back();
       const onnx::NodeProto& node = graph.node(n);
-      if (seen == node.input_size()) {
+      if (unseen.empty()) {
         marks[n] = Mark::kDone;
         sorted.push_back(&node);
         path.pop_back();
-      } else if (const auto producer = producers.find(node.input(seen++));
-                 producer != producers.end()) {
-        if (marks[producer->second] == Mark::kOnPath) {
-          return Invalid(node.op_type(), " \"", LabelOf(node),
-                         "\" is on a cycle: it needs its own output");
-        }
-        enter(producer->second);
+        continue;
       }
+      const auto producer = producers.find(unseen.back());
+      unseen.pop_back();
+      if (producer == producers.end()) continue;
+      if (marks[producer->second] == Mark::kOnPath)
+        return Invalid(node.op_type(), " \"", LabelOf(node),
+                       "\" is on a cycle: it needs its own output");
+      enter(producer->second);
     }
   }
   return sorted;

@@ -89,6 +89,54 @@ WithInfo<EigenPairs> EighWithInfo(Value a, const HermitianOptions& options) {
   return {{outputs[0], outputs[1]}, outputs[2]};
 }
 
+EigenPairs Eig(Value a) {
+  const std::vector<Value> outputs = ApplyAll("Eig", {a}, {}, kChecked);
+  return {outputs[0], outputs[1]};
+}
+
+WithInfo<EigenPairs> EigWithInfo(Value a) {
+  const std::vector<Value> outputs = ApplyAll("Eig", {a});
+  return {{outputs[0], outputs[1]}, outputs[2]};
+}
+
+QrFactors Qr(Value a, bool complete) {
+  const std::vector<Value> outputs = ApplyAll("Qr", {a}, {{"complete", int64_t{complete}}});
+  return {outputs[0], outputs[1]};
+}
+
+SingularTriples Svd(Value a, bool full_matrices) {
+  const std::vector<Value> outputs =
+      ApplyAll("Svd", {a}, {{"full_matrices", int64_t{full_matrices}}}, kChecked);
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+WithInfo<SingularTriples> SvdWithInfo(Value a, bool full_matrices) {
+  const std::vector<Value> outputs =
+      ApplyAll("Svd", {a}, {{"full_matrices", int64_t{full_matrices}}});
+  return {{outputs[0], outputs[1], outputs[2]}, outputs[3]};
+}
+
+Value Pinv(Value a, const Cutoff& cutoff) {
+  return ApplyAll("Pinv", {a, cutoff.rtol, cutoff.atol}, {}, kChecked)[0];
+}
+
+WithInfo<Value> PinvWithInfo(Value a, const Cutoff& cutoff) {
+  return Unchecked("Pinv", {a, cutoff.rtol, cutoff.atol});
+}
+
+LeastSquares Lstsq(Value a, Value b, const Cutoff& cutoff) {
+  const std::vector<Value> outputs =
+      ApplyAll("Lstsq", {a, b, cutoff.rtol, cutoff.atol}, {}, kChecked);
+  return {outputs[0], outputs[1], outputs[2]};
+}
+
+WithInfo<LeastSquares> LstsqWithInfo(Value a, Value b, const Cutoff& cutoff) {
+  const std::vector<Value> outputs = ApplyAll("Lstsq", {a, b, cutoff.rtol, cutoff.atol});
+  return {{outputs[0], outputs[1], outputs[2]}, outputs[3]};
+}
+
+Value MatrixExp(Value a) { return Apply("MatrixExp", {a}); }
+
 Value Det(Value a) { return Apply("Det", {a}); }
 
 SignedLog Slogdet(Value a) {

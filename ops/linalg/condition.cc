@@ -5,42 +5,25 @@
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/linalg/linalg.h"
 #include "cofactor/ops/linalg/matrix_failure.h"
-#include "cofactor/ops/matmul/matmul.h"
-#include "cofactor/ops/reduce/reduce.h"
+#include "cofactor/ops/linalg/norms.h"
 #include "cofactor/ops/register.h"
-#include "cofactor/ops/shape/shape.h"
 #include "cofactor/runtime/rewrite.h"
 
 namespace cofactor {
 namespace {
 
-// The matrix whose condition decides the accuracy of a node, in the type that it is computed in.
-// None if there is no such matrix. Rows may be permuted, which changes no norm used here.
-Value SystemMatrix(const Node& node, Value first_input) {
-  const std::string& op = node.op->name;
-  if (!node.op->has_check || op == "Eigh") return {};
-  const Value a = kHalfTypes.Has(first_input.dtype()) ? Cast(first_input, kFloat32) : first_input;
-  if (op == "LuFactor" && !a.dim(-2).SameAs(a.dim(-1))) return {};
-  if (op == "LuSolve") return MatMul(Tril(a, -1) + EyeLike(a), Triu(a));
-  if (op.starts_with("Cholesky")) {
-    const Value lower = Tril(node.Flag("upper") ? MatrixTranspose(a) : a);
-    return op == "Cholesky" ? lower + Triu(MatrixTranspose(lower), 1)
-                            : MatMul(lower, MatrixTranspose(lower));
-  }
-  if (op != "TriangularSolve") return a;
-  const int64_t skipped = node.Flag("unit_diagonal") ? 1 : 0;
-  const Value triangle = node.Flag("upper") ? Triu(a, skipped) : Tril(a, -skipped);
-  return skipped != 0 ? triangle + EyeLike(a) : triangle;
-}
+using SystemMatrices = std::map<std::string, SystemMatrix>;
 
-// The zero that is added gives an empty matrix its norm.
-Value OneNorm(Value a) { return Max(PadAxis(Sum(Abs(a), {-2}), -1, 0, 1), {-1}); }
-
-std::vector<Value> AddConditionCheck(GraphBuilder& builder, const Node& node) {
+std::vector<Value> AddConditionCheck(const SystemMatrices& systems, GraphBuilder& builder,
+                                     const Node& node) {
   std::vector<Value> outputs = builder.Add(node);
-  if (const Value a = SystemMatrix(node, builder[node.inputs[0]])) {
+  const auto system = systems.find(node.op->name);
+  if (system == systems.end()) return outputs;
+  const Value given = builder[node.inputs[0]];
+  if (const Value a = system->second(node, Cast(given, ComputedTypeOf(given.dtype())))) {
     // A node that reports its own failure needs no warning as well.
-    const Value condition = OneNorm(a) * OneNorm(InverseWithInfo(a).result);
+    const Value condition =
+        MatrixNorm(a, Norm::kOne) * MatrixNorm(InverseWithInfo(a).result, Norm::kOne);
     Apply("WarnIfIllConditioned", {Where(Equal(outputs.back(), 0), condition, 1)});
   }
   return outputs;
@@ -75,7 +58,11 @@ Kernel WarningKernel(const KernelRequest& request) {
 
 }  // namespace
 
-void DefineConditionCheck(Registry& registry) {
+void DefineConditionCheck(Registry& registry, const std::vector<MatrixOp>& ops) {
+  SystemMatrices systems;
+  for (const MatrixOp& op : ops) {
+    if (op.system_matrix) systems[op.name] = op.system_matrix;
+  }
   Define(registry, {.name = "WarnIfIllConditioned",
                     .domain = std::string(kInternalDomain),
                     .types = kFloat32 | kFloat64,
@@ -85,9 +72,11 @@ void DefineConditionCheck(Registry& registry) {
   Types<float, double>::ForEach([&]<class T>() {
     registry.AddKernel("WarnIfIllConditioned", DeviceKind::kCpu, DTypeOf<T>(), WarningKernel<T>);
   });
-  registry.AddPass([](Graph graph, const SessionOptions& options) -> absl::StatusOr<Graph> {
+  registry.AddPass([systems](Graph graph, const SessionOptions& options) -> absl::StatusOr<Graph> {
     if (!options.check_condition) return graph;
-    return Rewrite(graph, AddConditionCheck);
+    return Rewrite(graph, [&](GraphBuilder& builder, const Node& node) {
+      return AddConditionCheck(systems, builder, node);
+    });
   });
 }
 

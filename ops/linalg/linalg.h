@@ -13,7 +13,7 @@ template <class Result>
 struct WithInfo {
   Result result;
   // int32, one for each matrix of the first input: 0 for success, k > 0 if the k-th pivot is zero,
-  // -1 if the matrix holds NaN or infinity.
+  // -1 if the matrix holds NaN or infinity, -2 if an iteration did not converge.
   Value info;
 };
 
@@ -63,19 +63,62 @@ Value CholeskyInverse(Value factor, bool upper = false);
 WithInfo<Value> CholeskyInverseWithInfo(Value factor, bool upper = false);
 
 struct EigenPairs {
-  Value values;   // ascending
+  Value values;   // ascending; complex ones by their real, and then their imaginary part
   Value vectors;  // in columns; computed only if they are used
 };
 
-// Of a symmetric matrix. `info` is -2 if it did not converge.
+// Of a Hermitian matrix, whose values are real.
 EigenPairs Eigh(Value a, const HermitianOptions& options = {});
 WithInfo<EigenPairs> EighWithInfo(Value a, const HermitianOptions& options = {});
+
+// Of any square matrix. Values and vectors are complex.
+EigenPairs Eig(Value a);
+WithInfo<EigenPairs> EigWithInfo(Value a);
+
+struct QrFactors {
+  Value q;  // computed only if it is used
+  Value r;
+};
+
+// Q has min(m, n) columns, or with `complete` m.
+QrFactors Qr(Value a, bool complete = false);
+
+// A = U·diag(S)·Vh. U and Vh are computed only if they are used.
+struct SingularTriples {
+  Value u;
+  Value s;  // real and descending
+  Value vh;
+};
+
+SingularTriples Svd(Value a, bool full_matrices = false);
+WithInfo<SingularTriples> SvdWithInfo(Value a, bool full_matrices = false);
+
+// Singular values up to max(atol, rtol·s₁) count as zero. Both are real, and broadcast over the
+// batch.
+struct Cutoff {
+  Value rtol = {};  // by default max(m, n)·eps
+  Value atol = {};  // by default 0
+};
+
+Value Pinv(Value a, const Cutoff& cutoff = {});
+WithInfo<Value> PinvWithInfo(Value a, const Cutoff& cutoff = {});
+
+struct LeastSquares {
+  Value x;     // of those that minimise ‖A·X − B‖, the one with the least norm
+  Value rank;  // int32
+  Value s;     // the singular values of A
+};
+
+LeastSquares Lstsq(Value a, Value b, const Cutoff& cutoff = {});
+WithInfo<LeastSquares> LstsqWithInfo(Value a, Value b, const Cutoff& cutoff = {});
+
+Value MatrixExp(Value a);
 
 Value Det(Value a);
 
 struct SignedLog {
   Value sign;
-  Value logabsdet;
+  Value logabsdet;  // real
 };
 
 SignedLog Slogdet(Value a);

@@ -100,10 +100,10 @@ absl::StatusOr<Kernel> LuKernel(LuTask task, LuDispatch dispatch, const KernelRe
     for (const Pass& pass : passes) COFACTOR_RETURN_IF_ERROR(pass.Run(args));
     return absl::OkStatus();
   };
-  // A CholeskySolve comes here as a TriangularSolve, and its matrix is still called L.
-  const std::string factor = task != LuTask::kTriangularSolve
-                                 ? "U"
-                                 : (request.node.Operator().starts_with("Cholesky") ? "L" : "A");
+  // A triangular matrix has the name that the user's operator gives it: L in CholeskySolve.
+  const OpDef* const origin = Registry::Default().FindOp(request.node.Operator());
+  const std::string triangle = (origin != nullptr ? origin : request.node.op)->inputs[0].name;
+  const std::string factor = task == LuTask::kTriangularSolve ? triangle : "U";
   kernel.explain = [task, factor, n = problem.n, matrices = BatchOf(request.inputs[0].shape),
                     results = BatchOf(request.outputs[0].shape)](const FailureRecord& failure) {
     const int k = failure.code();

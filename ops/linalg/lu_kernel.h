@@ -2,18 +2,13 @@
 #pragma once
 
 #include "cofactor/ops/linalg/lu_problem.h"
+#include "cofactor/ops/linalg/solver.h"
 #include "cofactor/runtime/registry.h"
 
 namespace cofactor {
 
-// How a device solves problems of one shape.
-struct LuSolver {
-  std::function<absl::Status(const LuProblem&, const KernelArgs&)> run;
-  size_t workspace_bytes = 0;
-};
-
-// Chooses the tier for a problem with at least one matrix, whose pointers are not yet set.
-using LuDispatch = absl::StatusOr<LuSolver> (*)(const LuProblem&, const KernelRequest&);
+using LuSolver = Solver<LuProblem>;
+using LuDispatch = Dispatch<LuProblem>;
 
 void RegisterLuKernels(Registry& registry, DeviceKind device, DType dtype, LuDispatch dispatch);
 

@@ -61,6 +61,11 @@ struct LuOptions {
     return i == j ? !unit_diagonal : (j > i) == upper;
   }
 
+  // Aᴴ·X = B is Aᵀ·conj(X) = conj(B).
+  COFACTOR_PORTABLE bool ConjugatesRhs(LuTask task) const {
+    return task == LuTask::kLuSolve && transposed;
+  }
+
   bool transposed = false;  // solve with the transpose of the matrix
   bool upper = false;
   bool unit_diagonal = false;

@@ -33,8 +33,10 @@ struct Triangle {
 template <LuTask kTask, class T>
 class LuItem {
  public:
+  using R = RealOf<T>;
+
   struct State {
-    T largest;  // infinite if any element that is read is not finite
+    R largest;  // infinite if any element that is read is not finite
     int info;
     PivotProduct<T> product;
   };
@@ -56,10 +58,9 @@ class LuItem {
   // From 1, as in LAPACK.
   COFACTOR_PORTABLE int* pivots() const { return At<int>(layout_.pivots); }
 
-  COFACTOR_PORTABLE T Magnitude(int i, int j) const {
-    const T element = Given(i, j);
-    if (!(Abs(element) < Infinity<T>())) return Infinity<T>();
-    return IsMultiplier(i, j) ? 0 : Abs(element);
+  COFACTOR_PORTABLE R Magnitude(int i, int j) const {
+    const R magnitude = MagnitudeOrInfinity(Given(i, j));
+    return IsMultiplier(i, j) && magnitude < Infinity<R>() ? 0 : magnitude;
   }
 
   template <LuStep kStep>
@@ -76,21 +77,21 @@ class LuItem {
 
  private:
   // The libraries mishandle subnormal pivots, so a matrix of tiny elements is scaled up by this.
-  static constexpr int kScaleExponent = sizeof(T) == 4 ? 60 : 500;
-  static constexpr T kRootOfScale = static_cast<T>(sizeof(T) == 4 ? 0x1p30 : 0x1p250);
-  static constexpr T kScale = kRootOfScale * kRootOfScale;
+  static constexpr int kScaleExponent = sizeof(R) == 4 ? 60 : 500;
+  static constexpr R kRootOfScale = static_cast<R>(ByPrecision<R>(0x1p30, 0x1p250));
+  static constexpr R kScale = kRootOfScale * kRootOfScale;
 
   template <class U>
   COFACTOR_PORTABLE U* At(Index offset) const {
     return reinterpret_cast<U*>(memory_ + offset);
   }
-  COFACTOR_PORTABLE T* exponents() const { return At<T>(layout_.exponents); }
+  COFACTOR_PORTABLE R* exponents() const { return At<R>(layout_.exponents); }
   // Row i of the factors came from row order()[i] of the matrix.
   COFACTOR_PORTABLE int* order() const { return At<int>(layout_.order); }
 
-  COFACTOR_PORTABLE bool finite() const { return state().largest < Infinity<T>(); }
+  COFACTOR_PORTABLE bool finite() const { return state().largest < Infinity<R>(); }
   COFACTOR_PORTABLE bool scaled() const { return state().largest < 1 / kScale; }
-  COFACTOR_PORTABLE T scale() const { return scaled() ? kScale : 1; }
+  COFACTOR_PORTABLE R scale() const { return scaled() ? kScale : 1; }
   COFACTOR_PORTABLE bool failed() const {
     return SingularIsFailure(kTask) ? state().info != 0 : state().info < 0;
   }
@@ -99,9 +100,11 @@ class LuItem {
   }
 
   COFACTOR_PORTABLE T Given(int i, int j) const {
-    if (kTask == LuTask::kTriangularSolve && !p_.options.Reads(i, j)) return i == j ? 1 : 0;
-    if (kTask == LuTask::kCholesky && j > i) return 0;
+    if (kTask == LuTask::kTriangularSolve && !p_.options.Reads(i, j))
+      return Splat<T>(i == j ? 1 : 0);
+    if (kTask == LuTask::kCholesky && j > i) return {};
     const T* const a = static_cast<const T*>(p_.a) + operands_[LuProblem::kA] * p_.m * p_.n;
+    if (kTask == LuTask::kCholesky && i == j) return FromReal<T>(Re(a[Index{i} * p_.n + i]));
     return kTask == LuTask::kCholesky && p_.options.upper ? a[Index{j} * p_.n + i]
                                                           : a[Index{i} * p_.n + j];
   }
@@ -112,17 +115,20 @@ class LuItem {
            (p_.options.rhs_transposed ? Index{j} * p_.n + i : Index{i} * p_.k + j);
   }
 
+  COFACTOR_PORTABLE T AsSolved(T x) const { return p_.options.ConjugatesRhs(kTask) ? Conj(x) : x; }
+
   // The libraries never see NaN: they get the identity instead.
   COFACTOR_PORTABLE void Load(int i, int j) const {
     const T element = IsMultiplier(i, j) ? Given(i, j) : Given(i, j) * scale();
-    matrix()(i, j) = finite() ? element : static_cast<T>(i == j);
+    matrix()(i, j) = finite() ? element : Splat<T>(i == j ? 1 : 0);
   }
 
   // Reads the diagonal itself, since the libraries' own `info` cannot be relied on.
   COFACTOR_PORTABLE void Inspect() const {
     int info = finite() ? 0 : kInfoNotFinite;
     for (int i = 0; i < p_.steps() && info == 0; ++i) {
-      if (kTask == LuTask::kCholesky ? !(matrix()(i, i) > 0) : matrix()(i, i) == 0) info = i + 1;
+      if (kTask == LuTask::kCholesky ? !(Re(matrix()(i, i)) > 0) : IsZero(matrix()(i, i)))
+        info = i + 1;
     }
     state().info = info;
     p_.SetInfo(item_, info);
@@ -138,17 +144,17 @@ class LuItem {
     for (int i = 0; i < p_.n; ++i)
       exponents()[i] = product.Multiply(matrix()(i, i), pivots()[i] != i + 1);
     const int degree = kTask == LuTask::kCofactor ? p_.n - 1 : p_.n;
-    if (scaled()) product.exponent -= static_cast<T>(degree) * kScaleExponent;
+    if (scaled()) product.exponent -= static_cast<R>(degree) * kScaleExponent;
     state().product = product;
   }
 
   COFACTOR_PORTABLE void StoreDeterminant() const {
     const PivotProduct<T>& product = state().product;
-    const auto info = static_cast<T>(state().info);
+    const auto info = static_cast<R>(state().info);
     const T first = p_.options.logarithm ? product.Sign(info) : product.Determinant(info);
     static_cast<T*>(p_.result)[item_] = failed() ? NotANumber<T>() : first;
     if (p_.options.logarithm)
-      static_cast<T*>(p_.second_result)[item_] = failed() ? NotANumber<T>() : product.LogAbs(info);
+      static_cast<R*>(p_.second_result)[item_] = failed() ? NotANumber<R>() : product.LogAbs(info);
   }
 
   COFACTOR_PORTABLE void FindOrder() const {
@@ -173,7 +179,8 @@ class LuItem {
 
   COFACTOR_PORTABLE void StoreCholesky(int i, int j) const {
     const View<T> factor = p_.options.upper ? matrix().Transposed() : matrix();
-    const T element = p_.options.Reads(i, j) ? factor(i, j) * (scaled() ? 1 / kRootOfScale : 1) : 0;
+    T element = p_.options.Reads(i, j) ? factor(i, j) * (scaled() ? 1 / kRootOfScale : R{1}) : T{};
+    if (i == j) element = FromReal<T>(Re(element));
     static_cast<T*>(p_.result)[(item_ * p_.n + i) * p_.n + j] =
         failed() ? NotANumber<T>() : element;
   }
@@ -186,10 +193,10 @@ class LuItem {
   COFACTOR_PORTABLE void LoadRhs(int i, int j) const {
     if constexpr (HasRightHandSide(kTask)) {
       const int row = p_.options.transposed ? i : order()[i];
-      rhs()(i, j) =
-          static_cast<const T*>(p_.b)[RhsOffset(operands_[LuProblem::kB], row, j)] * scale();
+      const T given = static_cast<const T*>(p_.b)[RhsOffset(operands_[LuProblem::kB], row, j)];
+      rhs()(i, j) = AsSolved(given) * scale();
     } else {
-      rhs()(i, j) = static_cast<T>(i == j) * (kTask == LuTask::kInverse ? scale() : 1);
+      rhs()(i, j) = FromReal<T>(i == j ? (kTask == LuTask::kInverse ? scale() : 1) : 0);
     }
   }
 
@@ -200,7 +207,7 @@ class LuItem {
     const View<T> y = rhs().From(j);
     const bool singular = state().info > 0;
     if (singular) AdjugateRow(matrix(), p_.n, j, y);
-    const T factor = singular ? product.parity : product.parity * product.mantissa;
+    const T factor = singular ? FromReal<T>(product.parity) : product.mantissa * product.parity;
     for (int i = 0; i < p_.n; ++i)
       y(i, 0) = MulByFloorPow2(factor * y(i, 0),
                                product.exponent - exponents()[i] - product.CofactorHeadroom());
@@ -210,8 +217,8 @@ class LuItem {
     const int row = HasRightHandSide(kTask) && !p_.options.transposed ? i : order()[i];
     const Index offset =
         kTask == LuTask::kInverse ? RhsOffset(item_, j, row) : RhsOffset(item_, row, j);
-    const T headroom = kTask == LuTask::kCofactor ? state().product.CofactorHeadroom() : 0;
-    const T element = headroom == 0 ? rhs()(i, j) : MulByFloorPow2(rhs()(i, j), headroom);
+    const R headroom = kTask == LuTask::kCofactor ? state().product.CofactorHeadroom() : 0;
+    const T element = headroom == 0 ? AsSolved(rhs()(i, j)) : MulByFloorPow2(rhs()(i, j), headroom);
     static_cast<T*>(p_.result)[offset] = failed() ? NotANumber<T>() : element;
   }
 

@@ -9,6 +9,7 @@ absl::Status BatchedRule(const MatrixOp& op, ShapeContext& context) {
   Dims batch;
   std::vector<Dims> items;
   for (size_t i = 0; i < op.inputs.size(); ++i) {
+    if (!context.has(i)) continue;
     const Dims& dims = context.dims(i);
     const size_t item_rank = op.inputs[i].item_rank;
     if (dims.size() < item_rank) {
@@ -30,7 +31,7 @@ absl::Status BatchedRule(const MatrixOp& op, ShapeContext& context) {
 OpDef ToOpDef(const MatrixOp& op) {
   OpDef def{.name = op.name,
             .domain = std::string(kLinalgDomain),
-            .types = kFloatTypes,
+            .types = kInexactTypes,
             .outputs = op.outputs,
             .attributes = op.attributes,
             .shape_rule = std::bind_front(BatchedRule, op),
@@ -47,6 +48,18 @@ absl::StatusOr<Dim> OrderOf(const Dims& matrix, std::string_view name) {
                    " columns");
   }
   return Merge(matrix[0], matrix[1]);
+}
+
+Dim StepsOf(const Dims& matrix) {
+  const Dim& m = matrix[0];
+  const Dim& n = matrix[1];
+  if (m.size && n.size) return std::min(*m.size, *n.size);
+  return m.SameAs(n) ? m : Dim();
+}
+
+absl::StatusOr<std::vector<Dims>> SquareToSquare(const std::vector<Dims>& in, const Node& node) {
+  COFACTOR_ASSIGN_OR_RETURN(const Dim n, OrderOf(in[0], node.op->inputs[0].name));
+  return std::vector{Dims{n, n}};
 }
 
 }  // namespace cofactor

@@ -9,6 +9,10 @@ namespace cofactor {
 using ItemRule =
     std::function<absl::StatusOr<std::vector<Dims>>(const std::vector<Dims>&, const Node&)>;
 
+// The matrix whose condition decides the accuracy of a node, from its first input; or none. Rows
+// may be permuted.
+using SystemMatrix = std::function<Value(const Node&, Value first_input)>;
+
 struct MatrixInput {
   InputDef def;
   size_t item_rank = 2;
@@ -22,12 +26,20 @@ struct MatrixOp {
   bool has_info = false;
   Attributes attributes = {};
   ReplacementRule lower = {};
+  SystemMatrix system_matrix = {};  // for SessionOptions::check_condition
 };
+
+std::vector<MatrixOp> EliminationOps();
+std::vector<MatrixOp> DecompositionOps();
 
 // Adds the domain, the types, broadcasting of the batch, and `info` with the first input's batch.
 OpDef ToOpDef(const MatrixOp& op);
 
 // The n of an n×n matrix, or an error that calls it `name`.
 absl::StatusOr<Dim> OrderOf(const Dims& matrix, std::string_view name);
+// The smaller of a matrix's two dimensions.
+Dim StepsOf(const Dims& matrix);
+// The item rule of an operator that takes an n×n matrix to another.
+absl::StatusOr<std::vector<Dims>> SquareToSquare(const std::vector<Dims>& in, const Node& node);
 
 }  // namespace cofactor

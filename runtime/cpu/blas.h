@@ -1,7 +1,6 @@
-// BLAS and LAPACK, overloaded by element type. Matrices are column-major, and sizes 32-bit.
+// BLAS for each of BlasTypes. Matrices are column-major, and sizes 32-bit.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
@@ -24,20 +23,5 @@ void Gemm(char op_a, char op_b, int m, int n, int k, const T* a, int lda, const 
 template <class T>
 void Trsm(char side, char triangle, char op, char diagonal, int m, int n, const T* a, int lda, T* b,
           int ldb);
-
-// LU with row pivoting. A zero pivot shows on the diagonal of the result.
-template <class T>
-void Getrf(int m, int n, T* a, int lda, int* pivots);
-
-// Cholesky of the lower triangle. Returns the order of a leading minor that is not positive, or 0.
-template <class T>
-int Potrf(int n, T* a, int lda);
-
-// Eigenvalues, ascending, of a dense symmetric matrix from its lower triangle, and `with_vectors`
-// the vectors in its place. Returns 0 if it converged.
-template <class T>
-int Syevd(bool with_vectors, int n, T* a, T* values, std::byte* workspace);
-template <class T>
-size_t SyevdWorkspaceBytes(int n);
 
 }  // namespace cofactor::blas

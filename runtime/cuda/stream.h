@@ -18,6 +18,10 @@ absl::Status Check(cusolverStatus_t result);
 template <class T>
 using LibraryType = decltype(ForType<T>(0.0F, 0.0, cuComplex(), cuDoubleComplex()));
 
+// The version of a library's function for T: cublasSgemm for (float, cublas, gemm).
+#define COFACTOR_FOR_TYPE(T, library, name) \
+  ForType<T>(library##S##name, library##D##name, library##C##name, library##Z##name)
+
 // Makes a GPU current on this thread while it lives, and then restores the caller's.
 class DeviceScope {
  public:

@@ -14,9 +14,15 @@ Tensor Make(const Shape& shape, const std::vector<double>& values, DType dtype) 
   return Must(Must(Tensor::FromValues(shape, values)).As(dtype));
 }
 
+Tensor MakeComplex(const Shape& shape, const std::vector<std::complex<double>>& values,
+                   DType dtype) {
+  return Must(Must(Tensor::FromValues(shape, values)).As(dtype));
+}
+
 std::vector<double> Elements(const Tensor& tensor) {
-  const Tensor wide = Must(tensor.As(kFloat64));
-  return {wide.values<double>().begin(), wide.values<double>().end()};
+  const Tensor wide = Must(tensor.As(kComplexTypes.Has(tensor.dtype()) ? kComplex128 : kFloat64));
+  const auto* const reals = static_cast<const double*>(wide.data());
+  return {reals, reals + wide.bytes() / sizeof(double)};
 }
 
 ::testing::Matcher<const Tensor&> Holds(const Shape& shape, const std::vector<double>& expected,

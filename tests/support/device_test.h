@@ -28,6 +28,9 @@ inline std::string ErrorOf(const absl::Status& status) {
 }
 
 Tensor Make(const Shape& shape, const std::vector<double>& values, DType dtype = kFloat64);
+Tensor MakeComplex(const Shape& shape, const std::vector<std::complex<double>>& values,
+                   DType dtype = kComplex128);
+// A complex element counts as its two parts, here and in Holds.
 std::vector<double> Elements(const Tensor& tensor);
 // Within `tolerance`·max(1, |expected|) of each element. NaN matches NaN.
 ::testing::Matcher<const Tensor&> Holds(const Shape& shape, const std::vector<double>& expected,

@@ -8,10 +8,11 @@
 
 namespace cofactor::testing {
 
-// In long double, so that a residual measures the result and not its own rounding.
+// Complex, and in long double, so that a residual measures the result and not its own rounding.
 class Matrix {
  public:
   using Real = long double;
+  using Element = std::complex<Real>;
 
   Matrix(int rows, int columns)
       : rows_(rows), columns_(columns), elements_(static_cast<size_t>(rows) * columns) {}
@@ -19,14 +20,19 @@ class Matrix {
 
   int rows() const { return rows_; }
   int columns() const { return columns_; }
-  Real& operator()(int i, int j) { return elements_[static_cast<size_t>(i) * columns_ + j]; }
-  Real operator()(int i, int j) const { return elements_[static_cast<size_t>(i) * columns_ + j]; }
-  const std::vector<Real>& elements() const { return elements_; }
+  Element& operator()(int i, int j) { return elements_[static_cast<size_t>(i) * columns_ + j]; }
+  Element operator()(int i, int j) const {
+    return elements_[static_cast<size_t>(i) * columns_ + j];
+  }
+  const std::vector<Element>& elements() const { return elements_; }
 
   Matrix operator*(const Matrix& other) const;
-  Matrix operator*(Real factor) const;
+  Matrix operator*(Element factor) const;
   Matrix operator-(const Matrix& other) const;
   Matrix Transposed() const;
+  Matrix Adjoint() const;
+  // The leading rows and columns.
+  Matrix Corner(int rows, int columns) const;
   // The rest is zero; with `unit_diagonal`, the diagonal is 1.
   Matrix Triangle(bool upper, bool unit_diagonal) const;
   // The largest sum of magnitudes in a column; NaN if there is one.
@@ -35,7 +41,7 @@ class Matrix {
  private:
   int rows_;
   int columns_;
-  std::vector<Real> elements_;
+  std::vector<Element> elements_;
 };
 
 using Matrices = std::vector<Matrix>;
@@ -48,7 +54,7 @@ Matrices Unstack(const Tensor& tensor);
 struct ReferenceLu {
   explicit ReferenceLu(Matrix a);
 
-  Matrix::Real Determinant() const;
+  Matrix::Element Determinant() const;
   Matrix Solve(Matrix b) const;
   Matrix Inverse() const { return Solve(Matrix::Identity(lu.rows(), lu.rows())); }
 
@@ -61,10 +67,29 @@ Matrix MultiplyFactors(const Matrix& lu, std::span<const int> pivots);
 // By the definition: a determinant for each element.
 Matrix CofactorsByMinors(const Matrix& a);
 
-Matrix Gaussian(int rows, int columns, std::mt19937& random);
+// Householder's QR with LAPACK's signs. Q is square.
+struct ReferenceQr {
+  explicit ReferenceQr(Matrix a);
+
+  Matrix q;
+  Matrix r;
+};
+
+// By a long Taylor series of A/2ˢ, and squaring.
+Matrix ReferenceExp(const Matrix& a);
+
+// The source of random matrices, which are complex if it is.
+struct Random : std::mt19937 {
+  using std::mt19937::mt19937;
+  bool complex = false;
+};
+
+Matrix Gaussian(int rows, int columns, Random& random);
+// With these singular values, and random vectors.
+Matrix WithSingularValues(int rows, int columns, const std::vector<double>& values, Random& random);
 // With singular values that fall evenly, on a logarithmic scale, from 1 to 1/condition.
-Matrix WithCondition(int n, double condition, std::mt19937& random);
+Matrix WithCondition(int n, double condition, Random& random);
 // Gaussian, with its rows or its columns scaled from 1 down to 1/spread.
-Matrix Graded(int n, double spread, bool by_rows, std::mt19937& random);
+Matrix Graded(int n, double spread, bool by_rows, Random& random);
 
 }  // namespace cofactor::testing

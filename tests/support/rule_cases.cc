@@ -191,11 +191,66 @@ void AddLinalg(Cases& cases) {
     });
     cases.Add("CholeskyInverse", {{2, 3, 3}}, {{"upper", int64_t{upper}}});
   }
+  cases.Add("MatrixExp", {{2, 3, 3}});
+  cases.Add("Eig", {{2, 3, 3}});
+  cases.Add("Eig", {{2, 2}}, [](const Values& x) { return Values{Eig(x[0]).values}; });
+  for (const Shape& shape : {Shape{2, 2, 2}, Shape{3, 2}, Shape{2, 3}}) {
+    // A single extra vector has an exact gradient.
+    for (const int complete : {0, 1}) {
+      cases.Add("Qr", {shape}, {{"complete", complete}});
+      cases.Add("Svd", {shape}, {{"full_matrices", complete}});
+    }
+    cases.Add("Qr", {shape}, [](const Values& x) { return Values{Qr(x[0]).r}; });
+    cases.Add("Svd", {shape}, [](const Values& x) { return Values{Svd(x[0]).vh}; });
+    cases.Add("Svd", {shape}, [](const Values& x) { return Values{Svd(x[0], true).s}; });
+    cases.Add("Pinv", {shape});
+    // The second singular value is dropped, and is far from zero.
+    cases.Add("Pinv", {shape}, {}, {Tensor::Scalar(0.99)});
+    cases.Add("Lstsq", {shape, {2, 1, shape[shape.size() - 2], 1}});
+  }
+  // Several extra vectors, through the projector onto their span.
+  const auto projector = [](Value columns) {
+    return Values{MatMul(Slice(columns, -1, 2, 4), Adjoint(Slice(columns, -1, 2, 4)))};
+  };
+  cases.Add("Qr", {{4, 2}}, [=](const Values& x) { return projector(Qr(x[0], true).q); });
+  cases.Add("Svd", {{4, 2}}, [=](const Values& x) { return projector(Svd(x[0], true).u); });
+  // The rank stays 1.
+  cases.Add("Pinv", {{3, 1}, {1, 2}}, [](const Values& x) {
+    return Values{Pinv(MatMul(x[0], x[1]), {ScalarLike(Real(x[0]), 1e-6)})};
+  });
   for (int flags = 0; flags < 8; ++flags) {
     const int left = flags / 2 % 2;
     cases.Add("TriangularSolve", {{3, 3}, left != 0 ? Shape{2, 3, 2} : Shape{2, 2, 3}},
               {{"upper", flags % 2}, {"left", left}, {"unit_diagonal", flags / 4}});
   }
+}
+
+void AddControlFlow(Cases& cases) {
+  for (const double threshold : {0, 99}) {
+    cases.Add("If", {{2}, {}}, [threshold](const Values& x) {
+      return If(
+          Greater(Real(x[1]), threshold), [&] { return Values{x[0] * x[1] * x[1], x[0]}; },
+          [&] { return Values{Exp(x[0]), x[1] / x[0]}; });
+    });
+  }
+  // Three iterations, or none. The integer that is carried has no gradient.
+  for (const double last : {2, -1}) {
+    cases.Add("Loop", {{2}, {2}}, [last](const Values& x) {
+      GraphBuilder& g = x[0].builder();
+      return Loop({}, Less(Sum(Real(x[0])), last * 99), {x[0], g.Scalar(1, kInt32)},
+                  [&](Value i, const Values& carried) {
+                    const Value next = Sqrt(carried[0] * x[1]) + Cast(i, x[0].dtype());
+                    return Values{Less(i, last), next, carried[1] + 1, next * x[0]};
+                  });
+    });
+  }
+  cases.Add("Scan", {{2}, {3, 2}, {}}, [](const Values& x) {
+    return Scan({x[0]}, {x[1]}, [&](const Values& carried, const Values& items) {
+      const Value inner = For(x[0].builder().Scalar(2, kInt64), carried,
+                              [&](Value, const Values& y) { return Values{Sqrt(y[0] + x[2])}; })[0];
+      return Values{inner * items[0], items[0] * x[2]};
+    });
+  });
 }
 
 }  // namespace
@@ -240,6 +295,7 @@ std::vector<RuleCase> RuleCases() {
   AddAlongAxes(cases);
   AddScattersAndWindows(cases);
   AddLinalg(cases);
+  AddControlFlow(cases);
   return cases.all;
 }
 

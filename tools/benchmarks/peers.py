@@ -34,6 +34,7 @@ def _array_function(library: Any, row: Row) -> Callable[..., Any]:
         "Solve": library.linalg.solve,
         "Cholesky": library.linalg.cholesky,
         "Eigh": lambda a: library.linalg.eigh(a)[1],
+        "Svd": lambda a: library.linalg.svd(a, full_matrices=False)[2],
     }
     return functions.get(row.op, inverse_gradient)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.floating]
+Array = NDArray[np.inexact]
 
 FULL_BATCH_BYTES = {"cpu": 4 << 22, "cuda": 4 << 26}
 
@@ -38,6 +38,8 @@ class Row:
 
         def draw(columns: int) -> Array:
             values = random.standard_normal((block, self.n, columns))
+            if self.dtype == "complex64":
+                values = values + 1j * random.standard_normal(values.shape)
             if self.op in ("Cholesky", "Eigh"):
                 values = values @ values.mT + np.eye(self.n)
             return np.resize(values.astype(self.dtype), (count, self.n, columns))
@@ -47,7 +49,7 @@ class Row:
 
     def model(self, domain: str = "cofactor.linalg") -> str:
         """The forward model in ONNX's text syntax."""
-        element = {"float32": "float", "float64": "double"}[self.dtype]
+        element = {"float32": "float", "float64": "double", "complex64": "complex64"}[self.dtype]
         matrix = f"{element}[batch,{self.n},{self.n}]"
         vector = f"{element}[batch,{self.n},1]"
         header = f'<ir_version: 10, opset_import: ["": 20, "{domain}": 1]>'
@@ -56,23 +58,29 @@ class Row:
         if self.op == "Eigh":
             outputs = f"{element}[batch,{self.n}] w, {matrix} y"
             return f"{header} g ({matrix} a) => ({outputs}) {{w,y={domain}.Eigh(a)}}"
+        if self.op == "Svd":
+            outputs = f"{matrix} u, {element}[batch,{self.n}] s, {matrix} y"
+            return f"{header} g ({matrix} a) => ({outputs}) {{u,s,y={domain}.Svd(a)}}"
         op = self.op.removesuffix("Gradient")
         return f"{header} g ({matrix} a) => ({matrix} y) {{y={domain}.{op}(a)}}"
 
     def is_right(self, inputs: dict[str, Array], result: Array) -> bool:
-        """Whether a sample of the whole batch is as near to float64 as its condition allows."""
+        """Whether a sample of the whole batch is as near to double precision as its condition allows."""
         sample = np.unique(np.linspace(0, len(result) - 1, 256).astype(int))
-        given = {name: values[sample].astype(np.float64) for name, values in inputs.items()}
+        given = {name: values[sample].astype(np.complex128) for name, values in inputs.items()}
         inverse = np.linalg.inv(given["a"])
 
         def norm(matrices: Array) -> Array:
             return np.asarray(np.linalg.norm(matrices, 1, axis=(-2, -1)))
 
-        if self.op == "Eigh":  # the result is the vectors, whose signs differ among the peers
-            diagonal = np.linalg.eigvalsh(given["a"])[..., None] * np.eye(self.n)
-            residual = result[sample].mT @ given["a"] @ result[sample] - diagonal
+        if self.op in ("Eigh", "Svd"):  # the result is V or Vh, whose signs differ among the peers
+            symmetric, vectors = given["a"], result[sample]
+            if self.op == "Svd":
+                symmetric, vectors = symmetric.mT @ symmetric, vectors.mT[..., ::-1]
+            diagonal = np.linalg.eigvalsh(symmetric)[..., None] * np.eye(self.n)
+            residual = vectors.mT @ symmetric @ vectors - diagonal
             allowed = 30 * self.n * np.finfo(self.dtype).eps
-            return bool(np.all(norm(residual) <= allowed * norm(given["a"])))
+            return bool(np.all(norm(residual) <= allowed * norm(symmetric)))
 
         expected, size = inverse, norm(inverse)
         if self.op == "Solve":
@@ -100,13 +108,17 @@ ROWS = [
     Row("Solve", "float32", 4, 20, 30),
     Row("Solve", "float32", 16, 5, 6),
     Row("Solve", "float32", 32, 5, 5),
+    Row("Solve", "complex64", 8, 8, 6),
     Row("Cholesky", "float32", 4, 15, 55),
     Row("Cholesky", "float32", 16, 5, 9),
     Row("Cholesky", "float32", 32, 3, 6),
     Row("Eigh", "float32", 3, 25, 10, count=32768),
     Row("Eigh", "float32", 8, 6, 3, count=8192),
+    Row("Svd", "float32", 3, 30, 100, count=32768),
+    Row("Svd", "float32", 8, 10, 20, count=8192),
     Row("InverseGradient", "float32", 8, 15, 15),
     Row("Inverse", "float32", 4, 5, 8, count=1),
     Row("Inverse", "float32", 1024, 1, None, count=1),
     Row("Inverse", "float32", 4096, None, 1, count=1),
+    Row("Svd", "float32", 512, 0.8, 1, count=1),
 ]

@@ -9,10 +9,21 @@
 #include <algorithm>
 #include <utility>
 
-#include "cofactor/ops/lanes/lane-inl.h"
+#include "cofactor/ops/lanes/complex-inl.h"
+#include "cofactor/runtime/dtype.h"
 
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
+
+// The lane type for elements of the type T.
+template <class T, class R = hn::Vec<hn::ScalableTag<RealType<T>>>>
+using LanesOf = std::conditional_t<std::is_floating_point_v<T>, R, Complex<R>>;
+
+// An array of lanes as one of real vectors.
+template <class V>
+COFACTOR_PORTABLE RealOf<V>* PartsOf(V* lanes) {
+  return reinterpret_cast<RealOf<V>*>(lanes);
+}
 
 // The loads and stores do the moves between 128-bit blocks, which leaves only cheap shuffles within
 // them. A size that is no multiple of a block costs no masks: its last block overlaps the one
@@ -60,6 +71,13 @@ struct Interleaver {
       for (int r = 0; r < kBlockLanes; ++r)
         StoreBlocks(rows[r], items + r * size + e, kBlockLanes * size, Blocks());
     }
+  }
+
+  // Only the first `count` lanes have an item. `staging` has room for all.
+  static COFACTOR_PORTABLE void StoreFirst(int count, const V* lanes, int size, T* staging,
+                                           T* items) {
+    Store(lanes, size, count == kLanes ? items : staging);
+    if (count < kLanes) std::copy_n(staging, count * size, items);
   }
 
  private:

@@ -1,5 +1,7 @@
-#include "cofactor/ops/linalg/cpu/eigh_tiers.h"
+// Chooses a tier, and shares the batch among threads.
+#include "cofactor/ops/linalg/cpu/decomposition_tiers.h"
 #include "cofactor/ops/linalg/cpu/lu_tiers.h"
+#include "cofactor/ops/linalg/decomposition_kernel.h"
 #include "cofactor/ops/linalg/lu_kernel.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/blas.h"
@@ -8,59 +10,78 @@
 namespace cofactor::cpu {
 namespace {
 
-// A rough cost of one matrix, to decide how many threads are worth waking.
-Index CyclesPerItem(const LuProblem& p) {
+template <class Problem>
+struct Batch {
+  // `cycles` is a rough cost of one matrix, to decide how many threads are worth waking.
+  Batch(Index items, double cycles, const KernelRequest& request)
+      : count(items),
+        cycles_per_item(static_cast<Index>(std::min(cycles, 1e16))),
+        threads(request.threads) {}
+
+  // Threads take whole groups of items, so that only the last vector of a batch is partly filled.
+  Solver<Problem> InGroups(BatchRange<Problem> range, Index group, size_t bytes_per_worker) const {
+    const Index groups = (count + group - 1) / group;
+    const Index cycles = group * cycles_per_item;
+    const size_t bytes = AlignUp(bytes_per_worker);
+    const auto run = [=, *this](const Problem& problem, const KernelArgs& args) {
+      ParallelFor(threads, groups, cycles, [&](Index begin, Index end, int worker) {
+        range(problem, begin * group, std::min(end * group, count),
+              args.workspace + worker * bytes);
+      });
+      return absl::OkStatus();
+    };
+    return {run, bytes * ThreadsWorthUsing(threads, groups, cycles)};
+  }
+
+  Solver<Problem> ThroughLapack(BatchRange<Problem> range, size_t bytes_per_worker) const {
+    const size_t bytes = AlignUp(bytes_per_worker);
+    const auto run = [=, *this](const Problem& problem, const KernelArgs& args) {
+      blas::ForEachItem(threads, count, cycles_per_item, [&](Index item, int worker) {
+        range(problem, item, item + 1, args.workspace + worker * bytes);
+      });
+      return absl::OkStatus();
+    };
+    return {run, bytes * blas::Workers(threads, count, cycles_per_item)};
+  }
+
+  Index count;
+  Index cycles_per_item;
+  int threads;
+};
+
+template <class T>
+absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& request) {
   const double elements = static_cast<double>(p.n) * (static_cast<double>(p.m) + p.k);
-  return static_cast<Index>(std::min(1 + elements * (1 + p.steps() / 16.0), 1e18));
-}
-
-// Threads take whole groups of items, so that only the last vector of a batch is partly filled.
-LuSolver InGroups(const LuProblem& shape, int threads, LuRange range, Index group,
-                  size_t bytes_per_worker) {
-  const Index groups = (shape.count() + group - 1) / group;
-  const Index cycles = group * CyclesPerItem(shape);
-  bytes_per_worker = AlignUp(bytes_per_worker);
-  const auto run = [=](const LuProblem& problem, const KernelArgs& args) {
-    ParallelFor(threads, groups, cycles, [&](Index begin, Index end, int worker) {
-      range(problem, begin * group, std::min(end * group, problem.count()),
-            args.workspace + worker * bytes_per_worker);
-    });
-    return absl::OkStatus();
-  };
-  return {run, bytes_per_worker * ThreadsWorthUsing(threads, groups, cycles)};
-}
-
-LuSolver ThroughLapack(const LuProblem& shape, int threads, LuRange range,
-                       size_t bytes_per_worker) {
-  const Index cycles = CyclesPerItem(shape);
-  const auto run = [=](const LuProblem& problem, const KernelArgs& args) {
-    blas::ForEachItem(threads, problem.count(), cycles, [&](Index item, int worker) {
-      range(problem, item, item + 1, args.workspace + worker * bytes_per_worker);
-    });
-    return absl::OkStatus();
-  };
-  return {run, bytes_per_worker * blas::Workers(threads, shape.count(), cycles)};
+  const Batch<LuProblem> batch(p.count(), 1 + elements * (1 + p.steps() / 16.0), request);
+  const int order = std::max(p.m, p.n);
+  if (std::max(order, p.k) <= kMaxTinyOrder<T> && FillsLanes(order, p.count()))
+    return batch.InGroups(TinyLu<T>(p), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(p));
+  const size_t bytes = PaddedLayout<T>(p).bytes;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (order <= kMaxSmallOrder) return batch.InGroups(SmallLu<T>(p.task), 1, bytes);
+  }
+  return batch.ThroughLapack(LargeLu<T>(p.task), bytes);
 }
 
 template <class T>
-absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& request) {
-  const int order = std::max(p.m, p.n);
-  if (std::max(order, p.k) <= kMaxTinyOrder<T> && FillsLanes(order, p.count())) {
-    return InGroups(p, request.threads, TinyLu<T>(p), kMaxVectorBytes / sizeof(T),
-                    TinyWorkspaceBytes(p));
-  }
-  const size_t bytes = PaddedLayout<T>(p).bytes;
-  if (order <= kMaxSmallOrder) return InGroups(p, request.threads, SmallLu<T>(p.task), 1, bytes);
-  return ThroughLapack(p, request.threads, LargeLu<T>(p.task), bytes);
+absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionProblem& p,
+                                                            const KernelRequest& request) {
+  const DecompositionShape& s = p.shape;
+  const double sweeps = s.task == Decomposition::kQr ? 0.25 : 3;
+  const Batch<DecompositionProblem> batch(p.count, 50 + sweeps * s.rows() * s.lines() * s.steps(),
+                                          request);
+  if (SuitsLanes<T>(p))
+    return batch.InGroups(TinyDecomposition<T>(s), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(s));
+  return batch.ThroughLapack(LargeDecomposition<T>(s.task), LargeWorkspaceBytes<T>(s));
 }
 
 }  // namespace
 
 void RegisterLinalgKernels(Registry& registry) {
-  Types<float, double>::ForEach([&]<class T>() {
-    RegisterLuKernels(registry, DeviceKind::kCpu, DTypeOf<T>(), ChooseTier<T>);
-    registry.AddKernel("Eigh", DeviceKind::kCpu, DTypeOf<T>(),
-                       std::bind_front(EighKernel, ChooseEighTier<T>));
+  BlasTypes::ForEach([&]<class T>() {
+    RegisterLuKernels(registry, DeviceKind::kCpu, DTypeOf<T>(), ChooseLuTier<T>);
+    RegisterDecompositionKernels(registry, DeviceKind::kCpu, DTypeOf<T>(),
+                                 ChooseDecompositionTier<T>);
   });
 }
 

@@ -30,7 +30,7 @@ class SerialEngine {
   }
 
   COFACTOR_PORTABLE void Measure() const {
-    T largest = 0;
+    RealOf<T> largest = 0;
     for (int i = 0; i < p_.m; ++i) {
       for (int j = 0; j < p_.n; ++j) largest = std::max(largest, item_.Magnitude(i, j));
     }

@@ -1,27 +1,30 @@
 // The large tier: LAPACK.
 #include "cofactor/ops/linalg/cpu/lu_engine-inl.h"
 #include "cofactor/runtime/cpu/blas.h"
+#include "cofactor/runtime/cpu/lapack.h"
 
 namespace cofactor::cpu {
 namespace {
 
+template <class T>
 struct Lapack {
-  template <class T>
-  static void Factor(scalar::View<T> a, int m, int n, int* pivots) {
-    blas::Getrf(m, n, a.data, static_cast<int>(a.column_stride), pivots);
+  using Matrix = scalar::View<scalar::Number<T>>;
+
+  static T* Data(Matrix a) { return reinterpret_cast<T*>(a.data); }
+
+  static void Factor(Matrix a, int m, int n, int* pivots) {
+    lapack::Getrf(m, n, Data(a), static_cast<int>(a.column_stride), pivots);
   }
 
-  template <class T>
-  static void Cholesky(scalar::View<T> a, int n) {
-    if (const int info = blas::Potrf(n, a.data, static_cast<int>(a.column_stride)); info > 0)
-      a(info - 1, info - 1) = 0;
+  static void Cholesky(Matrix a, int n) {
+    if (const int info = lapack::Potrf(n, Data(a), static_cast<int>(a.column_stride)); info > 0)
+      a(info - 1, info - 1) = {};
   }
 
   // To BLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ.
-  template <class T>
-  static void Substitute(scalar::View<T> a, int n, scalar::Triangle t, scalar::View<T> x, int k) {
+  static void Substitute(Matrix a, int n, scalar::Triangle t, Matrix x, int k) {
     blas::Trsm('R', t.upper ? 'U' : 'L', t.transposed ? 'N' : 'T', t.unit_diagonal ? 'U' : 'N', k,
-               n, a.data, static_cast<int>(a.column_stride), x.data,
+               n, Data(a), static_cast<int>(a.column_stride), Data(x),
                static_cast<int>(x.row_stride));
   }
 };
@@ -30,11 +33,11 @@ struct Lapack {
 
 template <class T>
 LuRange LargeLu(LuTask task) {
-  return VisitTask(
-      task, []<LuTask kTask>() -> LuRange { return scalar::SerialEngine<kTask, T, Lapack>::Run; });
+  return VisitTask(task, []<LuTask kTask>() -> LuRange {
+    return scalar::SerialEngine<kTask, scalar::Number<T>, Lapack<T>>::Run;
+  });
 }
 
-template LuRange LargeLu<float>(LuTask);
-template LuRange LargeLu<double>(LuTask);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LargeLu);
 
 }  // namespace cofactor::cpu

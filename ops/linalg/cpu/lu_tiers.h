@@ -1,26 +1,19 @@
 // The CPU's tiers for an LuProblem, and where one ends and the next begins.
 #pragma once
 
-#include <cstddef>
-
+#include "cofactor/ops/linalg/cpu/batch_range.h"
 #include "cofactor/ops/linalg/lu_layout.h"
 
 namespace cofactor::cpu {
 
 // Tiny: one matrix in each SIMD lane, if m, n and k are at most this.
 template <class T>
-inline constexpr int kMaxTinyOrder = sizeof(T) == 4 ? 48 : 40;
-// Small: one matrix at a time with its columns as vectors, if m and n are at most this.
+inline constexpr int kMaxTinyOrder = std::is_floating_point_v<T> ? (sizeof(T) == 4 ? 48 : 40) : 32;
+// Small: one matrix at a time with its columns as vectors, if it is real and m and n are at most
+// this. A complex one has four times the arithmetic, which pays for LAPACK's overhead.
 inline constexpr int kMaxSmallOrder = 256;
 
-// The widest vector of any target.
-inline constexpr int kMaxVectorBytes = 64;
-
-// A vector costs the same however few of its lanes are filled.
-inline bool FillsLanes(int order, Index count) { return order <= 8 || 4 * count >= order; }
-
-// Works on the items [begin, end), with a workspace that is the caller's alone.
-using LuRange = void (*)(const LuProblem&, Index begin, Index end, std::byte* workspace);
+using LuRange = BatchRange<LuProblem>;
 
 // Each returns code for the best SIMD target of this machine.
 template <class T>
@@ -32,8 +25,9 @@ template <class T>
 LuRange LargeLu(LuTask task);
 
 // The vectors of the tiny tier: A, B, three columns, and room to gather an operand.
-inline Index TinyWorkspaceBytes(const LuProblem& p) {
-  return (2 * (p.m * p.n + p.n * p.k + 2) + 3 * p.n) * Index{kMaxVectorBytes};
+template <class T>
+Index TinyWorkspaceBytes(const LuProblem& p) {
+  return (2 * (p.m * p.n + p.n * p.k + 2) + 3 * p.n) * Index{kGroupOfLanes<T> * sizeof(T)};
 }
 
 // For the small and large tiers. Columns and rows are whole vectors, and an odd number of them, so

@@ -13,7 +13,7 @@
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
-// Up to a vector's worth of consecutive items of the batch.
+// Up to a vector's worth of consecutive items of the batch. Sizes count real numbers.
 template <class T>
 struct Pack {
   using Io = Interleaver<T>;
@@ -28,9 +28,7 @@ struct Pack {
   }
 
   COFACTOR_PORTABLE void Store(const V* lanes, int size, void* data) const {
-    T* items = static_cast<T*>(data) + first * size;
-    Io::Store(lanes, size, count == Io::kLanes ? items : staging);
-    if (count < Io::kLanes) std::copy_n(staging, count * size, items);
+    Io::StoreFirst(count, lanes, size, staging, static_cast<T*>(data) + first * size);
   }
 
   // Puts the items of an operand side by side. Spare lanes get zeros.
@@ -75,14 +73,14 @@ struct Pack {
 
 // Fetches the matrices that come next, and the memory for their results, while the current ones
 // are worked on. The hardware prefetcher would stay idle until they were loaded.
-template <LuTask kTask>
+template <LuTask kTask, class V>
 struct Prefetcher {
   // So that the smallest matrices, too, are asked for long enough before.
   static constexpr int kLeadBytes = 1024;
 
   COFACTOR_PORTABLE void operator()(int vectors) const {
     constexpr int kLineBytes = 64;
-    const Index end = *offset + Index{vectors} * HWY_MAX_BYTES;
+    const Index end = *offset + vectors * Index{sizeof(V)};
     for (Index at = *offset; at < end; at += kLineBytes) {
       __builtin_prefetch(reinterpret_cast<void*>(input + at));
       if (ReplacesMatrix(kTask)) __builtin_prefetch(reinterpret_cast<void*>(output + at));
@@ -98,8 +96,11 @@ struct Prefetcher {
 // With kOrder > 0 the matrices are kOrder×kOrder, loops unroll, and what fits stays in registers.
 template <LuTask kTask, int kOrder, class T>
 void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) {
-  using V = Pack<T>::V;
-  constexpr int kLanes = Interleaver<T>::kLanes;
+  using Part = RealType<T>;
+  using R = Pack<Part>::V;
+  using V = LanesOf<T>;
+  constexpr int kLanes = Interleaver<Part>::kLanes;
+  constexpr int kParts = sizeof(V) / sizeof(R);
   const int m = kOrder > 0 ? kOrder : p.m;
   const int n = kOrder > 0 ? kOrder : p.n;
   const int k = HasRightHandSide(kTask) ? p.k : n;
@@ -107,44 +108,49 @@ void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) 
   V* const b = reinterpret_cast<V*>(workspace);
   V* const spare = b + n * p.k + 2;
   V* const a = kOrder > 0 ? registers : spare;
-  V* const pivots = a + m * n;
+  V* const column = a + m * n;
+  R* const pivots = PartsOf(column + n);
   const View<V> b_view = p.options.rhs_transposed ? View<V>{b, 1, n} : View<V>{b, k, 1};
-  const LuLanes<V> lanes{m, n, k, {a, n}, b_view, pivots, pivots + n, pivots + 2 * n};
-  T* const staging = reinterpret_cast<T*>(spare + (m + 3) * n);
+  const LuLanes<V> lanes{m, n, k, {a, n}, b_view, pivots, column, pivots + n};
+  Part* const staging = reinterpret_cast<Part*>(spare + (m + 3) * n);
 
   for (Index first = begin; first < end; first += kLanes) {
-    const Pack<T> pack{p, first, static_cast<int>(std::min<Index>(kLanes, end - first)), staging};
-    pack.Load(LuProblem::kA, p.a, m * n, a);
-    if constexpr (HasRightHandSide(kTask)) pack.Load(LuProblem::kB, p.b, n * k, b);
+    const Pack<Part> pack{p, first, static_cast<int>(std::min<Index>(kLanes, end - first)),
+                          staging};
+    pack.Load(LuProblem::kA, p.a, kParts * m * n, PartsOf(a));
+    if constexpr (HasRightHandSide(kTask))
+      pack.Load(LuProblem::kB, p.b, kParts * n * k, PartsOf(b));
     if constexpr (kTask == LuTask::kLuSolve) pack.LoadPivots(pivots);
 
-    Index ahead = (first + kLanes) * m * n * Index{sizeof(T)} + Prefetcher<kTask>::kLeadBytes;
-    const V info =
+    Index ahead = (first + kLanes) * m * n * Index{sizeof(T)} + Prefetcher<kTask, V>::kLeadBytes;
+    const R info =
         RunLuTask<kTask>(lanes, p.options,
-                         Prefetcher<kTask>{reinterpret_cast<uintptr_t>(p.a),
-                                           reinterpret_cast<uintptr_t>(p.result), &ahead});
+                         Prefetcher<kTask, V>{reinterpret_cast<uintptr_t>(p.a),
+                                              reinterpret_cast<uintptr_t>(p.result), &ahead});
 
     if constexpr (ReplacesMatrix(kTask)) {
-      pack.Store(a, m * n, p.result);
+      pack.Store(PartsOf(a), kParts * m * n, p.result);
       if constexpr (kTask == LuTask::kFactor) pack.StorePivots(pivots);
     } else if constexpr (kTask == LuTask::kDeterminant) {
-      pack.Store(b, 1, p.result);
-      if (p.options.logarithm) pack.Store(b + 1, 1, p.second_result);
+      pack.Store(PartsOf(b), kParts, p.result);
+      if (p.options.logarithm) pack.Store(PartsOf(b + 1), 1, p.second_result);
     } else {
-      pack.Store(b, n * k, p.result);
+      pack.Store(PartsOf(b), kParts * n * k, p.result);
     }
-    if (p.info != nullptr || (p.check && AnyLane(info > Splat<V>(0)))) pack.StoreInfo(info);
+    if (p.info != nullptr || (p.check && AnyLane(info > Splat<R>(0)))) pack.StoreInfo(info);
   }
 }
 
 // Each unrolled size costs compile time, so only those that gain most have one, and none in the
 // baseline for old processors.
+template <class T>
 constexpr int MaxUnrolledOrder(LuTask task) {
   if (HWY_TARGET == HWY_SSE2) return 0;
+  if (kIsComplex<Number<T>>) return task == LuTask::kInverse || task == LuTask::kSolve ? 4 : 0;
   return task == LuTask::kInverse || task == LuTask::kSolve || task == LuTask::kCholesky ? 8 : 4;
 }
 
-template <LuTask kTask, class T, int kOrder = MaxUnrolledOrder(kTask)>
+template <LuTask kTask, class T, int kOrder = MaxUnrolledOrder<T>(kTask)>
 cpu::LuRange SelectPacks(const LuProblem& p) {
   if constexpr (kOrder < 2) {
     return RunPacks<kTask, 0, T>;
@@ -171,8 +177,7 @@ cpu::LuRange cpu::TinyLu(const LuProblem& problem) {
   return HWY_DYNAMIC_DISPATCH_T(Targets)(problem);
 }
 
-template cpu::LuRange cpu::TinyLu<float>(const LuProblem&);
-template cpu::LuRange cpu::TinyLu<double>(const LuProblem&);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(cpu::TinyLu);
 
 }  // namespace cofactor
 #endif

@@ -1,4 +1,6 @@
-#include "cofactor/ops/linalg/cuda/eigh_tiers.h"
+// Chooses a tier.
+#include "cofactor/ops/linalg/cuda/decomposition_library.h"
+#include "cofactor/ops/linalg/cuda/decomposition_tiers.h"
 #include "cofactor/ops/linalg/cuda/library_solver.h"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
 #include "cofactor/ops/register.h"
@@ -6,41 +8,64 @@
 namespace cofactor::cuda {
 namespace {
 
-LuSolver OneLaunch(std::function<void(const LuProblem&, cudaStream_t)> launch) {
-  return {[launch = std::move(launch)](const LuProblem& problem, const KernelArgs& args) {
-    launch(problem, NativeStream(args.stream));
+// Calls launch(problem, arguments..., stream).
+template <class Problem, class... Parameters>
+Solver<Problem> OneLaunch(void (*launch)(const Problem&, Parameters...), auto... arguments) {
+  return {[=](const Problem& problem, const KernelArgs& args) {
+    launch(problem, arguments..., NativeStream(args.stream));
     return absl::OkStatus();
   }};
 }
 
 template <class T>
-absl::StatusOr<LuSolver> ChooseTier(const LuProblem& p, const KernelRequest& request) {
+absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& request) {
   const bool square = p.m == p.n && p.n > 0;
-  if (square && p.n <= kMaxThreadOrder && Index{p.n} * p.k <= kMaxThreadRhsElements)
+  if (square && p.n <= MaxThreadOrder<T>(p.task) && Index{p.n} * p.k <= kMaxThreadRhsElements)
     return OneLaunch(LaunchThreadLu<T>);
-  if (square && p.n <= kMaxWarpOrder && p.k <= kMaxWarpColumns && p.IsDense(LuProblem::kA) &&
-      (p.task == LuTask::kInverse || p.task == LuTask::kSolve)) {
-    return OneLaunch(LaunchWarpLu<T>);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (square && p.n <= kMaxWarpOrder && p.k <= kMaxWarpColumns && p.IsDense(LuProblem::kA) &&
+        (p.task == LuTask::kInverse || p.task == LuTask::kSolve)) {
+      return OneLaunch(LaunchWarpLu<T>);
+    }
+    if (square && p.n <= kMaxWarpOrder && p.task == LuTask::kCholesky)
+      return OneLaunch(LaunchWarpCholesky<T>);
   }
-  if (square && p.n <= kMaxWarpOrder && p.task == LuTask::kCholesky)
-    return OneLaunch(LaunchWarpCholesky<T>);
   CudaProvider& provider = AsCuda(request.provider);
   const int shared_bytes = provider.max_shared_bytes();
-  if (BlockLayout<T>(p).bytes <= shared_bytes && p.steps() <= kMaxBlockOrder) {
-    return OneLaunch([=](const LuProblem& problem, cudaStream_t stream) {
-      LaunchBlockLu<T>(problem, shared_bytes, stream);
-    });
-  }
+  if (BlockLayout<T>(p).bytes <= shared_bytes && p.steps() <= kMaxBlockOrder)
+    return OneLaunch(LaunchBlockLu<T>, shared_bytes);
   return LibrarySolver<T>(p, provider);
+}
+
+// A team is slow for one matrix, but many run at once. cuSOLVER takes them in turn, except in Eigh.
+bool TeamsBeatLibrary(const DecompositionProblem& p) {
+  if (const char* forced = getenv("TEAM")) return forced[0] == '1';
+  if (p.shape.task == Decomposition::kEigh) return p.shape.n <= 32;
+  return Index{p.shape.rows()} * p.shape.lines() <= 2048 * p.count;
+}
+
+template <class T>
+absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionProblem& p,
+                                                            const KernelRequest& request) {
+  const DecompositionShape& s = p.shape;
+  CudaProvider& provider = AsCuda(request.provider);
+  if (s.task != Decomposition::kEig && s.steps() > 0) {
+    if (s.m == s.n && s.n >= kMinThreadDecomposition && s.n <= kMaxThreadDecomposition)
+      return OneLaunch(LaunchThreadDecomposition<T>);
+    const int shared_bytes = provider.max_shared_bytes();
+    if (s.WorkElements() <= shared_bytes / Index{sizeof(T)} && TeamsBeatLibrary(p))
+      return OneLaunch(LaunchTeamDecomposition<T>, shared_bytes);
+  }
+  return LibraryDecomposition<T>(p, provider);
 }
 
 }  // namespace
 
 void RegisterLinalgKernels(Registry& registry) {
-  Types<float, double>::ForEach([&]<class T>() {
-    RegisterLuKernels(registry, DeviceKind::kCuda, DTypeOf<T>(), ChooseTier<T>);
-    registry.AddKernel("Eigh", DeviceKind::kCuda, DTypeOf<T>(),
-                       std::bind_front(EighKernel, ChooseEighTier<T>));
+  BlasTypes::ForEach([&]<class T>() {
+    RegisterLuKernels(registry, DeviceKind::kCuda, DTypeOf<T>(), ChooseLuTier<T>);
+    RegisterDecompositionKernels(registry, DeviceKind::kCuda, DTypeOf<T>(),
+                                 ChooseDecompositionTier<T>);
   });
 }
 

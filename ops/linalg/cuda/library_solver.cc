@@ -14,8 +14,10 @@ constexpr Index kMaxChunkItems = 32768;
 // The batched routines give each matrix little of the GPU, so they need many.
 bool SuitsBatchedRoutines(const LuProblem& p) { return p.m == p.n && p.count() * 128 >= p.n; }
 
-template <class T>
+template <class Element>
 class LibraryLu {
+  using T = LibraryType<Element>;
+
  public:
   LibraryLu(const LuProblem& p, int solver_elements)
       : layout_(p, sizeof(T), p.m, p.k), solver_elements_(solver_elements) {
@@ -33,14 +35,14 @@ class LibraryLu {
   absl::Status operator()(const LuProblem& p, const KernelArgs& args) const {
     absl::Status status;
     for (Index first = 0; first < p.count() && status.ok(); first += capacity_) {
-      T** const pointers = At<T*>(args, pointers_);
-      const LuChunk<T> chunk{At<char>(args, items_),
-                             pointers,
-                             pointers + capacity_,
-                             At<int>(args, pivots_),
-                             layout_,
-                             first,
-                             static_cast<int>(std::min(capacity_, p.count() - first))};
+      void** const pointers = At<void*>(args, pointers_);
+      const LuChunk chunk{At<char>(args, items_),
+                          pointers,
+                          pointers + capacity_,
+                          At<int>(args, pivots_),
+                          layout_,
+                          first,
+                          static_cast<int>(std::min(capacity_, p.count() - first))};
       const LibraryCalls calls = {
           [&] {
             status.Update(p.task == LuTask::kCholesky ? Cholesky(p, chunk, args)
@@ -49,7 +51,7 @@ class LibraryLu {
           [&](bool upper, bool transposed, bool unit) {
             status.Update(Substitute(p, chunk, args, upper, transposed, unit));
           }};
-      LaunchLibraryLu(p, chunk, calls, NativeStream(args.stream));
+      LaunchLibraryLu<Element>(p, chunk, calls, NativeStream(args.stream));
     }
     return status;
   }
@@ -60,35 +62,37 @@ class LibraryLu {
     return reinterpret_cast<U*>(args.workspace + offset);
   }
 
-  T* PartOf(const LuChunk<T>& chunk, Index item, Index offset) const {
+  static T** Typed(void** pointers) { return reinterpret_cast<T**>(pointers); }
+
+  T* PartOf(const LuChunk& chunk, Index item, Index offset) const {
     return reinterpret_cast<T*>(chunk.items + item * layout_.bytes + offset);
   }
 
-  absl::Status Factor(const LuProblem& p, const LuChunk<T>& chunk, const KernelArgs& args) const {
+  absl::Status Factor(const LuProblem& p, const LuChunk& chunk, const KernelArgs& args) const {
     int* const info = At<int>(args, ignored_info_);
     if (SuitsBatchedRoutines(p)) {
       COFACTOR_ASSIGN_OR_RETURN(cublasHandle_t blas, AsCuda(args.stream).Blas());
-      return Check(ForType<T>(cublasSgetrfBatched, cublasDgetrfBatched)(
-          blas, p.n, chunk.matrices, p.m, chunk.packed_pivots, info, chunk.count));
+      return Check(COFACTOR_FOR_TYPE(Element, cublas, getrfBatched)(
+          blas, p.n, Typed(chunk.matrices), p.m, chunk.packed_pivots, info, chunk.count));
     }
     COFACTOR_ASSIGN_OR_RETURN(cusolverDnHandle_t solver, AsCuda(args.stream).Solver());
     for (Index i = 0; i < chunk.count; ++i) {
-      COFACTOR_RETURN_IF_ERROR(Check(ForType<T>(cusolverDnSgetrf, cusolverDnDgetrf)(
+      COFACTOR_RETURN_IF_ERROR(Check(COFACTOR_FOR_TYPE(Element, cusolverDn, getrf)(
           solver, p.m, p.n, PartOf(chunk, i, layout_.matrix), p.m, At<T>(args, solver_workspace_),
           chunk.packed_pivots + i * p.steps(), info)));
     }
     return absl::OkStatus();
   }
 
-  absl::Status Cholesky(const LuProblem& p, const LuChunk<T>& chunk, const KernelArgs& args) const {
+  absl::Status Cholesky(const LuProblem& p, const LuChunk& chunk, const KernelArgs& args) const {
     COFACTOR_ASSIGN_OR_RETURN(cusolverDnHandle_t solver, AsCuda(args.stream).Solver());
     if (SuitsBatchedRoutines(p)) {
-      return Check(ForType<T>(cusolverDnSpotrfBatched, cusolverDnDpotrfBatched)(
-          solver, CUBLAS_FILL_MODE_LOWER, p.n, chunk.matrices, p.n, chunk.packed_pivots,
+      return Check(COFACTOR_FOR_TYPE(Element, cusolverDn, potrfBatched)(
+          solver, CUBLAS_FILL_MODE_LOWER, p.n, Typed(chunk.matrices), p.n, chunk.packed_pivots,
           chunk.count));
     }
     for (Index i = 0; i < chunk.count; ++i) {
-      COFACTOR_RETURN_IF_ERROR(Check(ForType<T>(cusolverDnSpotrf, cusolverDnDpotrf)(
+      COFACTOR_RETURN_IF_ERROR(Check(COFACTOR_FOR_TYPE(Element, cusolverDn, potrf)(
           solver, CUBLAS_FILL_MODE_LOWER, p.n, PartOf(chunk, i, layout_.matrix), p.n,
           At<T>(args, solver_workspace_), solver_elements_, chunk.packed_pivots + i)));
     }
@@ -96,10 +100,10 @@ class LibraryLu {
   }
 
   // To cuBLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ.
-  absl::Status Substitute(const LuProblem& p, const LuChunk<T>& chunk, const KernelArgs& args,
+  absl::Status Substitute(const LuProblem& p, const LuChunk& chunk, const KernelArgs& args,
                           bool upper, bool transposed, bool unit_diagonal) const {
     COFACTOR_ASSIGN_OR_RETURN(cublasHandle_t blas, AsCuda(args.stream).Blas());
-    const T one = 1;
+    const T one = {1};
     const auto call = [&](auto trsm, auto matrix, auto rhs, auto... count) {
       return Check(trsm(blas, CUBLAS_SIDE_RIGHT,
                         upper ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER,
@@ -108,10 +112,10 @@ class LibraryLu {
                         matrix, p.n, rhs, p.k, count...));
     };
     if (SuitsBatchedRoutines(p))
-      return call(ForType<T>(cublasStrsmBatched, cublasDtrsmBatched), chunk.matrices, chunk.rhs,
-                  chunk.count);
+      return call(COFACTOR_FOR_TYPE(Element, cublas, trsmBatched), Typed(chunk.matrices),
+                  Typed(chunk.rhs), chunk.count);
     for (Index i = 0; i < chunk.count; ++i) {
-      COFACTOR_RETURN_IF_ERROR(call(ForType<T>(cublasStrsm, cublasDtrsm),
+      COFACTOR_RETURN_IF_ERROR(call(COFACTOR_FOR_TYPE(Element, cublas, trsm),
                                     PartOf(chunk, i, layout_.matrix),
                                     PartOf(chunk, i, layout_.rhs)));
     }
@@ -131,25 +135,24 @@ class LibraryLu {
 
 }  // namespace
 
-template <class T>
+template <class Element>
 absl::StatusOr<LuSolver> LibrarySolver(const LuProblem& problem, CudaProvider& provider) {
   int solver_elements = 0;
   if (Factors(problem.task) && problem.steps() > 0 && !SuitsBatchedRoutines(problem)) {
     COFACTOR_RETURN_IF_ERROR(provider.Query([&](CudaStream& stream) {
       COFACTOR_ASSIGN_OR_RETURN(cusolverDnHandle_t solver, stream.Solver());
       if (problem.task == LuTask::kCholesky) {
-        return Check(ForType<T>(cusolverDnSpotrf_bufferSize, cusolverDnDpotrf_bufferSize)(
+        return Check(COFACTOR_FOR_TYPE(Element, cusolverDn, potrf_bufferSize)(
             solver, CUBLAS_FILL_MODE_LOWER, problem.n, nullptr, problem.n, &solver_elements));
       }
-      return Check(ForType<T>(cusolverDnSgetrf_bufferSize, cusolverDnDgetrf_bufferSize)(
+      return Check(COFACTOR_FOR_TYPE(Element, cusolverDn, getrf_bufferSize)(
           solver, problem.m, problem.n, nullptr, problem.m, &solver_elements));
     }));
   }
-  const LibraryLu<T> solver(problem, solver_elements);
+  const LibraryLu<Element> solver(problem, solver_elements);
   return LuSolver{solver, solver.workspace_bytes()};
 }
 
-template absl::StatusOr<LuSolver> LibrarySolver<float>(const LuProblem&, CudaProvider&);
-template absl::StatusOr<LuSolver> LibrarySolver<double>(const LuProblem&, CudaProvider&);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LibrarySolver);
 
 }  // namespace cofactor::cuda

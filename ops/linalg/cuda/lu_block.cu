@@ -12,6 +12,8 @@ using scalar::LuStep;
 
 template <LuTask kTask, class T>
 struct BlockEngine {
+  using R = scalar::RealOf<T>;
+
   static __device__ int thread() { return threadIdx.y * kWarpSize + threadIdx.x; }
   static __device__ int threads() { return blockDim.y * kWarpSize; }
 
@@ -23,7 +25,7 @@ struct BlockEngine {
   __device__ void Measure() const {
     if (thread() == 0) item.state().largest = 0;
     __syncthreads();
-    T largest = 0;
+    R largest = 0;
     ForEachIn(p.m, p.n, [&](int i, int j) { largest = max(largest, item.Magnitude(i, j)); });
     RaiseToWarpMax(&item.state().largest, largest);
     __syncthreads();
@@ -56,7 +58,7 @@ struct BlockEngine {
         }
         __syncwarp();
         for (int i = k + 1 + threadIdx.x; j > k && i < p.m; i += kWarpSize)
-          other[i] -= column[i] * in_pivot_row;
+          other[i] = scalar::NegMulAdd(column[i], in_pivot_row, other[i]);
       }
       __syncthreads();
     }
@@ -64,14 +66,14 @@ struct BlockEngine {
 
   // The first warp finds the pivot of column k, swaps it into place, and divides what is below.
   __device__ void FinishColumn(T* column, int k) const {
-    T largest = -1;
+    R largest = -1;
     int row = k;
     for (int i = k + threadIdx.x; i < p.m; i += kWarpSize) {
-      if (fabs(column[i]) > largest) row = i;
-      largest = max(largest, fabs(column[i]));
+      if (scalar::SumOfParts(column[i]) > largest) row = i;
+      largest = max(largest, scalar::SumOfParts(column[i]));
     }
     for (int hop = 1; hop < kWarpSize; hop *= 2) {
-      const T rival = __shfl_xor_sync(kWholeWarp, largest, hop);
+      const R rival = __shfl_xor_sync(kWholeWarp, largest, hop);
       const int rival_row = __shfl_xor_sync(kWholeWarp, row, hop);
       if (rival > largest || (rival == largest && rival_row < row)) row = rival_row;
       largest = max(largest, rival);
@@ -84,20 +86,22 @@ struct BlockEngine {
       column[k] = pivot;
     }
     __syncwarp();
-    for (int i = k + 1 + threadIdx.x; pivot != 0 && i < p.m; i += kWarpSize) column[i] /= pivot;
+    for (int i = k + 1 + threadIdx.x; !scalar::IsZero(pivot) && i < p.m; i += kWarpSize)
+      column[i] = column[i] / pivot;
   }
 
   __device__ void Cholesky() const {
     const scalar::View<T> a = item.matrix();
     for (int k = 0; k < p.n; ++k) {
-      const T pivot = a(k, k);
+      const R pivot = scalar::Re(a(k, k));
       __syncthreads();
       if (!(pivot > 0)) return;
-      const scalar::Divisor<T> root(sqrt(pivot));
-      for (int i = k + thread(); i < p.n; i += threads()) a(i, k) = root.Divide(a(i, k));
+      const R root = sqrt(pivot);
+      for (int i = k + thread(); i < p.n; i += threads()) a(i, k) = a(i, k) / root;
       __syncthreads();
       for (int j = k + 1 + threadIdx.y; j < p.n; j += blockDim.y) {
-        for (int i = j + threadIdx.x; i < p.n; i += kWarpSize) a(i, j) -= a(i, k) * a(j, k);
+        for (int i = j + threadIdx.x; i < p.n; i += kWarpSize)
+          a(i, j) = scalar::NegMulAdd(a(i, k), scalar::Conj(a(j, k)), a(i, j));
       }
       __syncthreads();
     }
@@ -115,14 +119,15 @@ struct BlockEngine {
     for (int step = 0; step < p.n; ++step) {
       const int j = backwards ? p.n - 1 - step : step;
       if (!triangle.unit_diagonal) {
-        for (int c = thread(); c < p.k; c += threads()) x(j, c) /= t(j, j);
+        for (int c = thread(); c < p.k; c += threads()) x(j, c) = x(j, c) / t(j, j);
         __syncthreads();
       }
       const int begin = backwards ? 0 : j + 1;
       const int end = backwards ? j : p.n;
       for (int c = left; top < height && c < p.k; c += width) {
         const T solved = x(j, c);
-        for (int i = begin + top; i < end; i += height) x(i, c) -= t(i, j) * solved;
+        for (int i = begin + top; i < end; i += height)
+          x(i, c) = scalar::NegMulAdd(t(i, j), solved, x(i, c));
       }
       __syncthreads();
     }
@@ -150,15 +155,13 @@ void LaunchBlockLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t 
   const auto warps =
       static_cast<unsigned>(std::clamp<Index>(layout.bytes / sizeof(T) / 1024, 1, 16));
   VisitTask(problem.task, [&]<LuTask kTask>() {
-    cudaFuncSetAttribute(BlockLuKernel<kTask, T>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                         max_shared_bytes);
-    BlockLuKernel<kTask, T>
-        <<<BlocksFor(problem.count(), 1), dim3(kWarpSize, warps), layout.bytes, stream>>>(problem,
-                                                                                          layout);
+    const auto kernel = BlockLuKernel<kTask, scalar::Number<T>>;
+    cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);
+    kernel<<<BlocksFor(problem.count(), 1), dim3(kWarpSize, warps), layout.bytes, stream>>>(problem,
+                                                                                            layout);
   });
 }
 
-template void LaunchBlockLu<float>(const LuProblem&, int, cudaStream_t);
-template void LaunchBlockLu<double>(const LuProblem&, int, cudaStream_t);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchBlockLu);
 
 }  // namespace cofactor::cuda

@@ -17,7 +17,7 @@ struct ChunkItems {
   }
 
   LuProblem problem;
-  LuChunk<T> chunk;
+  LuChunk chunk;
 };
 
 template <class Items>
@@ -45,7 +45,7 @@ template <class Items>
 struct MarkFailedMinor {
   __device__ void operator()(Index i) const {
     if (const int order = items.chunk.packed_pivots[i]; order > 0)
-      items[i].matrix()(order - 1, order - 1) = 0;
+      items[i].matrix()(order - 1, order - 1) = {};
   }
 
   Items items;
@@ -94,7 +94,7 @@ struct LibraryEngine {
 
   void Measure() const {
     cuda::ForEach(items.chunk.count, Prepare<Items>{items}, stream);
-    Launch(MeasureKernel<T, Items>, items.problem.m, items.problem.n);
+    Launch(MeasureKernel<scalar::RealOf<T>, Items>, items.problem.m, items.problem.n);
   }
 
   template <LuStep kStep>
@@ -125,17 +125,14 @@ struct LibraryEngine {
 }  // namespace
 
 template <class T>
-void LaunchLibraryLu(const LuProblem& problem, const LuChunk<T>& chunk, const LibraryCalls& calls,
+void LaunchLibraryLu(const LuProblem& problem, const LuChunk& chunk, const LibraryCalls& calls,
                      cudaStream_t stream) {
   VisitTask(problem.task, [&]<LuTask kTask>() {
-    const LibraryEngine<kTask, T> engine{{problem, chunk}, calls, stream};
+    const LibraryEngine<kTask, scalar::Number<T>> engine{{problem, chunk}, calls, stream};
     scalar::RunLuSteps<kTask>(problem, engine);
   });
 }
 
-template void LaunchLibraryLu(const LuProblem&, const LuChunk<float>&, const LibraryCalls&,
-                              cudaStream_t);
-template void LaunchLibraryLu(const LuProblem&, const LuChunk<double>&, const LibraryCalls&,
-                              cudaStream_t);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchLibraryLu);
 
 }  // namespace cofactor::cuda

@@ -83,10 +83,11 @@ COFACTOR_PORTABLE int ThreadLuElements(int n, int k) {
 template <LuTask kTask, int kOrder, class T>
 __device__ __forceinline__ void ComputeItem(const LuProblem& p, Index item, T* a_shared,
                                             T* b_shared) {
+  using R = scalar::RealOf<T>;
   T a[kOrder * kOrder];
-  T pivots[kOrder];
+  R pivots[kOrder];
   T column[kOrder];
-  T exponents[kOrder];
+  R exponents[kOrder];
   T scalars[2];
 #pragma unroll
   for (int e = 0; e < kOrder * kOrder; ++e) a[e] = a_shared[e];
@@ -102,7 +103,7 @@ __device__ __forceinline__ void ComputeItem(const LuProblem& p, Index item, T* a
   if constexpr (kTask == LuTask::kCofactor) b = {a_shared, kOrder};
   if constexpr (kTask == LuTask::kDeterminant) b = {scalars, 2};
 
-  const T info = scalar::RunLuTask<kTask, T>(
+  const R info = scalar::RunLuTask<kTask, T>(
       {kOrder, kOrder, p.k, {a, kOrder}, b, pivots, column, exponents}, p.options);
 
   p.SetInfo(item, static_cast<int>(info));
@@ -117,14 +118,14 @@ __device__ __forceinline__ void ComputeItem(const LuProblem& p, Index item, T* a
   }
   if constexpr (kTask == LuTask::kDeterminant) {
     static_cast<T*>(p.result)[item] = scalars[0];
-    if (p.options.logarithm) static_cast<T*>(p.second_result)[item] = scalars[1];
+    if (p.options.logarithm) static_cast<R*>(p.second_result)[item] = scalar::Re(scalars[1]);
   }
 }
 
 // Blocks are kWarpSize × warps.
 template <LuTask kTask, int kOrder, class T>
 __global__ void ThreadLuKernel(const __grid_constant__ LuProblem p) {
-  extern __shared__ double shared_words[];
+  extern __shared__ double2 shared_words[];
   T* const memory =
       reinterpret_cast<T*>(shared_words) + threadIdx.y * ThreadLuElements<kTask, T>(kOrder, p.k);
   const Index first = (Index{blockIdx.x} * blockDim.y + threadIdx.y) * kWarpSize;
@@ -142,7 +143,7 @@ __global__ void ThreadLuKernel(const __grid_constant__ LuProblem p) {
   if constexpr (kTask != LuTask::kDeterminant) (HasRightHandSide(kTask) ? b : a).Store(p.result);
 }
 
-template <LuTask kTask, class T, int kOrder = kMaxThreadOrder>
+template <LuTask kTask, class T, int kOrder>
 void LaunchForOrder(const LuProblem& p, cudaStream_t stream) {
   if constexpr (kOrder > 1) {
     if (p.n < kOrder) return LaunchForOrder<kTask, T, kOrder - 1>(p, stream);
@@ -157,7 +158,9 @@ void LaunchForOrder(const LuProblem& p, cudaStream_t stream) {
 
 template <class T>
 void LaunchThreadLu(const LuProblem& problem, cudaStream_t stream) {
-  VisitTask(problem.task, [&]<LuTask kTask>() { LaunchForOrder<kTask, T>(problem, stream); });
+  VisitTask(problem.task, [&]<LuTask kTask>() {
+    LaunchForOrder<kTask, scalar::Number<T>, MaxThreadOrder<T>(kTask)>(problem, stream);
+  });
 }
 
 }  // namespace cofactor::cuda

@@ -6,16 +6,24 @@
 #include <functional>
 
 #include "cofactor/ops/linalg/lu_layout.h"
+#include "cofactor/runtime/dtype.h"
 
 namespace cofactor::cuda {
 
-// Tiny: a thread for each square matrix.
-inline constexpr int kMaxThreadOrder = 8;
+// Tiny: a thread for each square matrix. Complex ones take more registers and far longer to
+// compile.
+template <class T>
+constexpr int MaxThreadOrder(LuTask task) {
+  const bool common =
+      task == LuTask::kInverse || task == LuTask::kSolve || task == LuTask::kCholesky;
+  return std::is_floating_point_v<T> || (common && DTypeOf<T>() == kComplex64) ? 8 : 4;
+}
 inline constexpr int kMaxThreadRhsElements = 64;
 template <class T>
 void LaunchThreadLu(const LuProblem& problem, cudaStream_t stream);
 
-// Small, for Inverse, Cholesky and Solve with few right-hand sides: part of a warp for each matrix.
+// Small, for real Inverse, Cholesky and Solve with few right-hand sides: part of a warp for each
+// matrix.
 inline constexpr int kMaxWarpOrder = 32;
 inline constexpr int kMaxWarpColumns = 32;
 template <class T>
@@ -33,12 +41,11 @@ template <class T>
 void LaunchBlockLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
 
 // Large: the libraries, on a chunk of the batch at a time.
-template <class T>
 struct LuChunk {
   // Device memory, all with room for `count` items.
   char* items;  // as `layout` has them
-  T** matrices;
-  T** rhs;
+  void** matrices;
+  void** rhs;
   int* packed_pivots;  // one item after another, as the libraries write them
 
   LuLayout layout;
@@ -53,7 +60,7 @@ struct LibraryCalls {
 };
 
 template <class T>
-void LaunchLibraryLu(const LuProblem& problem, const LuChunk<T>& chunk, const LibraryCalls& calls,
+void LaunchLibraryLu(const LuProblem& problem, const LuChunk& chunk, const LibraryCalls& calls,
                      cudaStream_t stream);
 
 }  // namespace cofactor::cuda

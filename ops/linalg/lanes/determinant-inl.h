@@ -14,56 +14,55 @@ namespace cofactor::COFACTOR_LANES {
 // The product of the nonzero pivots, as mantissa·2^exponent so that it cannot overflow.
 template <class V>
 struct PivotProduct {
+  using R = RealOf<V>;
+
   static COFACTOR_PORTABLE PivotProduct One() {
-    return {Splat<V>(1), Splat<V>(0), Splat<V>(1), Infinity<V>()};
+    return {Splat<V>(1), Splat<R>(0), Splat<R>(1), Infinity<R>()};
   }
 
   // Returns the exponent that this pivot adds. Pivots that are divided by 2 to that power have
-  // leading products between 1 and 2, however many there are.
+  // leading products whose larger part is between 1 and 2, however many there are.
   template <class Mask>
-  COFACTOR_PORTABLE V Multiply(V pivot, Mask swapped) {
-    const V zero = Splat<V>(0);
-    const V factor = IfThenElse(pivot == zero, Splat<V>(1), pivot);
-    const V own = GetExponent(factor);
-    const V product = mantissa * MulByFloorPow2(factor, zero - own);
-    const V carry = GetExponent(product);
-    mantissa = MulByFloorPow2(product, zero - carry);
+  COFACTOR_PORTABLE R Multiply(V pivot, Mask swapped) {
+    const V factor = IfThenElse(IsZero(pivot), Splat<V>(1), pivot);
+    const R own = GetExponent(LargerPart(factor));
+    const V product = mantissa * MulByFloorPow2(factor, Neg(own));
+    const R carry = GetExponent(LargerPart(product));
+    mantissa = MulByFloorPow2(product, Neg(carry));
     exponent = exponent + own + carry;
-    parity = IfThenElse(swapped, zero - parity, parity);
+    parity = IfThenElse(swapped, Neg(parity), parity);
     lowest = IfThenElse(own + carry < lowest, own + carry, lowest);
     return own + carry;
   }
 
   // `info` is the first zero pivot.
-  COFACTOR_PORTABLE V Determinant(V info) const {
-    return IfThenElse(info == Splat<V>(0), MulByFloorPow2(parity * mantissa, exponent),
-                      Splat<V>(0));
+  COFACTOR_PORTABLE V Determinant(R info) const {
+    return IfThenElse(IsZero(info), MulByFloorPow2(mantissa * parity, exponent), Splat<V>(0));
   }
 
-  COFACTOR_PORTABLE V Sign(V info) const {
-    return IfThenElse(info == Splat<V>(0), parity * mantissa / Abs(mantissa), Splat<V>(0));
+  COFACTOR_PORTABLE V Sign(R info) const {
+    return IfThenElse(IsZero(info), mantissa * parity / Abs(mantissa), Splat<V>(0));
   }
 
-  COFACTOR_PORTABLE V LogAbs(V info) const {
+  COFACTOR_PORTABLE R LogAbs(R info) const {
     // Just below 1 the two terms would cancel, so the mantissa is centred on 1 first.
-    const auto high = Abs(mantissa) > Splat<V>(1.5);
-    const V centred = Abs(mantissa) * IfThenElse(high, Splat<V>(0.5), Splat<V>(1));
-    const V power = IfThenElse(high, exponent + Splat<V>(1), exponent);
-    const V logarithm = MulAdd(power, Splat<V>(0.6931471805599453), NaturalLog(centred));
-    return IfThenElse(info == Splat<V>(0), logarithm, Splat<V>(0) - Infinity<V>());
+    const auto high = Abs(mantissa) > Splat<R>(1.5);
+    const R centred = Abs(mantissa) * IfThenElse(high, Splat<R>(0.5), Splat<R>(1));
+    const R power = IfThenElse(high, exponent + Splat<R>(1), exponent);
+    const R logarithm = MulAdd(power, Splat<R>(0.6931471805599453), NaturalLog(centred));
+    return IfThenElse(IsZero(info), logarithm, Neg(Infinity<R>()));
   }
 
   // Cofactors are worked out smaller by 2 to this power, so that those that overflow do so only at
   // the end, as infinities, and leave the others alone.
-  COFACTOR_PORTABLE V CofactorHeadroom() const {
-    const V excess = exponent - lowest - Splat<V>(sizeof(Element<V>) == 4 ? 100 : 1000);
-    return IfThenElse(excess > Splat<V>(0), excess, Splat<V>(0));
+  COFACTOR_PORTABLE R CofactorHeadroom() const {
+    return Larger(exponent - lowest - Splat<R>(ByPrecision<R>(100, 1000)), Splat<R>(0));
   }
 
   V mantissa;
-  V exponent;
-  V parity;  // of the row swaps: 1 or −1
-  V lowest;  // of the exponents that were added
+  R exponent;
+  R parity;  // of the row swaps: 1 or −1
+  R lowest;  // of the exponents that were added
 };
 
 // Puts row `row` of the adjugate of the upper triangle of `u` into the vector y, without dividing.

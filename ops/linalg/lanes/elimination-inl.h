@@ -13,46 +13,46 @@ COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
 // 0 if every element is finite, else NaN.
-template <class V>
-COFACTOR_PORTABLE V ZeroIfFinite(View<V> a, int m, int n) {
-  const V zero = Splat<V>(0);
-  V total = zero;
+template <class V, class R = RealOf<V>>
+COFACTOR_PORTABLE R ZeroIfFinite(View<V> a, int m, int n) {
+  const R zero = Splat<R>(0);
+  R total = zero;
   COFACTOR_UNROLL
   for (int i = 0; i < m; ++i) {
-    V row = zero;
+    R row = zero;
     COFACTOR_UNROLL
-    for (int j = 0; j < n; ++j) row = MulAdd(a(i, j), zero, row);
+    for (int j = 0; j < n; ++j) row = AddRealDot(a(i, j), Splat<V>(0), row);
     total = total + row;
   }
   return total;
 }
 
 // `info` after step k: it keeps the first pivot that is zero.
-template <class V>
-COFACTOR_PORTABLE V NoteZeroPivot(V info, V pivot, int k) {
-  const V zero = Splat<V>(0);
-  return IfThenElse(info == zero, IfThenElse(pivot == zero, Splat<V>(k + 1), zero), info);
+template <class R, class V>
+COFACTOR_PORTABLE R NoteZeroPivot(R info, V pivot, int k) {
+  const R zero = Splat<R>(0);
+  return IfThenElse(info == zero, IfThenElse(IsZero(pivot), Splat<R>(k + 1), zero), info);
 }
 
 // The position, from 1, of the first zero on the diagonal, or 0.
-template <class V>
-COFACTOR_PORTABLE V FirstZeroOnDiagonal(View<V> a, int n) {
-  V info = Splat<V>(0);
+template <class V, class R = RealOf<V>>
+COFACTOR_PORTABLE R FirstZeroOnDiagonal(View<V> a, int n) {
+  R info = Splat<R>(0);
   COFACTOR_UNROLL
   for (int k = 0; k < n; ++k) info = NoteZeroPivot(info, a(k, k), k);
   return info;
 }
 
-// The row at or below k with the largest magnitude in column k; the first of equals.
-template <class V>
-COFACTOR_PORTABLE V FindPivot(View<V> a, int m, int k) {
-  V largest = Abs(a(k, k));
-  V row = Splat<V>(k);
-  V candidate = row;
+// The row at or below k with the largest |re| + |im| in column k; the first of equals.
+template <class V, class R = RealOf<V>>
+COFACTOR_PORTABLE R FindPivot(View<V> a, int m, int k) {
+  R largest = SumOfParts(a(k, k));
+  R row = Splat<R>(k);
+  R candidate = row;
   COFACTOR_UNROLL
   for (int i = k + 1; i < m; ++i) {
-    candidate = candidate + Splat<V>(1);
-    const V magnitude = Abs(a(i, k));
+    candidate = candidate + Splat<R>(1);
+    const R magnitude = SumOfParts(a(i, k));
     const auto larger = magnitude > largest;
     largest = IfThenElse(larger, magnitude, largest);
     row = IfThenElse(larger, candidate, row);
@@ -70,8 +70,8 @@ enum class Sweep {
 template <class V>
 struct EliminationStep {
   int k;
-  V other;    // the row that is swapped with row k; each lane has its own
-  int first;  // `other` is k, or at least this
+  RealOf<V> other;  // the row that is swapped with row k; each lane has its own
+  int first;        // `other` is k, or at least this
   View<V> multipliers = {};
   V reciprocal = {};  // of the pivot
 };
@@ -79,21 +79,22 @@ struct EliminationStep {
 // Each element is stored once, and the two rows that all others meet stay in registers.
 template <Sweep kSweep, int kWidth, class V>
 COFACTOR_PORTABLE void SweepBlock(View<V> a, int m, const EliminationStep<V>& step) {
+  using R = RealOf<V>;
   V displaced[kWidth];
   V pivot_row[kWidth];
   for (int j = 0; j < kWidth; ++j) displaced[j] = pivot_row[j] = a(step.k, j);
-  V row = Splat<V>(step.first);
+  R row = Splat<R>(step.first);
   COFACTOR_UNROLL
-  for (int i = step.first; i < m; ++i, row = row + Splat<V>(1)) {
+  for (int i = step.first; i < m; ++i, row = row + Splat<R>(1)) {
     const auto chosen = step.other == row;
     for (int j = 0; j < kWidth; ++j) {
       pivot_row[j] = IfThenElse(chosen, a(i, j), pivot_row[j]);
       if (kSweep == Sweep::kSwap) a(i, j) = IfThenElse(chosen, displaced[j], a(i, j));
     }
   }
-  row = Splat<V>(step.first);
+  row = Splat<R>(step.first);
   COFACTOR_UNROLL
-  for (int i = step.first; kSweep != Sweep::kSwap && i < m; ++i, row = row + Splat<V>(1)) {
+  for (int i = step.first; kSweep != Sweep::kSwap && i < m; ++i, row = row + Splat<R>(1)) {
     const auto chosen = step.other == row;
     const V multiplier = step.multipliers(i, 0);
     for (int j = 0; j < kWidth; ++j)
@@ -118,7 +119,7 @@ struct NoPace {
 template <Sweep kSweep, class V, class Pace = NoPace>
 COFACTOR_PORTABLE void SweepColumns(View<V> a, int m, int begin, int end,
                                     const EliminationStep<V>& step, Pace pace = {}) {
-  constexpr int kWidth = Scalar<V> ? 1 : 4;
+  constexpr int kWidth = Scalar<RealOf<V>> ? 1 : (kIsComplex<V> ? 2 : 4);
   const int rest = end - (end - begin) % kWidth;
   COFACTOR_UNROLL
   for (int j = begin; j < rest; j += kWidth) {
@@ -132,7 +133,7 @@ COFACTOR_PORTABLE void SweepColumns(View<V> a, int m, int begin, int end,
 
 // P·A = L·U in place. Step k swaps the rows k and pivots[k].
 template <class V, class Pace>
-COFACTOR_PORTABLE void FactorLu(View<V> a, int m, int n, V* pivots, Pace pace) {
+COFACTOR_PORTABLE void FactorLu(View<V> a, int m, int n, RealOf<V>* pivots, Pace pace) {
   const int steps = m < n ? m : n;
   COFACTOR_UNROLL
   for (int k = 0; k < steps; ++k) {
@@ -140,7 +141,7 @@ COFACTOR_PORTABLE void FactorLu(View<V> a, int m, int n, V* pivots, Pace pace) {
     const EliminationStep<V> step{k, pivots[k], k + 1, a.From(k)};
     SweepColumns<Sweep::kSwap>(a, m, 0, k + 1, step, pace);
     // Below a zero pivot all is zero already.
-    const Divisor<V> pivot(IfThenElse(a(k, k) == Splat<V>(0), Splat<V>(1), a(k, k)));
+    const Divisor<V> pivot(IfThenElse(IsZero(a(k, k)), Splat<V>(1), a(k, k)));
     COFACTOR_UNROLL
     for (int i = k + 1; i < m; ++i) a(i, k) = pivot.Divide(a(i, k));
     SweepColumns<Sweep::kGauss>(a, m, k + 1, n, step, pace);
@@ -150,8 +151,8 @@ COFACTOR_PORTABLE void FactorLu(View<V> a, int m, int n, V* pivots, Pace pace) {
 // Replaces A by its inverse, by Gauss-Jordan elimination, and returns `info`. The rows below each
 // pivot are updated exactly as in FactorLu, so the two meet the same pivots. `column` is scratch.
 template <class V, class Pace>
-COFACTOR_PORTABLE V Invert(View<V> a, int n, V* pivots, V* column, Pace pace) {
-  V info = Splat<V>(0);
+COFACTOR_PORTABLE RealOf<V> Invert(View<V> a, int n, RealOf<V>* pivots, V* column, Pace pace) {
+  auto info = Splat<RealOf<V>>(0);
   COFACTOR_UNROLL
   for (int k = 0; k < n; ++k) {
     pivots[k] = FindPivot(a, n, k);
@@ -178,7 +179,7 @@ COFACTOR_PORTABLE V Invert(View<V> a, int n, V* pivots, V* column, Pace pace) {
 // Applies the swaps of a factorisation to the vector x, or undoes them. Pivots from FactorLu point
 // only downwards; a user's may point anywhere.
 template <bool kOnlyDownwards, class V>
-COFACTOR_PORTABLE void ApplyPivots(View<V> x, int n, const V* pivots, bool undo) {
+COFACTOR_PORTABLE void ApplyPivots(View<V> x, int n, const RealOf<V>* pivots, bool undo) {
   COFACTOR_UNROLL
   for (int step = 0; step < n; ++step) {
     const int k = undo ? n - 1 - step : step;

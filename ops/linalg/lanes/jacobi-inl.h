@@ -1,5 +1,6 @@
-// Eigh by cyclic Jacobi rotations over a lane type; see lane-inl.h. A lane that has converged turns
-// by an angle of exactly zero, so the sweeps that its neighbours still need do not change it.
+// Jacobi's rotations over a lane type and a team: from both sides for Eigh, and from one for Svd.
+// The largest element must be near 1. A matrix that has converged turns by an angle of exactly
+// zero, so the sweeps that its neighbours still need do not change it.
 #if defined(COFACTOR_LANES_JACOBI_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef COFACTOR_LANES_JACOBI_INL_H_
 #undef COFACTOR_LANES_JACOBI_INL_H_
@@ -8,151 +9,197 @@
 #endif
 
 #include "cofactor/ops/lanes/complex-inl.h"
-#include "cofactor/ops/linalg/eigh_problem.h"
 
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
+// A sweep is a tournament among n indices. The pairs of one round are disjoint, so the members of a
+// team can take them at once, and one thread's square roots overlap.
+struct Tournament {
+  struct Pair {
+    int p;
+    int q;  // above p; n if p sits out this round
+  };
+
+  COFACTOR_PORTABLE int pairs() const { return (n + 1) / 2; }
+  COFACTOR_PORTABLE int rounds() const { return 2 * pairs() - 1; }
+  COFACTOR_PORTABLE Pair At(int round, int pair) const {
+    if (pair == 0) return {round, rounds()};
+    const int ahead = round + pair < rounds() ? round + pair : round + pair - rounds();
+    const int behind = round >= pair ? round - pair : round - pair + rounds();
+    return ahead < behind ? Pair{ahead, behind} : Pair{behind, ahead};
+  }
+
+  int n;
+};
+
 template <class V>
-struct JacobiEigh {
-  // Leaves the eigenvalues, ascending, on the diagonal of `a`. Returns `info`.
-  COFACTOR_PORTABLE V Run(bool upper) const {
-    // Sweeps converge quadratically, and about 10 are needed at most.
-    constexpr int kMaxSweeps = 40;
-    const V zero = Splat<V>(0);
-    const V largest = TakeLowerTriangle(upper);
-    const auto finite = largest < Infinity<V>();
-    const V exponent = GetExponent(
-        IfThenElse(largest > zero, IfThenElse(finite, largest, Splat<V>(1)), Splat<V>(1)));
-    COFACTOR_UNROLL
-    for (int i = 0; i < n; ++i) {
-      COFACTOR_UNROLL
-      for (int j = 0; j < n; ++j) {
-        if (j <= i) a(i, j) = IfThenElse(finite, MulByFloorPow2(a(i, j), zero - exponent), zero);
-        vectors(i, j) = Splat<V>(i == j ? 1 : 0);
-      }
-    }
-    // An element below this changes no eigenvalue by more than rounding does.
-    const V negligible = MulByFloorPow2(largest, zero - exponent) *
-                         Splat<V>(sizeof(Element<V>) == 4 ? 0x1p-25 : 0x1p-54);
-    V rotations = Splat<V>(1);
-    for (int sweep = 0; sweep < kMaxSweeps && AnyLane(rotations > zero); ++sweep)
-      rotations = Sweep(negligible);
+struct Rotation {
+  using R = RealOf<V>;
 
-    const V info =
-        IfThenElse(finite, IfThenElse(rotations > zero, Splat<V>(kInfoNoConvergence), zero),
-                   Splat<V>(kInfoNotFinite));
-    // Adding this also turns −0, which an idle sweep might or might not have, into 0.
-    const V zero_or_nan = IfThenElse(info == zero, zero, NotANumber<V>());
-    Sort();
-    COFACTOR_UNROLL
-    for (int j = 0; j < n; ++j) {
-      a(j, j) = MulByFloorPow2(a(j, j), exponent) + zero_or_nan;
-      if (with_vectors) FixSign(j, zero_or_nan);
-    }
-    return info;
+  // The tangent of the smaller angle that makes [[α, γ], [conj(γ), β]] diagonal; gap is β − α.
+  template <class Mask>
+  static COFACTOR_PORTABLE V Tangent(Mask turns, R gap, V gamma) {
+    const V twice = gamma + gamma;
+    const R root = Sqrt(MulAdd(gap, gap, SquaredAbs(twice)));
+    return IfThenElse(turns, twice / IfThenElse(gap < Splat<R>(0), gap - root, gap + root),
+                      Splat<V>(0));
   }
 
-  // Returns the largest magnitude; infinity if any is NaN.
-  COFACTOR_PORTABLE V TakeLowerTriangle(bool upper) const {
-    V largest = Splat<V>(0);
-    COFACTOR_UNROLL
-    for (int i = 0; i < n; ++i) {
-      COFACTOR_UNROLL
-      for (int j = 0; j <= i; ++j) {
-        if (upper) a(i, j) = a(j, i);
-        const V magnitude = IfThenElse(Abs(a(i, j)) < Infinity<V>(), Abs(a(i, j)), Infinity<V>());
-        largest = IfThenElse(magnitude > largest, magnitude, largest);
-      }
-    }
-    return largest;
+  static COFACTOR_PORTABLE Rotation By(V tangent) {
+    const R cosine = Splat<R>(1) / Sqrt(AddRealDot(tangent, tangent, Splat<R>(1)));
+    return {cosine, tangent * cosine};
   }
 
-  static COFACTOR_PORTABLE void Turn(V cosine, V sine, V& x, V& y) {
-    const V turned = NegMulAdd(sine, y, cosine * x);
-    y = MulAdd(sine, x, cosine * y);
+  COFACTOR_PORTABLE void Turn(V& x, V& y) const {
+    const V turned = NegMulAdd(Conj(sine), y, x * cosine);
+    y = MulAdd(sine, x, y * cosine);
     x = turned;
   }
 
-  // Returns the number of rotations.
-  COFACTOR_PORTABLE V Sweep(V negligible) const {
-    const V zero = Splat<V>(0);
-    const V one = Splat<V>(1);
-    V rotations = zero;
+  COFACTOR_PORTABLE void TurnColumns(View<V> a, int rows, Tournament::Pair pair) const {
     COFACTOR_UNROLL
-    for (int p = 0; p < n; ++p) {
-      COFACTOR_UNROLL
-      for (int q = p + 1; q < n; ++q) {
-        const V off = a(q, p);
-        const auto turns = Abs(off) > negligible;
-        if (!AnyLane(turns)) continue;
-        // The smaller root of t² + t·gap/off − 1 = 0, which makes a(q, p) zero.
-        const V gap = a(q, q) - a(p, p);
-        const V twice = off + off;
-        const V root = Sqrt(MulAdd(gap, gap, twice * twice));
-        const V tangent =
-            IfThenElse(turns, twice / IfThenElse(gap < zero, gap - root, gap + root), zero);
-        const V cosine = one / Sqrt(MulAdd(tangent, tangent, one));
-        const V sine = tangent * cosine;
-        a(p, p) = NegMulAdd(tangent, off, a(p, p));
-        a(q, q) = MulAdd(tangent, off, a(q, q));
-        a(q, p) = IfThenElse(turns, zero, off);
-        COFACTOR_UNROLL
-        for (int r = 0; r < n; ++r) {
-          if (r != p && r != q)
-            Turn(cosine, sine, r < p ? a(p, r) : a(r, p), r < q ? a(q, r) : a(r, q));
-          if (with_vectors) Turn(cosine, sine, vectors(r, p), vectors(r, q));
-        }
-        rotations = rotations + IfThenElse(turns, one, zero);
-      }
-    }
-    return rotations;
+    for (int i = 0; i < rows; ++i) Turn(a(i, pair.p), a(i, pair.q));
   }
 
-  template <class Mask>
-  static COFACTOR_PORTABLE void SwapIf(Mask swapped, V& x, V& y) {
-    const V first = x;
-    x = IfThenElse(swapped, y, x);
-    y = IfThenElse(swapped, first, y);
+  R cosine;
+  V sine;
+};
+
+// Makes a Hermitian matrix, of which `a` holds the lower triangle, diagonal.
+template <class V>
+struct TwoSidedJacobi {
+  using R = RealOf<V>;
+
+  // Where the rows of one pair cross the columns of another, the later pair turns first. Returns 1
+  // if this member turned anything, or else `turned`.
+  template <class Team>
+  COFACTOR_PORTABLE R Round(Team team, int round, R turned) const {
+    const Tournament order{n};
+    COFACTOR_UNROLL
+    for (int own = team.first(); own < order.pairs(); own += team.size()) {
+      const auto [p, q] = order.At(round, own);
+      if (q == n) continue;
+      const V gamma = Conj(a(q, p));
+      // An element below this changes no eigenvalue by more than rounding does.
+      const auto turns = SumOfParts(gamma) > Splat<R>(ByPrecision<R>(0x1p-25, 0x1p-54));
+      tangents(own, 0) = Splat<V>(0);
+      if (!AnyLane(turns)) continue;
+      const V tangent = Rotation<V>::Tangent(turns, Re(a(q, q)) - Re(a(p, p)), gamma);
+      const Rotation<V> rotation = Rotation<V>::By(tangent);
+      a(p, p) = FromReal<V>(AddRealDot(Neg(tangent), gamma, Re(a(p, p))));
+      a(q, q) = FromReal<V>(AddRealDot(tangent, gamma, Re(a(q, q))));
+      a(q, p) = IfThenElse(turns, Splat<V>(0), a(q, p));
+      rotation.TurnColumns(vectors, vector_rows, {p, q});
+      TurnCrossings(rotation, round, own, 0, own);
+      tangents(own, 0) = tangent;
+      cosines(own, 0) = rotation.cosine;
+      turned = IfThenElse(turns, Splat<R>(1), turned);
+    }
+    team.Sync();
+    COFACTOR_UNROLL
+    for (int own = team.first(); own < order.pairs(); own += team.size()) {
+      if (order.At(round, own).q == n || !AnyLane(SumOfParts(tangents(own, 0)) > Splat<R>(0)))
+        continue;
+      TurnCrossings({cosines(own, 0), tangents(own, 0) * cosines(own, 0)}, round, own, own + 1,
+                    order.pairs());
+    }
+    return turned;
   }
 
-  COFACTOR_PORTABLE void Sort() const {
+  // Turns the columns of the pair `own` in the rows of the pairs [begin, end).
+  COFACTOR_PORTABLE void TurnCrossings(Rotation<V> rotation, int round, int own, int begin,
+                                       int end) const {
+    const Tournament order{n};
+    const Tournament::Pair columns = order.At(round, own);
     COFACTOR_UNROLL
-    for (int p = 0; p < n; ++p) {
-      COFACTOR_UNROLL
-      for (int q = p + 1; q < n; ++q) {
-        const auto descending = a(q, q) < a(p, p);
-        SwapIf(descending, a(p, p), a(q, q));
-        COFACTOR_UNROLL
-        for (int r = 0; r < n; ++r) {
-          if (with_vectors) SwapIf(descending, vectors(r, p), vectors(r, q));
-        }
-      }
+    for (int other = begin; other < end; ++other) {
+      const Tournament::Pair rows = order.At(round, other);
+      TurnRow(rotation, rows.p, columns);
+      if (rows.q < n) TurnRow(rotation, rows.q, columns);
     }
   }
 
-  COFACTOR_PORTABLE void FixSign(int j, V zero_or_nan) const {
-    const V zero = Splat<V>(0);
-    V largest = zero;
-    COFACTOR_UNROLL
-    for (int i = 0; i < n; ++i)
-      largest = IfThenElse(Abs(vectors(i, j)) > largest, Abs(vectors(i, j)), largest);
-    V leading = zero;
-    COFACTOR_UNROLL
-    for (int i = n - 1; i >= 0; --i) {
-      leading = IfThenElse(Abs(vectors(i, j)) < Splat<V>(kLeadingComponent) * largest, leading,
-                           vectors(i, j));
-    }
-    COFACTOR_UNROLL
-    for (int i = 0; i < n; ++i)
-      vectors(i, j) = IfThenElse(leading < zero, zero - vectors(i, j), vectors(i, j)) + zero_or_nan;
+  COFACTOR_PORTABLE void TurnRow(Rotation<V> rotation, int r, Tournament::Pair columns) const {
+    const auto [p, q] = columns;
+    V& at_p = r > p ? a(r, p) : a(p, r);
+    V& at_q = r > q ? a(r, q) : a(q, r);
+    V x = r > p ? at_p : Conj(at_p);
+    V y = r > q ? at_q : Conj(at_q);
+    rotation.Turn(x, y);
+    at_p = r > p ? x : Conj(x);
+    at_q = r > q ? y : Conj(y);
   }
 
   int n;
   View<V> a;
-  View<V> vectors;  // n×n, in columns; scratch if not wanted
-  bool with_vectors;
+  int vector_rows;  // n, or 0 if the vectors are not wanted
+  View<V> vectors;
+  View<V> tangents;  // scratch, one for each pair
+  View<R> cosines;
 };
+
+// Makes the n columns of `a` orthogonal.
+template <class V>
+struct OneSidedJacobi {
+  using R = RealOf<V>;
+
+  template <class Team>
+  COFACTOR_PORTABLE R Round(Team team, int round, R turned) const {
+    const Tournament order{n};
+    // The cosine of two columns cannot be known better than √rows·eps.
+    const R sharpness = Splat<R>(ByPrecision<R>(0x1p46, 0x1p104) / rows);
+    COFACTOR_UNROLL
+    for (int own = team.first(); own < order.pairs(); own += team.size()) {
+      const auto [p, q] = order.At(round, own);
+      if (q == n) continue;
+      R alpha = Splat<R>(0);
+      R beta = alpha;
+      V gamma = Splat<V>(0);
+      COFACTOR_UNROLL
+      for (int i = 0; i < rows; ++i) {
+        alpha = AddRealDot(a(i, p), a(i, p), alpha);
+        beta = AddRealDot(a(i, q), a(i, q), beta);
+        gamma = MulAdd(Conj(a(i, p)), a(i, q), gamma);
+      }
+      // What rounding leaves of a dependent column may stay parallel to another for ever.
+      const R negligible = Splat<R>(ByPrecision<R>(0x1p-60, 0x1p-400));
+      const auto turns = And(AddRealDot(gamma * sharpness, gamma, Splat<R>(0)) > alpha * beta,
+                             And(alpha > negligible, beta > negligible));
+      if (!AnyLane(turns)) continue;
+      const Rotation<V> rotation =
+          Rotation<V>::By(Rotation<V>::Tangent(turns, beta - alpha, gamma));
+      rotation.TurnColumns(a, rows, {p, q});
+      rotation.TurnColumns(vectors, vector_rows, {p, q});
+      turned = IfThenElse(turns, Splat<R>(1), turned);
+    }
+    return turned;
+  }
+
+  int rows;
+  int n;
+  View<V> a;
+  int vector_rows;  // n, or 0 if the vectors are not wanted
+  View<V> vectors;
+};
+
+// Sweeps until one turns nothing, and returns whether that happened.
+template <class Jacobi, class Team>
+COFACTOR_PORTABLE auto Converge(const Jacobi& jacobi, Team team) {
+  using R = Jacobi::R;
+  // Convergence is quadratic: about 10 sweeps are needed, or 30 for large graded matrices.
+  constexpr int kMaxSweeps = 100;
+  R turned = Splat<R>(1);
+  for (int sweep = 0; sweep < kMaxSweeps && team.Anywhere(turned > Splat<R>(0)); ++sweep) {
+    turned = Splat<R>(0);
+    COFACTOR_UNROLL
+    for (int round = 0; round < Tournament{jacobi.n}.rounds(); ++round) {
+      turned = jacobi.Round(team, round, turned);
+      team.Sync();
+    }
+  }
+  return IsZero(team.Greatest(turned));
+}
 
 }  // namespace cofactor::COFACTOR_LANES
 COFACTOR_AFTER_LANES();

@@ -21,17 +21,17 @@ struct LuLanes {
   int m;
   int n;
   int k;
-  View<V> a;     // m×n; becomes the result of Inverse, LuFactor and Cholesky
-  View<V> b;     // n×k; becomes the result of the solves and Cofactor; for a determinant, 1×2
-  V* pivots;     // n, from 0; given to LuSolve
-  V* column;     // n, scratch
-  V* exponents;  // n, scratch
+  View<V> a;          // m×n; becomes the result of Inverse, LuFactor and Cholesky
+  View<V> b;          // n×k; becomes the result of the solves and Cofactor; for a determinant, 1×2
+  RealOf<V>* pivots;  // n, from 0; given to LuSolve
+  V* column;          // n, scratch
+  RealOf<V>* exponents;  // n, scratch
 };
 
 template <class V>
-COFACTOR_PORTABLE void CopyColumn(View<V> from, int n, View<V> to) {
+COFACTOR_PORTABLE void CopyColumn(View<V> from, int n, bool conjugated, View<V> to) {
   COFACTOR_UNROLL
-  for (int i = 0; i < n; ++i) to(i, 0) = from(i, 0);
+  for (int i = 0; i < n; ++i) to(i, 0) = conjugated ? Conj(from(i, 0)) : from(i, 0);
 }
 
 template <class V, class Mask>
@@ -67,7 +67,7 @@ COFACTOR_PORTABLE void SolveColumns(const LuLanes<V>& s, const LuOptions& option
   constexpr bool kOwnPivots = kTask == LuTask::kSolve;
   const View<V> x{s.column, 1};
   for (int j = 0; j < s.k; ++j) {
-    CopyColumn(s.b.From(j), s.n, x);
+    CopyColumn(s.b.From(j), s.n, options.ConjugatesRhs(kTask), x);
     if constexpr (kTask == LuTask::kTriangularSolve) {
       options.transposed ? SolveTriangle(s.a.Transposed(), s.n, !options.upper, x)
                          : SolveTriangle(s.a, s.n, options.upper, x);
@@ -80,7 +80,7 @@ COFACTOR_PORTABLE void SolveColumns(const LuLanes<V>& s, const LuOptions& option
       Substitute(s.a, s.n, false, true, x);
       Substitute(s.a, s.n, true, false, x);
     }
-    CopyColumn(x, s.n, s.b.From(j));
+    CopyColumn(x, s.n, options.ConjugatesRhs(kTask), s.b.From(j));
   }
 }
 
@@ -89,7 +89,7 @@ COFACTOR_PORTABLE PivotProduct<V> MultiplyPivots(const LuLanes<V>& s) {
   auto product = PivotProduct<V>::One();
   COFACTOR_UNROLL
   for (int i = 0; i < s.n; ++i)
-    s.exponents[i] = product.Multiply(s.a(i, i), s.pivots[i] != Splat<V>(i));
+    s.exponents[i] = product.Multiply(s.a(i, i), s.pivots[i] != Splat<RealOf<V>>(i));
   return product;
 }
 
@@ -101,17 +101,16 @@ COFACTOR_PORTABLE void CofactorsFromLu(const LuLanes<V>& s) {
   COFACTOR_UNROLL
   for (int i = 0; i < s.n; ++i) {
     COFACTOR_UNROLL
-    for (int j = i; j < s.n; ++j)
-      s.a(i, j) = MulByFloorPow2(s.a(i, j), Splat<V>(0) - s.exponents[i]);
+    for (int j = i; j < s.n; ++j) s.a(i, j) = MulByFloorPow2(s.a(i, j), Neg(s.exponents[i]));
   }
   const View<V> y{s.column, 1};
-  const V headroom = product.CofactorHeadroom();
+  const RealOf<V> headroom = product.CofactorHeadroom();
   for (int j = 0; j < s.k; ++j) {
     AdjugateRow(s.a, s.n, j, y);
     COFACTOR_UNROLL
     for (int i = 0; i < s.n; ++i) {
       y(i, 0) =
-          MulByFloorPow2(product.parity * y(i, 0), product.exponent - s.exponents[i] - headroom);
+          MulByFloorPow2(y(i, 0) * product.parity, product.exponent - s.exponents[i] - headroom);
     }
     Substitute(s.a.Transposed(), s.n, true, true, y);
     ApplyPivots<true>(y, s.n, s.pivots, true);
@@ -122,16 +121,20 @@ COFACTOR_PORTABLE void CofactorsFromLu(const LuLanes<V>& s) {
 
 // Returns `info`.
 template <LuTask kTask, class V, class Pace = NoPace>
-COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options, Pace pace = {}) {
-  const V zero = Splat<V>(0);
+COFACTOR_PORTABLE RealOf<V> RunLuTask(const LuLanes<V>& s, const LuOptions& options,
+                                      Pace pace = {}) {
+  using R = RealOf<V>;
+  const R zero = Splat<R>(0);
   const int steps = s.m < s.n ? s.m : s.n;
   if constexpr (kTask == LuTask::kTriangularSolve) KeepTriangle(s.a, s.n, options);
   if constexpr (kTask == LuTask::kCholesky) {
     options.upper ? MoveUpperToLower(s.a, s.n) : KeepTriangle(s.a, s.n, LuOptions());
+    COFACTOR_UNROLL
+    for (int i = 0; kIsComplex<V> && i < s.n; ++i) s.a(i, i) = FromReal<V>(Re(s.a(i, i)));
   }
   const auto finite = ZeroIfFinite(s.a, s.m, s.n) == zero;
 
-  V info = zero;
+  R info = zero;
   if constexpr (kTask == LuTask::kInverse) {
     info = Invert(s.a, s.n, s.pivots, s.column, pace);
   } else if constexpr (kTask == LuTask::kCholesky) {
@@ -141,18 +144,18 @@ COFACTOR_PORTABLE V RunLuTask(const LuLanes<V>& s, const LuOptions& options, Pac
     if constexpr (Factors(kTask)) FactorLu(s.a, s.m, s.n, s.pivots, pace);
     info = FirstZeroOnDiagonal(s.a, steps);
   }
-  info = IfThenElse(finite, info, Splat<V>(kInfoNotFinite));
+  info = IfThenElse(finite, info, Splat<R>(kInfoNotFinite));
   const auto failed = SingularIsFailure(kTask) ? info != zero : info < zero;
 
   if constexpr (ReplacesMatrix(kTask)) {
     FillWithNan(failed, s.a, s.m, s.n);
     COFACTOR_UNROLL
     for (int i = 0; i < steps && kTask == LuTask::kFactor; ++i)
-      s.pivots[i] = IfThenElse(failed, Splat<V>(i), s.pivots[i]);
+      s.pivots[i] = IfThenElse(failed, Splat<R>(i), s.pivots[i]);
   } else if constexpr (kTask == LuTask::kDeterminant) {
     const PivotProduct<V> product = MultiplyPivots(s);
     s.b(0, 0) = options.logarithm ? product.Sign(info) : product.Determinant(info);
-    s.b(0, 1) = options.logarithm ? product.LogAbs(info) : zero;
+    s.b(0, 1) = FromReal<V>(options.logarithm ? product.LogAbs(info) : zero);
     FillWithNan(failed, s.b, 1, 2);
   } else {
     kTask == LuTask::kCofactor ? CofactorsFromLu(s) : SolveColumns<kTask>(s, options);

@@ -32,7 +32,6 @@ void LaunchSmallMatMul(const MatMulShape& shape, const void* a, const void* b, v
           stream);
 }
 
-#define COFACTOR_INSTANTIATE(T) template decltype(LaunchSmallMatMul<T>) LaunchSmallMatMul<T>;
-COFACTOR_FOR_BLAS_TYPES(COFACTOR_INSTANTIATE)
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchSmallMatMul);
 
 }  // namespace cofactor::cuda

@@ -219,7 +219,7 @@ TEST_P(EdgeCase, DISABLED_OffsetsBeyond32Bits) {
 }
 
 TEST_P(EdgeCase, AnOutputMayBeBoundToItsInput) {
-  std::mt19937 random(3);
+  Random random(3);
   for (const int n : kOrderOfEachTier) {
     const Tensor original = Stack({Gaussian(n, n, random), Gaussian(n, n, random)}, kFloat64);
     const Session session = Must(Session::Create(
@@ -244,7 +244,7 @@ TEST_P(EdgeCase, ProductsKeepAllOfFloat32) {
 
 TEST_P(EdgeCase, EightThreadsMakeTheFirstCallAtOnce) {
   constexpr int kThreads = 8;
-  std::mt19937 random(4);
+  Random random(4);
   for (const int n : kOrderOfEachTier) {
     Tensors inputs;
     for (int t = 0; t < kThreads; ++t)

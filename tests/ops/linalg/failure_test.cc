@@ -29,7 +29,7 @@ class Failure : public DeviceTest {
     return {all.begin() + item * size, all.begin() + (item + 1) * size};
   }
 
-  std::mt19937 random_{2};
+  Random random_{2};
 };
 
 TEST_P(Failure, MessageNamesTheMatrixAndThePivot) {

@@ -12,8 +12,9 @@ class Residual : public DeviceTest {
  protected:
   // Calls check() for each type and order, with `a_` set to a batch of every kind of matrix.
   void ForEachBatch(const std::function<void()>& check) {
-    for (const DType dtype : {kFloat32, kFloat64}) {
-      for (const int n : AllOrders()) {
+    for (const DType dtype : kComputedTypes) {
+      random_.complex = kComplexTypes.Has(dtype);
+      for (const int n : AllOrders(dtype)) {
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", n = ", n));
         dtype_ = dtype;
         n_ = n;
@@ -27,7 +28,7 @@ class Residual : public DeviceTest {
 
   Matrices Assortment(int count) {
     const double hard = 0.01 / EpsilonOf(dtype_);
-    const double far = dtype_ == kFloat32 ? 0x1p90 : 0x1p980;
+    const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p90 : 0x1p980;
     Matrices matrices;
     for (int i = 0; i < count; ++i) {
       switch ((i + n_) % 6) {
@@ -73,13 +74,15 @@ class Residual : public DeviceTest {
     for (size_t i = 0; i < a.size(); ++i) {
       ExpectSmall(MultiplyFactors(lu[i], results[1].values<int>().subspan(i * steps, steps)) - a[i],
                   a[i].columns() * a[i].Norm(), i);
-      const auto is_large = [](Matrix::Real multiplier) { return std::abs(multiplier) > 1.0001; };
+      const auto is_large = [&](Matrix::Element multiplier) {
+        return std::abs(multiplier) > (random_.complex ? 1.4143 : 1.0001);
+      };
       EXPECT_TRUE(std::ranges::none_of(lu[i].Triangle(false, true).elements(), is_large))
           << "matrix " << i;
     }
   }
 
-  std::mt19937 random_{1};
+  Random random_{1};
   DType dtype_ = kFloat64;
   int n_ = 0;
   Matrices a_;
@@ -111,8 +114,9 @@ TEST_P(Residual, LuFactor) {
 }
 
 TEST_P(Residual, LuFactorOfTallAndWideMatrices) {
-  for (const DType dtype : {kFloat32, kFloat64}) {
+  for (const DType dtype : kComputedTypes) {
     dtype_ = dtype;
+    random_.complex = kComplexTypes.Has(dtype);
     for (const auto& [m, n] :
          {std::pair(3, 2), {1, 9}, {9, 4}, {33, 5}, {60, 3}, {20, 50}, {140, 131}, {700, 90}}) {
       SCOPED_TRACE(absl::StrCat(m, " by ", n));
@@ -131,7 +135,7 @@ TEST_P(Residual, LuSolve) {
     };
     const Tensors x = Evaluate(both, {Stack(a_, dtype_), b});
     ExpectSolves(a_, x[0], b);
-    for (Matrix& a : a_) a = a.Transposed();
+    for (Matrix& a : a_) a = a.Adjoint();
     ExpectSolves(a_, x[1], b);
   });
 }
@@ -162,13 +166,13 @@ TEST_P(Residual, TriangularSolve) {
 TEST_P(Residual, CholeskyAndItsSolves) {
   ForEachBatch([&] {
     const bool upper = n_ % 3 == 0;
-    const double far = dtype_ == kFloat32 ? 0x1p45 : 0x1p490;
+    const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p45 : 0x1p490;
     Matrices triangles;
     for (size_t i = 0; i < a_.size(); ++i) {
       Matrix root =
           WithCondition(n_, i % 2 == 0 ? 10 : std::sqrt(0.001 / EpsilonOf(dtype_)), random_);
       root = root * std::array{1.0, far, 1 / far}[i % 3];
-      a_[i] = Unstack(Stack({root * root.Transposed()}, dtype_))[0];
+      a_[i] = Unstack(Stack({root * root.Adjoint()}, dtype_))[0];
       triangles.push_back(a_[i].Triangle(upper, false));
     }
     const auto all = [&](const Values& x) {
@@ -181,9 +185,9 @@ TEST_P(Residual, CholeskyAndItsSolves) {
     const Matrices inverses = Unstack(results[2]);
     ExpectSolves(a_, results[1], b);
     for (size_t i = 0; i < a_.size(); ++i) {
-      const Matrix l = upper ? factors[i].Transposed() : factors[i];
+      const Matrix l = upper ? factors[i].Adjoint() : factors[i];
       EXPECT_EQ((l - l.Triangle(false, false)).Norm(), 0);
-      ExpectSmall(l * l.Transposed() - a_[i], n_ * a_[i].Norm(), i);
+      ExpectSmall(l * l.Adjoint() - a_[i], n_ * a_[i].Norm(), i);
       ExpectSmall(inverses[i] * a_[i] - Matrix::Identity(n_, n_),
                   n_ * a_[i].Norm() * inverses[i].Norm(), i);
     }
@@ -205,14 +209,19 @@ TEST_P(Residual, DeterminantsAndCofactors) {
     };
     const Tensors results = Evaluate(all, {given});
     const Matrices cofactors = Unstack(results[3]);
-    const std::array scalars = {Elements(results[0]), Elements(results[1]), Elements(results[2])};
-    for (size_t i = 0; const Matrix& a : Unstack(given)) {
+    const auto as_column = [](const Tensor& scalars) {
+      return Unstack(Must(scalars.Reshaped({scalars.size(), 1})))[0];
+    };
+    const std::array scalars = {as_column(results[0]), as_column(results[1]),
+                                as_column(results[2])};
+    EXPECT_EQ(results[2].dtype(), RealTypeOf(dtype_));
+    for (int i = 0; const Matrix& a : Unstack(given)) {
       const ReferenceLu reference(a);
-      const auto det = static_cast<double>(reference.Determinant());
+      const Matrix::Element det = reference.Determinant();
       const double tolerance = n_ * 50 * EpsilonOf(dtype_);
-      EXPECT_NEAR(scalars[0][i] / det, 1, tolerance);
-      EXPECT_EQ(scalars[1][i], det > 0 ? 1 : -1);
-      EXPECT_NEAR(scalars[2][i], std::log(std::abs(det)), tolerance);
+      EXPECT_LT(std::abs(scalars[0](i, 0) / det - 1.0L), tolerance);
+      EXPECT_LE(std::abs(scalars[1](i, 0) - det / std::abs(det)), random_.complex ? tolerance : 0);
+      EXPECT_LT(std::abs(scalars[2](i, 0) - std::log(std::abs(det))), tolerance);
       const Matrix expected = reference.Inverse().Transposed() * det;
       EXPECT_LT((cofactors[i++] - expected).Norm() / expected.Norm(), tolerance);
     }
@@ -276,6 +285,17 @@ TEST_P(Residual, PivotIsTheFirstOfEquals) {
   }
 }
 
+TEST_P(Residual, ComplexPivotsAreRankedByTheSumOfTheirParts) {
+  for (const int n : kOrderOfEachTier) {
+    Matrix a = Matrix::Identity(n, n);
+    a(0, 0) = 5;
+    a(1, 0) = {3, 3};
+    const Tensors results = Evaluate([](const Values& x) { return Values{LuFactor(x[0]).pivots}; },
+                                     {Stack({a}, kComplex64)});
+    EXPECT_EQ(results[0].values<int>()[0], 2) << n;
+  }
+}
+
 TEST_P(Residual, HalfTypesAreComputedInFloatAndRoundedOnce) {
   const auto all = [](const Values& x) {
     return Values{Inverse(x[0]),
@@ -284,6 +304,13 @@ TEST_P(Residual, HalfTypesAreComputedInFloatAndRoundedOnce) {
                   Det(x[0]),
                   Slogdet(x[0]).logabsdet,
                   Cofactor(x[0]),
+                  Qr(x[0]).q,
+                  Svd(x[0]).s,
+                  Svd(x[0]).vh,
+                  Eigh(x[0]).vectors,
+                  Pinv(x[0]),
+                  Lstsq(x[0], x[1]).x,
+                  MatrixExp(x[0]),
                   TriangularSolve(x[0], x[1], {.unit_diagonal = true}),
                   LuSolve({x[0], LuFactor(x[0]).pivots}, x[1])};
   };

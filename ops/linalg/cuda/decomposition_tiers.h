@@ -1,0 +1,40 @@
+// The GPU's kernels for a DecompositionProblem.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "cofactor/ops/linalg/decomposition_problem.h"
+#include "cofactor/runtime/dtype.h"
+
+namespace cofactor::cuda {
+
+// Tiny: a thread for each square matrix, in registers. Not for Eig.
+inline constexpr int kMinThreadDecomposition = 2;
+inline constexpr int kMaxThreadDecomposition = 4;
+template <class T>
+void LaunchThreadDecomposition(const DecompositionProblem& problem, cudaStream_t stream);
+
+// Small: a team of up to a warp for each matrix, whose work must fit shared memory. Not for Eig.
+template <class T>
+void LaunchTeamDecomposition(const DecompositionProblem& problem, int max_shared_bytes,
+                             cudaStream_t stream);
+
+// Large: the steps around cuSOLVER, for the items [first, first + capacity). Those past the end of
+// the batch repeat its last, so that a batched call has the size that its workspace was asked for.
+struct DecompositionChunk {
+  // Device memory, both with room for `capacity` items.
+  void* work;
+  int* library_info;
+
+  Index first;
+  Index capacity;
+};
+
+template <class T>
+void LaunchChunkLoad(const DecompositionProblem& problem, const DecompositionChunk& chunk,
+                     cudaStream_t stream);
+template <class T>
+void LaunchChunkFinish(const DecompositionProblem& problem, const DecompositionChunk& chunk,
+                       cudaStream_t stream);
+
+}  // namespace cofactor::cuda

@@ -1,0 +1,26 @@
+#include "cofactor/ops/linalg/rank.h"
+
+#include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/reduce/reduce.h"
+#include "cofactor/ops/shape/shape.h"
+
+namespace cofactor {
+
+Value AboveCutoff(Value a, Value s, const Cutoff& cutoff) {
+  const DType dtype = ComputedTypeOf(s.dtype());
+  const auto for_each_value = [&](Value tolerance) {
+    return Unsqueeze(Cast(tolerance, dtype), {-1});
+  };
+  const Value values = Cast(s, dtype);
+  const Value rtol =
+      cutoff.rtol ? cutoff.rtol : Cast(Max(ShapeOf(a, -2)), dtype) * EpsilonOf(dtype);
+  const Value above = Greater(values, for_each_value(rtol) * Slice(values, -1, 0, 1));
+  return And(above,
+             Greater(values, cutoff.atol ? for_each_value(cutoff.atol) : ScalarLike(values, 0)));
+}
+
+Value MatrixRank(Value a, const Cutoff& cutoff) {
+  return Sum(Cast(AboveCutoff(a, Svd(a).s, cutoff), kInt32), {-1});
+}
+
+}  // namespace cofactor

@@ -1,0 +1,287 @@
+// Qr, Eigh, Svd, Eig, Pinv and Lstsq: LAPACK's residual and orthogonality tests, the order of the
+// values and the phases of the vectors, in every type and tier.
+#include "support/device_test.h"
+#include "support/orders.h"
+#include "support/reference.h"
+
+namespace cofactor::testing {
+namespace {
+
+using Sizes = std::vector<std::pair<int, int>>;
+
+Sizes Squares(std::initializer_list<int> orders) {
+  Sizes sizes;
+  for (const int n : orders) sizes.emplace_back(n, n);
+  return sizes;
+}
+
+// Registers, lanes, teams of each size, and the libraries.
+Sizes SquareTallAndWide() {
+  Sizes sizes = Squares({1, 2, 3, 4, 5, 8, 9, 17, 33, 70});
+  for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {40, 21}, {150, 80}})
+    sizes.insert(sizes.end(), {{m, n}, {n, m}});
+  return sizes;
+}
+
+class Decompositions : public DeviceTest {
+ protected:
+  static constexpr int kKinds = 10;
+
+  // Calls check() for each type and size, with `a_` set to a batch of every kind of matrix.
+  void ForEachBatch(const Sizes& sizes, const std::function<void()>& check) {
+    for (const DType dtype : kComputedTypes) {
+      for (const auto& [m, n] : sizes) {
+        SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", ", m, " by ", n));
+        dtype_ = dtype;
+        random_.complex = kComplexTypes.Has(dtype);
+        m_ = m;
+        n_ = n;
+        a_.clear();
+        // Whole vectors and warps, and then part of one. Large matrices reach a GPU's library only
+        // in small batches, so they come one kind at a time.
+        while (std::ssize(a_) < (m * n <= 64 ? 67 : kKinds))
+          a_.push_back(OfKind(static_cast<int>(a_.size()) % kKinds));
+        const Matrices all = a_ = Unstack(Stack(a_, dtype));
+        if (m * n < 4096) check();
+        for (size_t kind = 0; m * n >= 4096 && kind < all.size() && !HasFailure(); ++kind) {
+          SCOPED_TRACE(absl::StrCat("kind ", kind));
+          a_ = {all[kind]};
+          check();
+        }
+        if (HasFailure()) return;
+      }
+    }
+  }
+
+  Matrix OfKind(int kind) {
+    const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p100 : 0x1p1000;
+    const int order = std::max(m_, n_);
+    std::vector<double> repeated(steps(), 1);
+    std::fill_n(repeated.begin(), steps() / 2, 3);
+    Matrix ones(m_, n_);
+    for (int e = 0; e < m_ * n_; ++e) ones(e / n_, e % n_) = 1;
+    switch (kind) {
+      case 0: return Gaussian(m_, n_, random_);
+      case 1: return Graded(order, 1 / EpsilonOf(dtype_), true, random_).Corner(m_, n_);
+      case 2: return Graded(order, 1 / EpsilonOf(dtype_), false, random_).Corner(m_, n_);
+      case 3:
+        return Gaussian(m_, (steps() + 1) / 2, random_) * Gaussian((steps() + 1) / 2, n_, random_);
+      case 4: return WithSingularValues(m_, n_, repeated, random_);
+      case 5: return {m_, n_};
+      case 6: return Matrix::Identity(m_, n_);
+      case 7: return ones;
+      default: return Gaussian(m_, n_, random_) * (kind == 8 ? far : 1 / far);
+    }
+  }
+
+  int steps() const { return std::min(m_, n_); }
+  double allowed() const { return 30 * std::max(m_, n_) * EpsilonOf(dtype_); }
+
+  // Each vector of values as a diagonal matrix.
+  static Matrices Diagonals(const Tensor& values) {
+    const auto n = static_cast<int>(values.shape().back());
+    Matrices diagonals;
+    for (const Matrix& column : Unstack(Must(values.Reshaped({values.shape()[0], n, 1})))) {
+      Matrix& diagonal = diagonals.emplace_back(n, n);
+      for (int i = 0; i < n; ++i) diagonal(i, i) = column(i, 0);
+    }
+    return diagonals;
+  }
+
+  static void ExpectAscending(const Matrix& diagonal) {
+    for (int i = 1; i < diagonal.rows(); ++i) {
+      const auto parts = [&](int k) {
+        return std::pair(diagonal(k, k).real(), diagonal(k, k).imag());
+      };
+      EXPECT_LE(parts(i - 1), parts(i));
+    }
+  }
+
+  // Some component that rounding allows to be the leading one is real and positive.
+  void ExpectPhases(const Matrix& v, int first_column = 0) const {
+    for (int j = first_column; j < v.columns(); ++j) {
+      Matrix::Real largest = 0;
+      for (int i = 0; i < v.rows(); ++i) largest = std::max(largest, std::abs(v(i, j)));
+      const auto is_positive = [&](int i) {
+        return v(i, j).imag() == 0 && v(i, j).real() > 0.98999 * largest;
+      };
+      int leading = 0;
+      while (!is_positive(leading) && std::abs(v(leading, j)) < 0.99001 * largest) ++leading;
+      EXPECT_TRUE(is_positive(leading)) << "column " << j;
+    }
+  }
+
+  void ExpectOrthonormal(const Matrix& q) const {
+    EXPECT_LE((q.Adjoint() * q - Matrix::Identity(q.columns(), q.columns())).Norm(), allowed());
+  }
+
+  void ExpectNear(const Matrix& found, const Matrix& expected, const Matrix& scale) const {
+    EXPECT_LE((found - expected).Norm(), allowed() * scale.Norm());
+  }
+
+  void ForEachMatrix(const std::function<void(size_t, const Matrix&)>& check) const {
+    for (size_t i = 0; i < a_.size() && !HasFailure(); ++i) {
+      SCOPED_TRACE(absl::StrCat("matrix ", i));
+      check(i, a_[i]);
+    }
+  }
+
+  Tensors Apply(const GraphFunction& function) const {
+    return Evaluate(function, {Stack(a_, dtype_)});
+  }
+
+  Random random_{8};
+  DType dtype_ = kFloat64;
+  int m_ = 0;
+  int n_ = 0;
+  Matrices a_;
+};
+
+TEST_P(Decompositions, Qr) {
+  ForEachBatch(SquareTallAndWide(), [&] {
+    for (const bool complete : m_ > n_ ? std::vector{false, true} : std::vector{n_ % 2 == 0}) {
+      const Tensors found = Apply(
+          [&](const Values& x) { return ApplyAll("Qr", x, {{"complete", int64_t{complete}}}); });
+      const Matrices q = Unstack(found[0]);
+      const Matrices r = Unstack(found[1]);
+      const Matrices alone =
+          Unstack(Apply([&](const Values& x) { return Values{Qr(x[0], complete).r}; })[0]);
+      ASSERT_EQ(q[0].columns(), complete ? m_ : steps());
+      ForEachMatrix([&](size_t i, const Matrix& a) {
+        ExpectOrthonormal(q[i]);
+        ExpectNear(q[i] * r[i], a, a);
+        ExpectNear(alone[i].Adjoint() * alone[i], a.Adjoint() * a, a.Adjoint() * a);
+        EXPECT_EQ((r[i] - r[i].Triangle(true, false)).Norm(), 0);
+      });
+    }
+  });
+}
+
+TEST_P(Decompositions, QrHasTheSignsOfLapack) {
+  ForEachBatch(SquareTallAndWide(), [&] {
+    // Well-conditioned, so that rounding decides nothing; and triangular, which is left as it is.
+    const Matrix identity = Matrix::Identity(m_, n_);
+    a_.resize(std::min<size_t>(a_.size(), 2), identity);
+    for (Matrix& a : a_) a = identity * -1 - Gaussian(m_, n_, random_) * (0.2 / (m_ + n_));
+    if (a_.size() > 1) a_[1] = a_[1].Triangle(true, true) * -2;
+    const Matrices q = Unstack(Apply([](const Values& x) { return Values{Qr(x[0], true).q}; })[0]);
+    ForEachMatrix([&](size_t i, const Matrix& a) { ExpectNear(q[i], ReferenceQr(a).q, identity); });
+  });
+}
+
+TEST_P(Decompositions, Eigh) {
+  ForEachBatch(Squares({1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 32, 33, 48, 70}), [&] {
+    const HermitianOptions form = {.upper = n_ % 2 == 0};
+    Matrices hermitian;
+    for (Matrix& a : a_) {
+      hermitian.push_back(Unstack(Stack({a - a.Adjoint() * -1}, dtype_))[0]);
+      a = hermitian.back().Triangle(form.upper, false);
+      a(0, 0).imag(NAN);
+    }
+    const Tensors found = Apply(
+        [&](const Values& x) { return Values{Eigh(x[0], form).values, Eigh(x[0], form).vectors}; });
+    const Matrices alone =
+        Diagonals(Apply([&](const Values& x) { return Values{Eigh(x[0], form).values}; })[0]);
+    const Matrices w = Diagonals(found[0]);
+    const Matrices v = Unstack(found[1]);
+    EXPECT_EQ(found[0].dtype(), RealTypeOf(dtype_));
+    ForEachMatrix([&](size_t i, const Matrix&) {
+      ExpectAscending(w[i]);
+      ExpectPhases(v[i]);
+      ExpectOrthonormal(v[i]);
+      ExpectNear(v[i] * w[i] * v[i].Adjoint(), hermitian[i], hermitian[i]);
+      ExpectNear(alone[i], w[i], hermitian[i]);
+    });
+  });
+}
+
+TEST_P(Decompositions, Svd) {
+  ForEachBatch(SquareTallAndWide(), [&] {
+    for (const bool full : m_ != n_ ? std::vector{false, true} : std::vector{n_ % 2 == 0}) {
+      const Tensors found = Apply([&](const Values& x) {
+        return ApplyAll("Svd", x, {{"full_matrices", int64_t{full}}}, true);
+      });
+      const Matrices u = Unstack(found[0]);
+      const Matrices s = Diagonals(found[1]);
+      const Matrices vh = Unstack(found[2]);
+      const Matrices alone =
+          Diagonals(Apply([&](const Values& x) { return Values{Svd(x[0], full).s}; })[0]);
+      ASSERT_EQ(std::pair(u[0].columns(), vh[0].rows()),
+                full ? std::pair(m_, n_) : std::pair(steps(), steps()));
+      EXPECT_EQ(found[1].dtype(), RealTypeOf(dtype_));
+      ForEachMatrix([&](size_t i, const Matrix& a) {
+        ExpectAscending(s[i] * -1);
+        EXPECT_GE(s[i](steps() - 1, steps() - 1).real(), 0);
+        ExpectPhases(u[i]);
+        ExpectPhases(vh[i].Transposed(), steps());
+        ExpectOrthonormal(u[i]);
+        ExpectOrthonormal(vh[i].Adjoint());
+        ExpectNear(u[i].Corner(m_, steps()) * s[i] * vh[i].Corner(steps(), n_), a, a);
+        ExpectNear(alone[i], s[i], a);
+      });
+    }
+  });
+}
+
+TEST_P(Decompositions, VhFollowsUAlsoWhenThatIsLeftOut) {
+  ForEachBatch({{3, 3}, {7, 4}, {4, 7}, {70, 66}}, [&] {
+    for (Matrix& a : a_) a = Gaussian(m_, n_, random_);
+    EXPECT_EQ(Elements(Apply([](const Values& x) { return Values{Svd(x[0]).vh}; })[0]),
+              Elements(Apply([](const Values& x) { return ApplyAll("Svd", x); })[2]));
+  });
+}
+
+TEST_P(Decompositions, Eig) {
+  ForEachBatch(Squares({1, 2, 3, 9, 40}), [&] {
+    a_.resize(kKinds, a_[0]);
+    const Tensors found = Apply([](const Values& x) { return ApplyAll("Eig", x, {}, true); });
+    const Matrices w = Diagonals(found[0]);
+    const Matrices v = Unstack(found[1]);
+    const Matrices alone =
+        Diagonals(Apply([](const Values& x) { return Values{Eig(x[0]).values}; })[0]);
+    EXPECT_EQ(found[0].dtype(), ComplexTypeOf(dtype_));
+    ExpectNear(alone[0], w[0], a_[0]);
+    ForEachMatrix([&](size_t i, const Matrix& a) {
+      ExpectAscending(w[i]);
+      ExpectPhases(v[i]);
+      ExpectNear(v[i] * w[i], a * v[i], a);
+      const Matrix dots = v[i].Adjoint() * v[i];
+      for (int j = 0; j < n_; ++j) EXPECT_LE(std::abs(dots(j, j) - 1.0L), allowed());
+    });
+  });
+}
+
+// Penrose's four conditions, and X = A⁺·B.
+TEST_P(Decompositions, PinvAndLstsq) {
+  ForEachBatch({{1, 1}, {3, 3}, {7, 4}, {4, 7}, {60, 3}, {40, 33}}, [&] {
+    const Tensor b = Stack({Gaussian(m_, 2, random_)}, dtype_);
+    const auto both = [](const Values& x) {
+      // Far above what rounding leaves of a zero, and it cuts the graded matrices.
+      const Cutoff cutoff = {.rtol = ScalarLike(Real(x[0]), 1e-3)};
+      const LeastSquares fit = Lstsq(x[0], x[1], cutoff);
+      return Values{Pinv(x[0], cutoff), fit.x, fit.rank, fit.s};
+    };
+    const Tensors found = Evaluate(both, {Stack(a_, dtype_), b});
+    const Matrices pinv = Unstack(found[0]);
+    const Matrices x = Unstack(found[1]);
+    const Matrices s = Diagonals(found[3]);
+    ForEachMatrix([&](size_t i, const Matrix& a) {
+      const Matrix& p = pinv[i];
+      const Matrix::Real condition = std::max(a.Norm() * p.Norm(), 1.0L);
+      const int rank = found[2].values<int>()[i];
+      const Matrix::Real dropped = rank < steps() ? s[i](rank, rank).real() : 0;
+      EXPECT_LE(dropped, 1e-3 * s[i](0, 0).real());
+      EXPECT_TRUE(rank == 0 || s[i](rank - 1, rank - 1).real() > 1e-3 * s[i](0, 0).real());
+      EXPECT_LE((a * p * a - a).Norm(), allowed() * condition * a.Norm() + std::sqrt(m_) * dropped);
+      ExpectNear(p * a * p, p, p * condition);
+      for (const Matrix& projector : {a * p, p * a})
+        EXPECT_LE((projector - projector.Adjoint()).Norm(), allowed() * condition);
+      ExpectNear(x[i], p * Unstack(b)[0], p * Unstack(b)[0].Norm());
+    });
+  });
+}
+
+COFACTOR_TEST_ON_ALL_TARGETS(Decompositions);
+
+}  // namespace
+}  // namespace cofactor::testing
