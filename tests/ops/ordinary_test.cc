@@ -45,7 +45,7 @@ TEST_P(Ordinary, LongSumsOfFloatsStayAccurateAlongEitherAxis) {
 }
 
 TEST_P(Ordinary, MatMulAgreesWithAPlainProductAtEverySize) {
-  std::mt19937 random(5);
+  Random random(5);
   for (const auto& [m, k, n] :
        {std::tuple(1, 1, 1), {3, 4, 2}, {2, 0, 3}, {7, 6, 5}, {40, 33, 17}}) {
     const Matrices a = {Gaussian(m, k, random), Gaussian(m, k, random)};

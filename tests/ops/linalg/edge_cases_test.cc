@@ -125,8 +125,8 @@ TEST_P(EdgeCase, SlogdetAndCofactorStayInRangeWhereDetDoesNot) {
         n + 1);
     const Matrix cofactors =
         Unstack(Evaluate([](const Values& x) { return Values{Cofactor(x[0])}; }, {a})[0])[0];
-    EXPECT_NEAR(cofactors(0, 0) / 1e-30, 1, 1e-6);
-    EXPECT_NEAR(cofactors(3, 3) / 1e30, 1, 1e-6);
+    EXPECT_NEAR(cofactors(0, 0).real() / 1e-30, 1, 1e-6);
+    EXPECT_NEAR(cofactors(3, 3).real() / 1e30, 1, 1e-6);
   }
   const Tensors tiny = Evaluate([](const Values& x) { return Values{Cofactor(x[0])}; },
                                 {Make({2, 2}, {1e-30, 2e-30, 3e-30, 4e-30}, kFloat32)});
