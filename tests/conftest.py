@@ -1,13 +1,19 @@
 """Fixtures for the tests that use the built programs as a user would."""
 
+import importlib
 import os
 import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
 HEADER = '<ir_version: 10, opset_import: ["": 20, "cofactor.linalg": 1, "com.microsoft": 1]>\n'
+
+# Where ./dev puts requirements.txt. Last, so that NumPy stays the environment's.
+sys.path.append(str(ROOT / ".dev/test-packages"))
 
 
 def pytest_addoption(parser):
@@ -76,3 +82,39 @@ def device(request, why_no_gpu):
     if request.param == "cuda" and why_no_gpu:
         (pytest.fail if "COFACTOR_REQUIRE_GPU" in os.environ else pytest.skip)(why_no_gpu)
     return request.param
+
+
+@pytest.fixture(scope="session")
+def without_download():
+    """Call it with the reason, to end a test that needs something from the network."""
+    return pytest.fail if "COFACTOR_REQUIRE_DOWNLOADS" in os.environ else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def onnxruntime(without_download):
+    """Runs a model in ONNX Runtime, and returns its outputs by name."""
+    try:
+        module = importlib.import_module("onnxruntime")
+    except ImportError:
+        without_download("ONNX Runtime is not installed: ./dev test does that, given a network")
+
+    def run(path, inputs):
+        options = module.SessionOptions()
+        options.graph_optimization_level = module.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = module.InferenceSession(path, options)
+        names = [output.name for output in session.get_outputs()]
+        return dict(zip(names, session.run(None, inputs), strict=True))
+
+    return run
+
+
+@pytest.fixture
+def evaluate(cofactor, device):
+    """Runs a model on each device, and returns its outputs by name."""
+
+    def run(path, inputs):
+        np.savez("in.npz", **inputs)
+        cofactor("run", path, "-i", "in.npz", "-o", "out.npz", "--device", device)
+        return dict(np.load("out.npz"))
+
+    return run

@@ -8,15 +8,54 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose
 
-# What we refuse, as opposed to what we get wrong.
-REFUSAL = re.compile("unsupported operator|not supported|is not a tensor|must be one of|too old")
+NODE_TESTS = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+OPERATORS_OUT_OF_SCOPE = re.compile(
+    "uantize|QLinear|Integer|String|Regex|TfIdf|Optional|Random|Bernoulli|Multinomial"
+    "|^Sequence|(From|To)Sequence|Roi|NonMaxSuppression|DeformConv|ImageDecoder"
+    "|CausalConvWithState|LinearAttention"
+)
+TYPES_OUT_OF_SCOPE = re.compile("STRING|FLOAT[48]|INT[24]")
 
 
-def test_node_tests_pass_or_are_refused(cofactor, device):
-    folders = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
-    lines = cofactor("test", *folders, "--device", device, status=2).stdout.splitlines()
-    assert [line for line in lines if line.startswith("FAIL") and not REFUSAL.search(line)] == []
-    assert sum(line.startswith("PASS") for line in lines) >= 312
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
+def is_in_scope(folder):
+    """Standard operators on dense tensors of ordinary numbers, with nothing random."""
+    model = onnx.load(folder / "model.onnx")
+    types = [value.type for value in [*model.graph.input, *model.graph.output]]
+    return not (
+        any(
+            node.domain or OPERATORS_OUT_OF_SCOPE.search(node.op_type)
+            for node in nodes_of(model.graph)
+        )
+        or any(not kind.HasField("tensor_type") for kind in types)
+        or any(
+            TYPES_OUT_OF_SCOPE.search(onnx.TensorProto.DataType.Name(kind.tensor_type.elem_type))
+            for kind in types
+        )
+        or ("training_dropout" in folder.name and "zero_ratio" not in folder.name)
+    )
+
+
+def test_every_node_test_in_scope_passes(cofactor, device):
+    folders = [folder for folder in NODE_TESTS if is_in_scope(folder)]
+    assert len(folders) >= 1420
+    lines = cofactor("test", *folders, "--device", device, status=None).stdout.splitlines()
+    assert [line for line in lines if not line.startswith("PASS")] == [
+        f"{len(folders)} passed, 0 failed"
+    ]
+
+
+def test_the_other_node_tests_pass_or_are_refused(cofactor):
+    folders = [folder for folder in NODE_TESTS if not is_in_scope(folder)]
+    *lines, _ = cofactor("test", *folders, status=2).stdout.splitlines()
+    accepted = re.compile("^PASS|unsupported operator|not supported|is not a tensor")
+    assert [line for line in lines if not accepted.search(line)] == []
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,10 @@ WRITE = ["-o", "out.npz"]
             "g (float[3,4] a) => (float[3,4] y) {y = cofactor.linalg.Inverse(a)}",
             'Inverse "y": A is not square: it has 3 rows and 4 columns (input: "a" float32[3,4])',
         ),
-        ("g (int32[2,2] a) => (int32[2,2] y) {y = com.microsoft.Inverse(a)}", "A is int32, but"),
+        (
+            "g (int32[2,2] a) => (int32[2,2] y) {y = com.microsoft.Inverse(a)}",
+            '"a" is int32[2,2], but',
+        ),
         (
             "g (float a) => (float y) {b = Frob(a) c = com.Microsoft.Inverse(b) y = Frob(c)}",
             'Frob (node "b"), com.Microsoft::Inverse (node "c"; '
