@@ -59,7 +59,7 @@ Dim StepsOf(const Dims& matrix) {
 
 absl::StatusOr<std::vector<Dims>> SquareToSquare(const std::vector<Dims>& in, const Node& node) {
   COFACTOR_ASSIGN_OR_RETURN(const Dim n, OrderOf(in[0], node.op->inputs[0].name));
-  return std::vector{Dims{n, n}};
+  return std::vector<Dims>{Dims{n, n}};
 }
 
 }  // namespace cofactor

@@ -57,8 +57,9 @@ const Expansions& AllExpansions() {
     Expansions joined;
     for (const auto family :
          {ActivationExpansions, ArithmeticExpansions, AttentionExpansions, ConvolutionExpansions,
-          IndexExpansions, NormalizationExpansions, ReduceExpansions, SamplingExpansions,
-          ShapeExpansions, SignalExpansions, TrainingExpansions, VendorExpansions}) {
+          IndexExpansions, NormalizationExpansions, RecurrentExpansions, ReduceExpansions,
+          SamplingExpansions, ShapeExpansions, SignalExpansions, TrainingExpansions,
+          VendorExpansions}) {
       std::ranges::move(family(), std::back_inserter(joined));
     }
     std::ranges::sort(joined, {}, &Expansion::op);

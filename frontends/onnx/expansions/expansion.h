@@ -91,6 +91,7 @@ Expansions AttentionExpansions();
 Expansions ConvolutionExpansions();
 Expansions IndexExpansions();
 Expansions NormalizationExpansions();
+Expansions RecurrentExpansions();
 Expansions ReduceExpansions();
 Expansions SamplingExpansions();
 Expansions ShapeExpansions();

@@ -42,20 +42,21 @@ Expanded GridSample(const Call& c) {
   const std::string& padding = c.Text("padding_mode");
   const Border mirror = aligned ? Border::kReflect : Border::kSymmetric;
 
-  // Both are [batch, points, taps of the first axis, taps of the second, ...].
+  // These are [batch, points, taps of the first axis, taps of the second, ...].
   Value rows = Unsqueeze(Iota(batch), {1});
   Value weights = ScalarLike(grid, 1);
+  Value is_inside = x.builder().Scalar(1, kBool);
   for (int axis = 0; axis < count; ++axis) {
     const Value size = SizeAlong(x, 2 + axis);
     const Value length = Cast(size, grid.dtype());
     const Value unit = (Gather(points, ScalarLike(size, count - 1 - axis), 2) + 1) / 2;
-    Taps taps =
+    const Taps taps =
         GridTaps(WithTrailingAxes(aligned ? unit * (length - 1) : unit * length - 0.5, axis),
                  c.Text("mode"));
     const Value wanted = Cast(taps.positions, kInt64);
     const Value inside =
         FoldPositions(wanted, size, padding == "reflection" ? mirror : Border::kEdge);
-    if (padding == "zeros") taps.weights = Where(Equal(inside, wanted), taps.weights, 0);
+    is_inside = And(Unsqueeze(is_inside, {-1}), Equal(inside, wanted));
     rows = Unsqueeze(rows, {-1}) * size + inside;
     weights = Unsqueeze(weights, {-1}) * taps.weights;
   }
@@ -63,7 +64,9 @@ Expanded GridSample(const Call& c) {
   const Value matrix =
       Reshape(MoveAxis(x, 1, -1), Concat({batch * ElementCount(x, 2), channels}, 0));
   const Value factors = Unsqueeze(Cast(weights, x.dtype()), {-1});
-  const Value y = Sum(Gather(matrix, rows) * factors, AxisRange(2, 2 + count));
+  Value samples = Gather(matrix, rows);
+  if (padding == "zeros") samples = Where(Unsqueeze(is_inside, {-1}), samples, 0);
+  const Value y = Sum(samples * factors, AxisRange(2, 2 + count));
   return Reshape(Transpose(y, {0, 2, 1}), Concat({batch, channels, ShapeOf(grid, 1, -1)}, 0));
 }
 

@@ -1,4 +1,6 @@
 // Losses, and the Gradient operator.
+#include <set>
+
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
 
@@ -29,19 +31,30 @@ Expanded SoftmaxCrossEntropy(const Call& c) {
                      Cast(log_probabilities, c.node.inputs[0].dtype())};
 }
 
-// Builds again whatever depends on a key of `substitutes`, from its value instead. Returns the new
-// y.
+// The nodes that y depends on, in order.
+std::vector<Node> NodesBehind(Value y) {
+  const Graph& graph = y.builder().graph();
+  std::set<ValueId> needed = {y.id()};
+  std::vector<Node> nodes;
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    if (std::ranges::none_of(node.outputs, [&](ValueId id) { return needed.contains(id); }))
+      continue;
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    nodes.push_back(node);
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
+
+// Builds y again, with each key of `substitutes` replaced by its value.
 Value Recompute(Value y, std::map<ValueId, Value> substitutes) {
-  GraphBuilder& builder = y.builder();
-  for (int n = 0, last = y.info().producer; n <= last && builder.status().ok(); ++n) {
-    Node node = builder.graph().nodes[n];
+  for (Node& node : NodesBehind(y)) {
     const std::vector<ValueId> old_inputs = node.inputs;
     for (ValueId& input : node.inputs) {
       if (substitutes.contains(input)) input = substitutes[input].id();
     }
     if (node.inputs == old_inputs) continue;
-    node.check = false;  // y may not depend on it
-    const std::vector<Value> outputs = builder.Add(node);
+    const std::vector<Value> outputs = y.builder().Add(node);
     for (size_t i = 0; i < outputs.size(); ++i) substitutes.emplace(node.outputs[i], outputs[i]);
   }
   return substitutes.contains(y.id()) ? substitutes[y.id()] : y;
