@@ -53,6 +53,17 @@ Kernel WrapInCopies(const Kernel& on_cpu, const KernelRequest& request) {
   return wrapper;
 }
 
+absl::StatusOr<Kernel> KernelOn(DeviceKind place, DType type, const KernelRequest& request) {
+  const OpDef& op = *request.node.op;
+  const KernelFactory* factory = Registry::Default().FindKernel(op, place, type);
+  if (factory == nullptr) return Unsupported(op.name, " has no kernel for ", NameOf(type));
+  if (place == request.provider.device().kind) return (*factory)(request);
+  COFACTOR_ASSIGN_OR_RETURN(
+      const Kernel on_cpu,
+      (*factory)({request.node, request.inputs, request.outputs, CpuProvider(), request.threads}));
+  return WrapInCopies(on_cpu, request);
+}
+
 }  // namespace
 
 DeviceKind PlaceNode(const Graph& graph, const Node& node, DeviceKind wanted) {
@@ -68,19 +79,16 @@ TensorSpec SpecOf(const ValueInfo& value) {
 absl::StatusOr<Kernel> MakeKernel(const Graph& graph, const Node& node,
                                   const std::vector<TensorSpec>& outputs, Provider& provider,
                                   int threads) {
-  const DeviceKind place = PlaceNode(graph, node, provider.device().kind);
-  const DType type = graph.ElementType(node);
-  const KernelFactory* factory = Registry::Default().FindKernel(*node.op, place, type);
-  if (factory == nullptr) {
-    return Unsupported(node.Describe(), ": ", node.op->name, " has no kernel for ", NameOf(type));
-  }
-  const bool fallback = place != provider.device().kind;
-  KernelRequest request{node, {}, outputs, fallback ? CpuProvider() : provider, threads};
+  KernelRequest request{node, {}, outputs, provider, threads};
   for (const ValueId input : node.inputs) {
     request.inputs.push_back(input == kNoValue ? TensorSpec() : SpecOf(graph[input]));
   }
-  COFACTOR_ASSIGN_OR_RETURN(Kernel kernel, Annotate((*factory)(request), node.Describe()));
-  return fallback ? WrapInCopies(kernel, request) : kernel;
+  const DeviceKind place = PlaceNode(graph, node, provider.device().kind);
+  return Annotate(KernelOn(place, graph.ElementType(node), request), node.Describe());
+}
+
+absl::StatusOr<Kernel> KernelOnCpu(const KernelRequest& request) {
+  return KernelOn(DeviceKind::kCpu, request.inputs[0].dtype, request);
 }
 
 bool HasNoWork(const Node& node, const std::vector<TensorSpec>& outputs) {

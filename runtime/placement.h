@@ -17,6 +17,10 @@ absl::StatusOr<Kernel> MakeKernel(const Graph& graph, const Node& node,
                                   const std::vector<TensorSpec>& outputs, Provider& provider,
                                   int threads);
 
+// For a factory of another device that would rather not take a request: the CPU's kernel for the
+// type of the first input, between copies.
+absl::StatusOr<Kernel> KernelOnCpu(const KernelRequest& request);
+
 // Whether there is nothing to compute and nothing to check.
 bool HasNoWork(const Node& node, const std::vector<TensorSpec>& outputs);
 

@@ -53,9 +53,10 @@ Value WithPhaseRule(Value u, Value g, Value along_phase) {
   // Rounding must not lose the component that the kernel chose, which is exactly real.
   const Value threshold =
       Max(Abs(u), {-2}, true) * (kLeadingComponent * (1 - 8 * EpsilonOf(u.dtype())));
-  const Value rank =
-      Where(And(Greater(Real(u), threshold), Equal(Imag(u), 0)), -Iota(u, -2), -0x1p40);
-  return g - TimesI(along_phase * ReciprocalWhere(Equal(rank, Max(rank, {-2}, true)), Real(u)));
+  const Value may_lead = And(Greater(Real(u), threshold), Equal(Imag(u), 0));
+  const Value rank = Where(may_lead, -Iota(u, -2), -0x1p40);
+  const Value leads = And(may_lead, Equal(rank, Max(rank, {-2}, true)));
+  return g - TimesI(along_phase * ReciprocalWhere(leads, Real(u)));
 }
 
 // The same for vectors without a partner.

@@ -17,7 +17,8 @@ Value MatrixPower(Value a, int64_t exponent) {
   if (exponent == 0) return Expand(EyeLike(a), ShapeOf(a));
   Value power = exponent < 0 ? Inverse(a) : a;
   Value product;
-  for (int64_t rest = exponent; rest != 0; rest /= 2, power = MatMul(power, power)) {
+  for (int64_t rest = exponent; rest != 0; rest /= 2) {
+    if (rest != exponent) power = MatMul(power, power);
     if (rest % 2 != 0) product = product ? MatMul(product, power) : power;
   }
   return product;

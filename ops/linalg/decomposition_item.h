@@ -41,10 +41,13 @@ struct LibraryItem : DecompositionSteps<kTask, T> {
     if (j >= shape.lines()) return;
     for (int i = 0; shape.steps() == 0 && j < shape.width() && i < shape.rows(); ++i)
       work.u(i, j) = Splat<T>(i == j ? 1 : 0);
+    // cuSOLVER's values can be out of order by a rounding error.
+    const int to =
+        kTask != Decomposition::kQr && info == 0 && j < shape.steps() ? SortedPosition(j) : j;
     if constexpr (kTask == Decomposition::kEig) {
-      StoreEigenpair(j, Steps::Scale(j, largest), info != 0);
+      StoreEigenpair(j, to, Steps::Scale(j, largest), info != 0);
     } else {
-      Steps::Store(j, largest, info);
+      Steps::Store(j, to, largest, info);
     }
   }
 
@@ -63,11 +66,16 @@ struct LibraryItem : DecompositionSteps<kTask, T> {
     return {Re(work.v(i, j - 1)), -Re(work.v(i, j))};
   }
 
+  COFACTOR_PORTABLE Complex<R> SortKey(int j) const {
+    if (kTask == Decomposition::kEig) return Eigenvalue(j);
+    return {kTask == Decomposition::kSvd ? -work.values(j, 0) : work.values(j, 0), 0};
+  }
+
   COFACTOR_PORTABLE int SortedPosition(int j) const {
-    const Complex<R> own = Eigenvalue(j);
+    const Complex<R> own = SortKey(j);
     int position = 0;
-    for (int k = 0; k < shape.n; ++k) {
-      const Complex<R> other = Eigenvalue(k);
+    for (int k = 0; k < shape.steps(); ++k) {
+      const Complex<R> other = SortKey(k);
       const bool before =
           other.re != own.re ? other.re < own.re : (other.im != own.im ? other.im < own.im : k < j);
       position += before ? 1 : 0;
@@ -75,14 +83,13 @@ struct LibraryItem : DecompositionSteps<kTask, T> {
     return position;
   }
 
-  COFACTOR_PORTABLE void StoreEigenpair(int j, R scale, bool failed) const {
+  COFACTOR_PORTABLE void StoreEigenpair(int j, int to, R scale, bool failed) const {
     using Z = Complex<R>;
     const int n = shape.n;
-    const Index at = failed ? j : SortedPosition(j);
-    static_cast<Z*>(problem_.values)[item_ * n + at] =
+    static_cast<Z*>(problem_.values)[item_ * n + to] =
         failed ? NotANumber<Z>() : Eigenvalue(j) * scale;
     if (!shape.with_vectors) return;
-    const View<Z> x{static_cast<Z*>(problem_.left) + item_ * n * n + at, n};
+    const View<Z> x{static_cast<Z*>(problem_.left) + item_ * n * n + to, n};
     for (int i = 0; i < n; ++i) x(i, 0) = failed ? NotANumber<Z>() : Eigenvector(i, j);
     const PhaseRule<Z> phase(x, n);
     for (int i = 0; i < n; ++i) x(i, 0) = phase.Apply(x(i, 0)) + Z{};

@@ -4,6 +4,7 @@
 #include "cofactor/ops/linalg/cuda/library_solver.h"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
 #include "cofactor/ops/register.h"
+#include "cofactor/runtime/placement.h"
 
 namespace cofactor::cuda {
 namespace {
@@ -39,9 +40,8 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
 
 // A team is slow for one matrix, but many run at once. cuSOLVER takes them in turn, except in Eigh.
 bool TeamsBeatLibrary(const DecompositionProblem& p) {
-  if (const char* forced = getenv("TEAM")) return forced[0] == '1';
-  if (p.shape.task == Decomposition::kEigh) return p.shape.n <= 32;
-  return Index{p.shape.rows()} * p.shape.lines() <= 2048 * p.count;
+  if (p.shape.task == Decomposition::kEigh) return p.shape.n <= (p.count >= 2048 ? 32 : 16);
+  return Index{p.shape.rows()} * p.shape.lines() <= 4096 * p.count;
 }
 
 template <class T>
@@ -59,6 +59,15 @@ absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionP
   return LibraryDecomposition<T>(p, provider);
 }
 
+// cuSOLVER takes about a millisecond for the smallest matrix, and LAPACK some microseconds.
+KernelFactory WithSmallEigOnCpu(const KernelFactory& on_gpu) {
+  constexpr int64_t kMaxOrderOnCpu = 128;
+  return [on_gpu](const KernelRequest& request) {
+    return request.inputs[0].shape.back() <= kMaxOrderOnCpu ? KernelOnCpu(request)
+                                                            : on_gpu(request);
+  };
+}
+
 }  // namespace
 
 void RegisterLinalgKernels(Registry& registry) {
@@ -66,6 +75,9 @@ void RegisterLinalgKernels(Registry& registry) {
     RegisterLuKernels(registry, DeviceKind::kCuda, DTypeOf<T>(), ChooseLuTier<T>);
     RegisterDecompositionKernels(registry, DeviceKind::kCuda, DTypeOf<T>(),
                                  ChooseDecompositionTier<T>);
+    const KernelFactory* eig =
+        registry.FindKernel(*registry.FindOp("Eig"), DeviceKind::kCuda, DTypeOf<T>());
+    registry.AddKernel("Eig", DeviceKind::kCuda, DTypeOf<T>(), WithSmallEigOnCpu(*eig));
   });
 }
 

@@ -11,9 +11,6 @@ namespace {
 constexpr Index kMaxChunkBytes = Index{1} << 30;
 constexpr Index kMaxChunkItems = 32768;
 
-// The batched routines give each matrix little of the GPU, so they need many.
-bool SuitsBatchedRoutines(const LuProblem& p) { return p.m == p.n && p.count() * 128 >= p.n; }
-
 template <class Element>
 class LibraryLu {
   using T = LibraryType<Element>;

@@ -1,14 +1,10 @@
 // The large tier's kernels: an engine for lu_steps-inl.h that makes each step a launch over a chunk
 // of the batch, and leaves the arithmetic to the libraries.
-#include "cofactor/ops/linalg/cuda/largest.cuh"
+#include "cofactor/ops/linalg/cuda/block_engine.cuh"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
-#include "cofactor/ops/linalg/lu_steps-inl.h"
 
 namespace cofactor::cuda {
 namespace {
-
-using scalar::LuItem;
-using scalar::LuStep;
 
 template <LuTask kTask, class T>
 struct ChunkItems {
@@ -81,6 +77,11 @@ __global__ void StepKernel(const __grid_constant__ Items items, int m, int n) {
 }
 
 template <LuTask kTask, class T>
+__global__ void BlockFactorKernel(const __grid_constant__ ChunkItems<kTask, T> items) {
+  BlockEngine<kTask, T>{items.problem, items[blockIdx.x]}.Factor();
+}
+
+template <LuTask kTask, class T>
 struct LibraryEngine {
   using Items = ChunkItems<kTask, T>;
 
@@ -103,6 +104,12 @@ struct LibraryEngine {
   }
 
   void Factor() const {
+    if constexpr (scalar::kIsComplex<T>) {
+      // cuBLAS ranks complex pivots by their squared modulus, which also overflows.
+      constexpr int kWarps = 16;
+      if (SuitsBatchedRoutines(items.problem))
+        return BlockFactorKernel<<<items.chunk.count, dim3(kWarpSize, kWarps), 0, stream>>>(items);
+    }
     calls.factor();
     cuda::ForEach(Index{items.chunk.count} * items.problem.steps(), UnpackPivot<Items>{items},
                   stream);

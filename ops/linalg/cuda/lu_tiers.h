@@ -40,6 +40,11 @@ LuLayout BlockLayout(const LuProblem& p) {
 template <class T>
 void LaunchBlockLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
 
+// The batched routines give each matrix little of the GPU, so they need many.
+inline bool SuitsBatchedRoutines(const LuProblem& p) {
+  return p.m == p.n && p.count() * 128 >= p.n;
+}
+
 // Large: the libraries, on a chunk of the batch at a time.
 struct LuChunk {
   // Device memory, all with room for `count` items.

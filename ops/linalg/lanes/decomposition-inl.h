@@ -38,7 +38,7 @@ class Decomposer {
     const R info = steps_.Info(largest, Compute());
     COFACTOR_UNROLL
     for (int j = team_.first(); j < shape_.lines(); j += team_.size())
-      steps_.Store(j, largest, info);
+      steps_.Store(j, j, largest, info);
     return info;
   }
 

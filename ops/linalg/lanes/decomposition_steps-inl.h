@@ -101,15 +101,16 @@ struct DecompositionSteps {
                       Splat<R>(kInfoNotFinite));
   }
 
-  // For each j below shape.lines().
-  COFACTOR_PORTABLE void Store(int j, R largest, R info) const {
+  // For each j below shape.lines(). Value j of the work, and its vectors, become result `to`.
+  COFACTOR_PORTABLE void Store(int j, int to, R largest, R info) const {
     // Adding this also turns −0, which an idle sweep might or might not have, into 0.
     const V zero_or_nan = IfThenElse(IsZero(info), Splat<V>(0), NotANumber<V>());
     if constexpr (kTask == Decomposition::kQr) {
       StoreQr(j, zero_or_nan);
     } else {
-      if (j < shape.steps()) io.values[j] = work.values(j, 0) * Scale(j, largest) + Re(zero_or_nan);
-      if (shape.with_vectors) StoreVectors(j, zero_or_nan);
+      if (j < shape.steps())
+        io.values[to] = work.values(j, 0) * Scale(j, largest) + Re(zero_or_nan);
+      if (shape.with_vectors) StoreVectors(j, to, zero_or_nan);
     }
   }
 
@@ -141,7 +142,7 @@ struct DecompositionSteps {
       io.right[Index{i} * shape.n + j] = i <= j ? work.a(i, j) * scale + zero_or_nan : zero_or_nan;
   }
 
-  COFACTOR_PORTABLE void StoreVectors(int j, V zero_or_nan) const {
+  COFACTOR_PORTABLE void StoreVectors(int j, int to, V zero_or_nan) const {
     const bool swapped = kTask == Decomposition::kEigh || shape.wide();
     const View<V> left = (swapped ? work.v : work.u).From(j);
     const View<V> right = (swapped ? work.u : work.v).From(j);
@@ -150,12 +151,12 @@ struct DecompositionSteps {
     if (io.left != nullptr && j < left_count) {
       COFACTOR_UNROLL
       for (int i = 0; i < shape.m; ++i)
-        io.left[Index{i} * left_count + j] = phase.Apply(left(i, 0)) + zero_or_nan;
+        io.left[Index{i} * left_count + to] = phase.Apply(left(i, 0)) + zero_or_nan;
     }
     if (kTask == Decomposition::kSvd && io.right != nullptr && j < shape.n) {
       COFACTOR_UNROLL
       for (int i = 0; i < shape.n; ++i)
-        io.right[Index{j} * shape.n + i] = Conj(phase.Apply(right(i, 0))) + zero_or_nan;
+        io.right[Index{to} * shape.n + i] = Conj(phase.Apply(right(i, 0))) + zero_or_nan;
     }
   }
 

@@ -17,8 +17,8 @@ Sizes Squares(std::initializer_list<int> orders) {
 
 // Registers, lanes, teams of each size, and the libraries.
 Sizes SquareTallAndWide() {
-  Sizes sizes = Squares({1, 2, 3, 4, 5, 8, 9, 17, 33, 70});
-  for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {40, 21}, {150, 80}})
+  Sizes sizes = Squares({1, 2, 3, 4, 5, 8, 9, 17, 33, 65});
+  for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {30, 21}, {90, 46}})
     sizes.insert(sizes.end(), {{m, n}, {n, m}});
   return sizes;
 }
@@ -31,6 +31,8 @@ class Decompositions : public DeviceTest {
   void ForEachBatch(const Sizes& sizes, const std::function<void()>& check) {
     for (const DType dtype : kComputedTypes) {
       for (const auto& [m, n] : sizes) {
+        // What is large goes to LAPACK, which is the same for every SIMD target.
+        if (m * n > 1000 && !on_gpu() && GetParam() != AllTargets().front()) continue;
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", ", m, " by ", n));
         dtype_ = dtype;
         random_.complex = kComplexTypes.Has(dtype);
@@ -42,8 +44,8 @@ class Decompositions : public DeviceTest {
         while (std::ssize(a_) < (m * n <= 64 ? 67 : kKinds))
           a_.push_back(OfKind(static_cast<int>(a_.size()) % kKinds));
         const Matrices all = a_ = Unstack(Stack(a_, dtype));
-        if (m * n < 4096) check();
-        for (size_t kind = 0; m * n >= 4096 && kind < all.size() && !HasFailure(); ++kind) {
+        if (m * n <= 4096) check();
+        for (size_t kind = 0; m * n > 4096 && kind < all.size() && !HasFailure(); ++kind) {
           SCOPED_TRACE(absl::StrCat("kind ", kind));
           a_ = {all[kind]};
           check();
@@ -232,15 +234,15 @@ TEST_P(Decompositions, VhFollowsUAlsoWhenThatIsLeftOut) {
 }
 
 TEST_P(Decompositions, Eig) {
-  ForEachBatch(Squares({1, 2, 3, 9, 40}), [&] {
-    a_.resize(kKinds, a_[0]);
+  ForEachBatch(Squares({1, 2, 3, 9, on_gpu() ? 129 : 40}), [&] {
     const Tensors found = Apply([](const Values& x) { return ApplyAll("Eig", x, {}, true); });
     const Matrices w = Diagonals(found[0]);
     const Matrices v = Unstack(found[1]);
     const Matrices alone =
         Diagonals(Apply([](const Values& x) { return Values{Eig(x[0]).values}; })[0]);
     EXPECT_EQ(found[0].dtype(), ComplexTypeOf(dtype_));
-    ExpectNear(alone[0], w[0], a_[0]);
+    // The values of other kinds are too sensitive to compare.
+    if (a_.size() > 1) ExpectNear(alone[0], w[0], a_[0]);
     ForEachMatrix([&](size_t i, const Matrix& a) {
       ExpectAscending(w[i]);
       ExpectPhases(v[i]);

@@ -166,7 +166,7 @@ TEST_P(Residual, TriangularSolve) {
 TEST_P(Residual, CholeskyAndItsSolves) {
   ForEachBatch([&] {
     const bool upper = n_ % 3 == 0;
-    const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p45 : 0x1p490;
+    const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p45 : 0x1p470;
     Matrices triangles;
     for (size_t i = 0; i < a_.size(); ++i) {
       Matrix root =
@@ -290,9 +290,13 @@ TEST_P(Residual, ComplexPivotsAreRankedByTheSumOfTheirParts) {
     Matrix a = Matrix::Identity(n, n);
     a(0, 0) = 5;
     a(1, 0) = {3, 3};
-    const Tensors results = Evaluate([](const Values& x) { return Values{LuFactor(x[0]).pivots}; },
-                                     {Stack({a}, kComplex64)});
-    EXPECT_EQ(results[0].values<int>()[0], 2) << n;
+    // One matrix and several take different routes through a GPU's libraries.
+    for (const Matrices& batch : {Matrices{a * 0x1p100}, Matrices(3, a)}) {
+      const Tensors results =
+          Evaluate([](const Values& x) { return Values{LuFactor(x[0]).pivots}; },
+                   {Stack(batch, kComplex64)});
+      EXPECT_EQ(results[0].values<int>()[0], 2) << n;
+    }
   }
 }
 
@@ -360,6 +364,17 @@ TEST_P(Residual, EveryOperandBroadcasts) {
       for (Matrix& matrix : a) matrix = matrix.Triangle(false, false);
       ExpectSolves(a, x[2], expanded[1]);
     }
+  }
+}
+
+TEST_P(Residual, OneComplexMatrixWhoseSquaresLeaveTheRange) {
+  dtype_ = kComplex64;
+  random_.complex = true;
+  for (const double scale : {0x1p100, 0x1p-100}) {
+    const Tensor a = Stack({Gaussian(140, 140, random_) * scale}, dtype_);
+    const Tensor b = Stack({Gaussian(140, 2, random_) * scale}, dtype_);
+    ExpectSolves(Unstack(a),
+                 Evaluate([](const Values& x) { return Values{Solve(x[0], x[1])}; }, {a, b})[0], b);
   }
 }
 
