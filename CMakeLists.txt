@@ -23,6 +23,7 @@ target_precompile_headers(cofactor_onnx PRIVATE cmake/precompiled.h <onnx/onnx_p
 # Highway compiles these files once for each target, by including them again.
 set(simd_sources
   ops/elementwise/cpu/activations.cc ops/matmul/cpu/small.cc ops/nn/cpu/rows.cc
+  ops/fusion/cpu/interpreter.cc
   ops/linalg/cpu/decomposition_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc)
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
@@ -47,8 +48,13 @@ target_link_options(cofactor INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${de
 
 if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_sources(cuda_sources runtime ops CUDA)
-  add_library(cofactor_cuda MODULE library/cuda_plugin.cc ${cuda_sources})
-  target_link_libraries(cofactor_cuda PRIVATE cofactor CUDA::cublas CUDA::cusolver)
+  cofactor_embed_headers(${PROJECT_BINARY_DIR}/embedded_headers.cc
+    ops/fusion/cuda/prelude.h ops/elementwise/functions.h ops/elementwise/complex_functions.h
+    ops/lanes/complex-inl.h ops/lanes/lane-inl.h runtime/failure.h runtime/portable.h)
+  add_library(cofactor_cuda MODULE
+    library/cuda_plugin.cc ${cuda_sources} ${PROJECT_BINARY_DIR}/embedded_headers.cc)
+  target_link_libraries(cofactor_cuda
+    PRIVATE cofactor absl::flat_hash_map CUDA::cublas CUDA::cusolver CUDA::nvrtc)
   target_precompile_headers(cofactor_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.h>")
   cofactor_hide_foreign_symbols(cofactor_cuda)

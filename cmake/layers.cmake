@@ -48,3 +48,20 @@ function(cofactor_hide_foreign_symbols target)
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map LINKER:--no-undefined)
 endfunction()
+
+# cofactor_embed_headers(OUTPUT HEADER...): writes the source of fusion::EmbeddedHeaders().
+function(cofactor_embed_headers output)
+  foreach(header IN LISTS ARGN)
+    file(READ ${header} text)
+    string(APPEND entries "{\"cofactor/${header}\", R\"header(${text})header\"},\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
+#include "cofactor/ops/fusion/cuda/compile.h"
+
+std::span<const cofactor::fusion::EmbeddedHeader> cofactor::fusion::EmbeddedHeaders() {
+  static constexpr EmbeddedHeader kHeaders[] = {@entries@};  // NOLINT
+  return kHeaders;
+}
+]])
+endfunction()

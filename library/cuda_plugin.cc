@@ -8,6 +8,7 @@ namespace {
 void RegisterKernels() {
   Registry& registry = Registry::Default();
   RegisterElementwiseKernels(registry);
+  RegisterFusion(registry);
   RegisterIndexKernels(registry);
   RegisterLinalgKernels(registry);
   RegisterMatMulKernels(registry);

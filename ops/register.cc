@@ -21,6 +21,7 @@ void RegisterOps(Registry& registry) {
   DefineSumToShape(registry);
   DefineWindowOps(registry);
   cpu::RegisterElementwiseKernels(registry);
+  cpu::RegisterFusion(registry);
   cpu::RegisterIndexKernels(registry);
   cpu::RegisterLinalgKernels(registry);
   cpu::RegisterMatMulKernels(registry);

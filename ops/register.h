@@ -27,6 +27,7 @@ void DefineWindowOps(Registry& registry);
 
 namespace cpu {
 void RegisterElementwiseKernels(Registry& registry);
+void RegisterFusion(Registry& registry);
 void RegisterIndexKernels(Registry& registry);
 void RegisterLinalgKernels(Registry& registry);
 void RegisterMatMulKernels(Registry& registry);
@@ -40,6 +41,7 @@ void RegisterSortKernels(Registry& registry);
 // In the CUDA library.
 namespace cuda {
 void RegisterElementwiseKernels(Registry& registry);
+void RegisterFusion(Registry& registry);
 void RegisterIndexKernels(Registry& registry);
 void RegisterLinalgKernels(Registry& registry);
 void RegisterMatMulKernels(Registry& registry);

@@ -6,6 +6,7 @@
 #include "cofactor/runtime/arena_layout.h"
 #include "cofactor/runtime/op_def.h"
 #include "cofactor/runtime/placement.h"
+#include "cofactor/runtime/registry.h"
 #include "cofactor/runtime/simplify.h"
 
 namespace cofactor {
@@ -13,22 +14,33 @@ namespace {
 
 using Space = Location::Space;
 
+absl::Status CheckShapesAreKnown(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) {
+      if (graph[output].type.shape()) continue;
+      return Invalid(node.Describe(), ": the shape of its output cannot be worked out");
+    }
+  }
+  return absl::OkStatus();
+}
+
 // Lays out a simplified graph whose shapes are all known. A value that aliases another shares the
 // buffer of the first in the chain, its root; everything below is kept by root.
 class Planner {
  public:
-  Planner(const Graph& graph, Provider& provider, int threads, DeviceConstants& constants)
-      : graph_(graph),
+  Planner(const FusedGraph& fused, Provider& provider, int threads, DeviceConstants& constants)
+      : graph_(fused.graph),
+        fused_kernels_(fused.kernels),
         provider_(provider),
         threads_(threads),
         constants_(constants),
-        used_(graph.UsedValues()),
-        root_(graph.values.size()),
-        readers_left_(graph.values.size()),
-        location_(graph.values.size()) {}
+        used_(graph_.UsedValues()),
+        root_(graph_.values.size()),
+        readers_left_(graph_.values.size()),
+        location_(graph_.values.size()) {}
 
   absl::StatusOr<Plan> Run() && {
-    COFACTOR_RETURN_IF_ERROR(FindRootsAndReaders());
+    FindRootsAndReaders();
     for (size_t i = 0; i < graph_.inputs.size(); ++i) {
       location_[graph_.inputs[i].value] = {Space::kInput, i};
     }
@@ -60,13 +72,9 @@ class Planner {
 
   size_t BytesOf(ValueId id) const { return SpecOf(graph_[id]).bytes(); }
 
-  absl::Status FindRootsAndReaders() {
+  void FindRootsAndReaders() {
     std::iota(root_.begin(), root_.end(), 0);
     for (const Node& node : graph_.nodes) {
-      for (const ValueId output : node.outputs) {
-        if (graph_[output].type.shape()) continue;
-        return Invalid(node.Describe(), ": the shape of its output cannot be worked out");
-      }
       if (node.op->aliases_input) {
         root_[node.outputs[0]] = root_[node.inputs[0]];
         continue;
@@ -75,7 +83,6 @@ class Planner {
         if (const ValueId root = ReadRoot(node, i); root != kNoValue) ++readers_left_[root];
       }
     }
-    return absl::OkStatus();
   }
 
   absl::StatusOr<Location> Locate(ValueId root) {
@@ -109,11 +116,14 @@ class Planner {
   absl::Status AddStep(const Node& node) {
     std::vector<TensorSpec> outputs;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
-      const bool wanted = used_[node.outputs[i]] || !node.op->outputs[i].optional;
+      const bool wanted = used_[node.outputs[i]] || !node.op->output(i).optional;
       outputs.push_back(wanted ? SpecOf(graph_[node.outputs[i]]) : TensorSpec());
     }
     Step step{.label = node.Describe(), .num_inputs = node.inputs.size()};
-    if (!HasNoWork(node, outputs)) {
+    if (const auto fused = fused_kernels_.find(&node - graph_.nodes.data());
+        fused != fused_kernels_.end()) {
+      step.kernel = fused->second;
+    } else if (!HasNoWork(node, outputs)) {
       COFACTOR_ASSIGN_OR_RETURN(step.kernel,
                                 MakeKernel(graph_, node, outputs, provider_, threads_));
     }
@@ -157,6 +167,7 @@ class Planner {
   }
 
   const Graph& graph_;
+  const std::map<size_t, Kernel>& fused_kernels_;
   Provider& provider_;
   int threads_;
   DeviceConstants& constants_;
@@ -197,7 +208,7 @@ absl::StatusOr<Tensor> DeviceConstants::Get(const Tensor& host, Device device) {
 
 absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs,
                               const std::vector<bool>& by_value, Provider& provider, int threads,
-                              DeviceConstants& constants) {
+                              bool with_fusion, DeviceConstants& constants) {
   Graph specialised = graph;
   std::vector<TensorSpec> specs;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -209,7 +220,13 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
     specs.push_back(SpecOf(input));
   }
   COFACTOR_ASSIGN_OR_RETURN(specialised, Simplify(specialised));
-  COFACTOR_ASSIGN_OR_RETURN(Plan plan, Planner(specialised, provider, threads, constants).Run());
+  COFACTOR_RETURN_IF_ERROR(CheckShapesAreKnown(specialised));
+  const Fuser fuser = Registry::Default().fuser(provider.device().kind);
+  COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused, with_fusion&& fuser
+                                                        ? fuser(specialised, provider, threads)
+                                                        : FusedGraph{std::move(specialised)});
+  COFACTOR_ASSIGN_OR_RETURN(Plan plan, Planner(fused, provider, threads, constants).Run());
+  plan.with_fusion = with_fusion;
   plan.inputs = std::move(specs);
   plan.total_bytes = plan.arena_bytes;
   for (const TensorSpec& spec : plan.inputs) plan.total_bytes += spec.bytes();

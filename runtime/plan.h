@@ -33,6 +33,7 @@ struct Plan {
   std::vector<TensorSpec> outputs;
   std::vector<Tensor> constants;  // on the device
   std::vector<Step> steps;
+  bool with_fusion = false;
   size_t arena_bytes = 0;
   size_t host_workspace_bytes = 0;
   size_t total_bytes = 0;  // inputs, outputs, constants and the arena
@@ -52,6 +53,6 @@ class DeviceConstants {
 // `by_value` marks the inputs whose elements decide shapes.
 absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs,
                               const std::vector<bool>& by_value, Provider& provider, int threads,
-                              DeviceConstants& constants);
+                              bool with_fusion, DeviceConstants& constants);
 
 }  // namespace cofactor

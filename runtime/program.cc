@@ -72,12 +72,14 @@ absl::Status Program::Run(Executor& executor, Tensors slots, std::span<Tensor> o
   return RunStage(stages_.size() - 1, executor, slots, outputs, home);
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const Tensors& inputs) {
+absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const Tensors& inputs,
+                                                             bool with_fusion) {
   auto& plans = states_[stage].plans;
   {
     const absl::MutexLock lock(plans_mutex_);
-    const auto found =
-        std::ranges::find_if(plans, [&](const auto& plan) { return plan->Fits(inputs); });
+    const auto found = std::ranges::find_if(plans, [&](const auto& plan) {
+      return plan->with_fusion == with_fusion && plan->Fits(inputs);
+    });
     if (found != plans.end()) {
       plans.splice(plans.begin(), plans, found);
       return plans.front();
@@ -85,7 +87,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
   }
   COFACTOR_ASSIGN_OR_RETURN(
       Plan plan, MakePlan(stages_[stage].graph, inputs, stages_[stage].by_value, context_.provider,
-                          context_.options.threads, context_.constants));
+                          context_.options.threads, with_fusion, context_.constants));
   const absl::MutexLock lock(plans_mutex_);
   context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
   if (plans.size() == kPlansPerStage) plans.pop_back();
@@ -127,12 +129,20 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
     }
   }
   if (stage.is_control_flow()) return RunControlFlow(index, executor, inputs, outputs);
-  COFACTOR_ASSIGN_OR_RETURN(const auto plan, PlanFor(index, inputs));
+  // A second run would repeat the warnings of the first.
+  const SessionOptions& options = context_.options;
+  COFACTOR_ASSIGN_OR_RETURN(auto plan,
+                            PlanFor(index, inputs, options.fuse && !options.check_condition));
   Tensors targets(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     COFACTOR_ASSIGN_OR_RETURN(targets[i], TargetFor(i, plan->outputs[i], inputs, outputs));
   }
-  COFACTOR_RETURN_IF_ERROR(executor.Run(*plan, inputs, targets, context_.options.on_warning));
+  absl::Status status = executor.Run(*plan, inputs, targets, options.on_warning);
+  if (!status.ok() && status.code() == NeedsUnfusedRun().code()) {
+    COFACTOR_ASSIGN_OR_RETURN(plan, PlanFor(index, inputs, false));
+    status = executor.Run(*plan, inputs, targets, options.on_warning);
+  }
+  COFACTOR_RETURN_IF_ERROR(status);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].defined()) {
       COFACTOR_ASSIGN_OR_RETURN(outputs[i], targets[i].To(home));

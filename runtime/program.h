@@ -48,7 +48,8 @@ class Program {
 
   Device device() const { return context_.provider.device(); }
   absl::Status CreateSubprograms(size_t stage);
-  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, const Tensors& inputs);
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, const Tensors& inputs,
+                                                      bool with_fusion);
   absl::StatusOr<Tensor> TargetFor(size_t i, const TensorSpec& spec, const Tensors& inputs,
                                    std::span<const Tensor> outputs) const;
   absl::Status RunStage(size_t index, Executor& executor, Tensors& slots, std::span<Tensor> outputs,

@@ -25,6 +25,16 @@ void Registry::AddPass(Pass pass) {
   passes_.push_back(std::move(pass));
 }
 
+void Registry::SetFuser(DeviceKind device, Fuser fuser) {
+  const absl::MutexLock lock(mutex_);
+  fusers_[device] = std::move(fuser);
+}
+
+Fuser Registry::fuser(DeviceKind device) const {
+  const absl::ReaderMutexLock lock(mutex_);
+  return fusers_.contains(device) ? fusers_.at(device) : Fuser();
+}
+
 const OpDef* Registry::FindOp(std::string_view name) const {
   const absl::ReaderMutexLock lock(mutex_);
   const auto found = ops_.find(name);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/fused_graph.h"
 #include "cofactor/runtime/op_def.h"
 #include "cofactor/runtime/session_options.h"
 
@@ -29,6 +29,7 @@ class Registry {
   // float32 kernel needs none for float16 and bfloat16: those are computed in float32.
   void AddKernel(std::string_view op, DeviceKind device, TypeSet types, KernelFactory factory);
   void AddPass(Pass pass);
+  void SetFuser(DeviceKind device, Fuser fuser);
 
   // Null if there is none.
   const OpDef* FindOp(std::string_view name) const;
@@ -37,6 +38,8 @@ class Registry {
   // Sorted by name.
   std::vector<const OpDef*> ops() const;
   std::vector<Pass> passes() const;
+  // Empty if there is none.
+  Fuser fuser(DeviceKind device) const;
 
  private:
   struct KernelEntry {
@@ -49,6 +52,7 @@ class Registry {
   std::map<std::string, OpDef, std::less<>> ops_;
   std::map<std::string, std::deque<KernelEntry>, std::less<>> kernels_;
   std::vector<Pass> passes_;
+  std::map<DeviceKind, Fuser> fusers_;
 };
 
 }  // namespace cofactor

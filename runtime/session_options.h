@@ -24,6 +24,9 @@ struct SessionOptions {
   // Warns of matrices whose reciprocal condition number is below the machine epsilon.
   bool check_condition = false;
   WarningHandler on_warning = {};
+  // Runs regions of small values that share a batch as single kernels. On a GPU those are compiled
+  // in the first run.
+  bool fuse = true;
   // Runs one node at a time, each with memory of its own. Slow; for finding faults in a kernel.
   bool node_by_node = false;
 };

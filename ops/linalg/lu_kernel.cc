@@ -11,20 +11,20 @@ namespace {
 constexpr int64_t kMaxOrder = 1 << 23;
 constexpr int64_t kMaxColumns = 1 << 30;
 
-LuOptions OptionsOf(const Node& node, LuTask task) {
-  if (task == LuTask::kLuSolve) return {.transposed = node.Flag("adjoint")};
-  if (task == LuTask::kCholesky) return {.upper = node.Flag("upper")};
-  if (task != LuTask::kTriangularSolve) return {.logarithm = node.op->name == "Slogdet"};
-  // X·A = B is Aᵀ·Xᵀ = Bᵀ.
-  return {.transposed = !node.Flag("left"),
-          .upper = node.Flag("upper"),
-          .unit_diagonal = node.Flag("unit_diagonal"),
-          .rhs_transposed = !node.Flag("left")};
-}
+constexpr auto kLuOps = std::to_array<std::pair<std::string_view, LuTask>>(
+    {{"Inverse", LuTask::kInverse},
+     {"Solve", LuTask::kSolve},
+     {"LuFactor", LuTask::kFactor},
+     {"LuSolve", LuTask::kLuSolve},
+     {"TriangularSolve", LuTask::kTriangularSolve},
+     {"Det", LuTask::kDeterminant},
+     {"Slogdet", LuTask::kDeterminant},
+     {"Cofactor", LuTask::kCofactor},
+     {"Cholesky", LuTask::kCholesky}});
 
 absl::StatusOr<LuProblem> ProblemOf(const KernelRequest& request, LuTask task) {
   LuProblem problem{
-      .task = task, .options = OptionsOf(request.node, task), .check = request.node.check};
+      .task = task, .options = LuOptionsOf(request.node, task), .check = request.node.check};
   const Shape& a = request.inputs[0].shape;
   const int64_t m = a[a.size() - 2];
   const int64_t n = a.back();
@@ -122,20 +122,27 @@ absl::StatusOr<Kernel> LuKernel(LuTask task, LuDispatch dispatch, const KernelRe
 
 }  // namespace
 
-void RegisterLuKernels(Registry& registry, DeviceKind device, DType dtype, LuDispatch dispatch) {
-  using enum LuTask;
-  for (const auto& [op, task] :
-       std::initializer_list<std::pair<const char*, LuTask>>{{"Inverse", kInverse},
-                                                             {"Solve", kSolve},
-                                                             {"LuFactor", kFactor},
-                                                             {"LuSolve", kLuSolve},
-                                                             {"TriangularSolve", kTriangularSolve},
-                                                             {"Det", kDeterminant},
-                                                             {"Slogdet", kDeterminant},
-                                                             {"Cofactor", kCofactor},
-                                                             {"Cholesky", kCholesky}}) {
-    registry.AddKernel(op, device, dtype, std::bind_front(LuKernel, task, dispatch));
+std::optional<LuTask> LuTaskOf(std::string_view op) {
+  for (const auto& [name, task] : kLuOps) {
+    if (name == op) return task;
   }
+  return {};
+}
+
+LuOptions LuOptionsOf(const Node& node, LuTask task) {
+  if (task == LuTask::kLuSolve) return {.transposed = node.Flag("adjoint")};
+  if (task == LuTask::kCholesky) return {.upper = node.Flag("upper")};
+  if (task != LuTask::kTriangularSolve) return {.logarithm = node.op->name == "Slogdet"};
+  // X·A = B is Aᵀ·Xᵀ = Bᵀ.
+  return {.transposed = !node.Flag("left"),
+          .upper = node.Flag("upper"),
+          .unit_diagonal = node.Flag("unit_diagonal"),
+          .rhs_transposed = !node.Flag("left")};
+}
+
+void RegisterLuKernels(Registry& registry, DeviceKind device, DType dtype, LuDispatch dispatch) {
+  for (const auto& [op, task] : kLuOps)
+    registry.AddKernel(op, device, dtype, std::bind_front(LuKernel, task, dispatch));
 }
 
 }  // namespace cofactor

@@ -10,6 +10,10 @@ namespace cofactor {
 using LuSolver = Solver<LuProblem>;
 using LuDispatch = Dispatch<LuProblem>;
 
+// None for an operator of another kind.
+std::optional<LuTask> LuTaskOf(std::string_view op);
+LuOptions LuOptionsOf(const Node& node, LuTask task);
+
 void RegisterLuKernels(Registry& registry, DeviceKind device, DType dtype, LuDispatch dispatch);
 
 }  // namespace cofactor

@@ -69,8 +69,14 @@ void DeviceTest::TearDown() { hwy::SetSupportedTargetsForTest(0); }
 
 absl::StatusOr<Tensors> DeviceTest::Try(const GraphFunction& function, const Tensors& inputs,
                                         const SessionOptions& with) {
-  COFACTOR_ASSIGN_OR_RETURN(const Session session,
-                            Session::Create(GraphOf(function, inputs), with));
+  // A node by itself is never fused, so it gets company.
+  const auto in_a_region = [&](Values x) {
+    for (Value& input : x) input = kInexactTypes.Has(input.dtype()) ? -(-input) : input;
+    return function(x);
+  };
+  COFACTOR_ASSIGN_OR_RETURN(
+      const Session session,
+      Session::Create(GraphOf(fused() ? in_a_region : function, inputs), with));
   return RunInOrder(session, inputs);
 }
 
@@ -78,7 +84,7 @@ std::vector<std::string> AllTargets() {
   std::vector<std::string> names;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets())
     names.emplace_back(hwy::TargetName(target));
-  names.emplace_back("cuda");
+  names.insert(names.end(), {"fused", "cuda"});
   return names;
 }
 

@@ -41,15 +41,17 @@ std::vector<double> Elements(const Tensor& tensor);
 absl::StatusOr<Graph> GraphOf(const GraphFunction& function, const Tensors& inputs);
 absl::StatusOr<Tensors> RunInOrder(const Session& session, const Tensors& inputs);
 
-// The parameter is "cuda", "cpu", or a SIMD target of the CPU such as "AVX2". A GPU test is skipped
-// where there is none, unless COFACTOR_REQUIRE_GPU is set.
+// The parameter is "cuda", "cpu", or a SIMD target of the CPU such as "AVX2". Those run each node's
+// own kernel, and "fused" and "fused_cuda" run as many as possible in fused regions. A GPU test is
+// skipped where there is none, unless COFACTOR_REQUIRE_GPU is set.
 class DeviceTest : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
   void TearDown() override;
 
-  static bool on_gpu() { return GetParam() == "cuda"; }
-  static SessionOptions options() { return {.device = on_gpu() ? "cuda" : "cpu"}; }
+  static bool on_gpu() { return GetParam().ends_with("cuda"); }
+  static bool fused() { return GetParam().starts_with("fused"); }
+  static SessionOptions options() { return {.device = on_gpu() ? "cuda" : "cpu", .fuse = fused()}; }
   static absl::StatusOr<Tensors> Try(const GraphFunction& function, const Tensors& inputs,
                                      const SessionOptions& with = options());
   static Tensors Evaluate(const GraphFunction& function, const Tensors& inputs) {
@@ -57,14 +59,19 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
   }
 };
 
-// Every SIMD target that this machine has, and "cuda".
+// Every SIMD target that this machine has, "fused" and "cuda".
 std::vector<std::string> AllTargets();
 
 #define COFACTOR_TEST_ON(Suite, parameters) \
   INSTANTIATE_TEST_SUITE_P(, Suite, parameters, [](const auto& test) { return test.param; })
-#define COFACTOR_TEST_ON_DEVICES(Suite) COFACTOR_TEST_ON(Suite, ::testing::Values("cpu", "cuda"))
+#define COFACTOR_TEST_ON_DEVICES(Suite) \
+  COFACTOR_TEST_ON(Suite, ::testing::Values("cpu", "fused", "cuda"))
 #define COFACTOR_TEST_ON_ALL_TARGETS(Suite) \
   COFACTOR_TEST_ON(Suite, ::testing::ValuesIn(AllTargets()))
+// For few suites, since each graph is compiled.
+#define COFACTOR_TEST_FUSED_ON_GPU(Suite)                                    \
+  INSTANTIATE_TEST_SUITE_P(Compiled, Suite, ::testing::Values("fused_cuda"), \
+                           [](const auto& test) { return test.param; })
 
 }  // namespace cofactor::testing
 

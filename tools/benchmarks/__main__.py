@@ -8,16 +8,18 @@ import subprocess
 import sys
 from typing import Any
 
+from .models import ModelRow, model_rows
 from .peers import PEERS
 from .rows import ROWS, Row
 
+AnyRow = Row | ModelRow
 Results = dict[str, dict[str, Any]]  # by the name of the row
 
 # A row that takes at most this many copies has met its target, whatever the peers do.
 NEAR_THE_COPY = 1.2
 
 
-def measure(contender: str, rows: list[Row], options: argparse.Namespace) -> Results:
+def measure(contender: str, rows: list[AnyRow], options: argparse.Namespace) -> Results:
     """In a process of its own. If that hangs or crashes, another goes on after the row at fault."""
     # These two hold OpenBLAS to an older processor's kernels.
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
@@ -25,7 +27,15 @@ def measure(contender: str, rows: list[Row], options: argparse.Namespace) -> Res
     results: Results = {}
     while names := [row.name for row in rows if row.name not in results]:
         print(f"timing {contender}", file=sys.stderr)
-        worker = ["-m", "benchmarks.worker", contender, options.device, options.cofactor, *names]
+        worker = [
+            "-m",
+            "benchmarks.worker",
+            contender,
+            options.device,
+            options.cofactor,
+            options.models,
+            *names,
+        ]
         try:
             output = subprocess.run(
                 [sys.executable, *worker],
@@ -49,7 +59,7 @@ def cell(result: dict[str, Any]) -> str:
     return f"{result['ms']:.3g}" + ("" if result["right"] else " (wrong)")
 
 
-def verdict(row: Row, results: dict[str, Results], device: str) -> list[str]:
+def verdict(row: AnyRow, results: dict[str, Results], device: str) -> list[str]:
     """The ratio to the fastest peer, the target, and whether it is met."""
     times = {
         name: found[row.name]["ms"] for name, found in results.items() if "ms" in found[row.name]
@@ -67,7 +77,7 @@ def verdict(row: Row, results: dict[str, Results], device: str) -> list[str]:
     ]
 
 
-def print_report(rows: list[Row], results: dict[str, Results], device: str) -> None:
+def print_report(rows: list[AnyRow], results: dict[str, Results], device: str) -> None:
     shown = {name: found for name, found in results.items() if any(map(cell, found.values()))}
     table = [["row", *shown, "ratio", "target", "met"]]
     for row in rows:
@@ -91,8 +101,10 @@ def main() -> int:
     parser.add_argument("--rows", default="", help="a regular expression, such as 'Solve|/16$'")
     parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
     parser.add_argument("--time-limit", type=float, default=300, help="seconds for each process")
+    parser.add_argument("--models", default="", help="a folder of whole models to time as well")
     options = parser.parse_args()
-    rows = [r for r in ROWS if r.target(options.device) and re.search(options.rows, r.name)]
+    known: list[AnyRow] = [*ROWS, *model_rows(options.models, options.device)]
+    rows = [r for r in known if r.target(options.device) and re.search(options.rows, r.name)]
     if not rows:
         parser.error(f"no row matches {options.rows!r}")
     results = {name: measure(name, rows, options) for name in ["cofactor", "copy", *options.peers]}

@@ -66,7 +66,7 @@ def cupy(row: Row, inputs: Inputs, device: str) -> Prepared:
     return Prepared(cp.__version__, run, cp.asnumpy)
 
 
-def _torch(function: Callable[..., Any], inputs: Inputs, device: str) -> Prepared:
+def on_torch(function: Callable[..., Any], inputs: Inputs, device: str) -> Prepared:
     import torch as pt
 
     tensors = [pt.from_numpy(values).to(device) for values in inputs.values()]
@@ -77,7 +77,7 @@ def _torch(function: Callable[..., Any], inputs: Inputs, device: str) -> Prepare
 def torch(row: Row, inputs: Inputs, device: str) -> Prepared:
     import torch as pt
 
-    return _torch(_array_function(pt, row), inputs, device)
+    return on_torch(_array_function(pt, row), inputs, device)
 
 
 def torch_compile(row: Row, inputs: Inputs, device: str) -> Prepared:
@@ -85,7 +85,7 @@ def torch_compile(row: Row, inputs: Inputs, device: str) -> Prepared:
 
     pt.compiler.reset()
     function = _array_function(pt, row)
-    return _torch(pt.compile(function, dynamic=False), inputs, device)
+    return on_torch(pt.compile(function, dynamic=False), inputs, device)
 
 
 def jax(row: Row, inputs: Inputs, device: str) -> Prepared:
@@ -119,7 +119,7 @@ def copy(_row: Row, inputs: Inputs, device: str) -> Prepared:
     import torch as pt
 
     target = pt.empty_like(pt.from_numpy(inputs["a"]), device=device)
-    return _torch(target.copy_, {"a": inputs["a"]}, device)
+    return on_torch(target.copy_, {"a": inputs["a"]}, device)
 
 
 PEERS = {peer.__name__: peer for peer in (torch, torch_compile, jax, numpy, cupy, onnxruntime)}

@@ -1,6 +1,6 @@
 """Times one contender on some rows, and prints a line of JSON for each.
 
-python -m benchmarks.worker CONTENDER DEVICE COFACTOR ROW...
+python -m benchmarks.worker CONTENDER DEVICE COFACTOR MODELS ROW...
 """
 
 import json
@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from . import peers
+from .models import ModelRow, model_rows
 from .rows import ROWS, Row
 
 # As in `cofactor bench`.
@@ -35,27 +36,33 @@ def time_runs(run: Callable[[], Any], min_runs: int, total_seconds: float) -> li
     return times
 
 
-def time_peer(name: str, row: Row, device: str) -> dict[str, Any]:
+def time_peer(name: str, row: Row | ModelRow, device: str) -> dict[str, Any]:
     inputs = row.inputs(device)
-    prepared = (peers.PEERS | {"copy": peers.copy})[name](row, inputs, device)
+    if isinstance(row, ModelRow):
+        prepared = row.prepare(name, inputs, device)
+    else:
+        prepared = (peers.PEERS | {"copy": peers.copy})[name](row, inputs, device)
     right = name == "copy" or row.is_right(inputs, prepared.fetch(prepared.run()))
     time_runs(prepared.run, 1, WARM_UP_SECONDS)
     median = statistics.median(time_runs(prepared.run, MIN_RUNS, MEASURED_SECONDS))
     return {"ms": 1000 * median, "right": right, "version": prepared.version}
 
 
-def time_cofactor(command: str, row: Row, device: str) -> dict[str, Any]:
+def time_cofactor(command: str, row: Row | ModelRow, device: str) -> dict[str, Any]:
     def cofactor(*arguments: str | Path) -> bytes:
         return subprocess.run([command, *arguments], check=True, stdout=subprocess.PIPE).stdout
 
     inputs = row.inputs(device)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        model, result = folder / "model.onnxtxt", "y"
-        model.write_text(row.model())
-        if row.op == "InverseGradient":
+        if isinstance(row, ModelRow):
+            model, result = row.path, row.result(inputs)
+        else:
+            model, result = folder / "model.onnxtxt", "a_grad" if "y_grad" in inputs else "y"
+            model.write_text(row.model())
+        if result.endswith("_grad"):
             cofactor("grad", model, "-o", folder / "gradient.onnx")
-            model, result = folder / "gradient.onnx", "a_grad"
+            model = folder / "gradient.onnx"
         for key, values in inputs.items():
             np.save(folder / key, values)
         flags = [f"--input={key}={folder / key}.npy" for key in inputs]
@@ -67,8 +74,9 @@ def time_cofactor(command: str, row: Row, device: str) -> dict[str, Any]:
     return {"ms": json.loads(report)["median_ms"], "right": right, "version": version}
 
 
-def main(contender: str, device: str, command: str, *row_names: str) -> None:
-    rows = {row.name: row for row in ROWS}
+def main(contender: str, device: str, command: str, models: str, *row_names: str) -> None:
+    rows: dict[str, Row | ModelRow] = {row.name: row for row in ROWS}
+    rows |= {row.name: row for row in model_rows(models, device)}
     for row in (rows[name] for name in row_names):
         try:
             if contender == "cofactor":

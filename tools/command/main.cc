@@ -127,6 +127,9 @@ class CommandLine {
         ->check(CLI::IsMember({"error", "nan"}));
     command->add_flag("--check-condition", args_.session.check_condition,
                       "Warn of matrices that are singular to working precision");
+    command->add_flag_callback(
+        "--no-fusion", [this] { args_.session.fuse = false; },
+        "Run each node by itself, and compile nothing for a GPU");
   }
 
   CLI::App app_{"Runs and differentiates ONNX graphs with linear algebra in them.", "cofactor"};

@@ -321,6 +321,7 @@ TEST_P(EdgeCase, AFailedMatrixThatIsNotMaskedHasANanGradient) {
 }
 
 COFACTOR_TEST_ON_DEVICES(EdgeCase);
+COFACTOR_TEST_FUSED_ON_GPU(EdgeCase);
 
 }  // namespace
 }  // namespace cofactor::testing

@@ -15,6 +15,7 @@ class Residual : public DeviceTest {
     for (const DType dtype : kComputedTypes) {
       random_.complex = kComplexTypes.Has(dtype);
       for (const int n : AllOrders(dtype)) {
+        if (fused() && n > 20) continue;
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", n = ", n));
         dtype_ = dtype;
         n_ = n;

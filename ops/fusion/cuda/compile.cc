@@ -1,0 +1,87 @@
+#include "cofactor/ops/fusion/cuda/compile.h"
+
+#include <nvrtc.h>
+
+#include "absl/base/no_destructor.h"
+#include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/synchronization/mutex.h"
+#include "cofactor/ops/fusion/cuda/disk_cache.h"
+#include "cofactor/runtime/cuda/stream.h"
+
+namespace cofactor::fusion {
+namespace {
+
+absl::StatusOr<std::string> ArchitectureOption(int device_index) {
+  int major = 0;
+  int minor = 0;
+  COFACTOR_RETURN_IF_ERROR(
+      cuda::Check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device_index)));
+  COFACTOR_RETURN_IF_ERROR(
+      cuda::Check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device_index)));
+  return absl::StrCat("--gpu-architecture=sm_", major, minor);
+}
+
+absl::StatusOr<std::string> CompileToBinary(const std::string& source,
+                                            const std::string& architecture) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const EmbeddedHeader& header : EmbeddedHeaders()) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  nvrtcProgram program = nullptr;
+  const absl::Cleanup destroy = [&] { nvrtcDestroyProgram(&program); };
+  nvrtcResult result =
+      nvrtcCreateProgram(&program, source.c_str(), "fused.cu", static_cast<int>(names.size()),
+                         texts.data(), names.data());
+  const std::array options = {"--std=c++20", "--device-as-default-execution-space",
+                              architecture.c_str()};
+  if (result == NVRTC_SUCCESS)
+    result = nvrtcCompileProgram(program, options.size(), options.data());
+  const bool compiled = result == NVRTC_SUCCESS;
+  size_t size = 0;
+  (compiled ? nvrtcGetCUBINSize : nvrtcGetProgramLogSize)(program, &size);
+  std::string output(size, '\0');
+  (compiled ? nvrtcGetCUBIN : nvrtcGetProgramLog)(program, output.data());
+  if (!compiled)
+    return absl::InternalError(absl::StrCat(nvrtcGetErrorString(result), ": ", output.c_str()));
+  return output;
+}
+
+std::string CacheKey(const std::string& source, const std::string& architecture) {
+  int major = 0;
+  int minor = 0;
+  nvrtcVersion(&major, &minor);
+  std::string key = absl::StrCat(major, ".", minor, architecture, source);
+  for (const EmbeddedHeader& header : EmbeddedHeaders()) key += header.text;
+  return key;
+}
+
+}  // namespace
+
+absl::StatusOr<cudaKernel_t> LoadFusedKernel(const std::string& source, int device_index) {
+  static absl::NoDestructor<absl::Mutex> mutex;
+  static absl::NoDestructor<absl::flat_hash_map<std::string, cudaKernel_t>> loaded;
+  COFACTOR_ASSIGN_OR_RETURN(const std::string architecture, ArchitectureOption(device_index));
+  const std::string key = CacheKey(source, architecture);
+  {
+    const absl::MutexLock lock(*mutex);
+    if (const auto found = loaded->find(key); found != loaded->end()) return found->second;
+  }
+  std::optional<std::string> binary = ReadCachedBinary(key);
+  if (!binary) {
+    COFACTOR_ASSIGN_OR_RETURN(binary, CompileToBinary(source, architecture));
+    WriteCachedBinary(key, *binary);
+  }
+  const cuda::DeviceScope scope(device_index);
+  cudaLibrary_t library = nullptr;
+  cudaKernel_t kernel = nullptr;
+  COFACTOR_RETURN_IF_ERROR(cuda::Check(
+      cudaLibraryLoadData(&library, binary->data(), nullptr, nullptr, 0, nullptr, nullptr, 0)));
+  COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaLibraryGetKernel(&kernel, library, "Fused")));
+  const absl::MutexLock lock(*mutex);
+  return loaded->try_emplace(key, kernel).first->second;
+}
+
+}  // namespace cofactor::fusion

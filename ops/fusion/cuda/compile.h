@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <span>
+
+#include "cofactor/runtime/status.h"
+
+namespace cofactor::fusion {
+
+struct EmbeddedHeader {
+  const char* name;
+  const char* text;
+};
+
+// prelude.h and all that it includes. The build writes the definition.
+std::span<const EmbeddedHeader> EmbeddedHeaders();
+
+// The kernel `Fused` of a source, for a GPU. It comes from this process's memory, from the disk
+// cache, or from NVRTC. Thread-safe.
+absl::StatusOr<cudaKernel_t> LoadFusedKernel(const std::string& source, int device_index);
+
+}  // namespace cofactor::fusion

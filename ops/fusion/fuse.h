@@ -1,0 +1,22 @@
+// Replaces regions of a graph, whose values share a batch and are small otherwise, by single
+// kernels.
+#pragma once
+
+#include "cofactor/ops/fusion/split.h"
+#include "cofactor/runtime/registry.h"
+
+namespace cofactor::fusion {
+
+// What a device brings to fusion.
+struct Backend {
+  CostLimit max_node_cost;
+  size_t max_instructions;  // a region ends once it has more
+  // The kernel takes the program's inputs and outputs, and reports any item that fails a check.
+  absl::StatusOr<Kernel> (*compile)(const ScalarProgram& program, int64_t items, Provider& provider,
+                                    int threads);
+};
+
+absl::StatusOr<FusedGraph> Fuse(const Backend& backend, const Graph& graph, Provider& provider,
+                                int threads);
+
+}  // namespace cofactor::fusion

@@ -1,0 +1,43 @@
+// Nodes that run as one kernel, while they are being recorded.
+#pragma once
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/functional/function_ref.h"
+#include "cofactor/ops/fusion/split.h"
+
+namespace cofactor::fusion {
+
+// A value that aliases another has the same numbers in the same order, so a region knows each by
+// the first in its chain, its root.
+class Region {
+ public:
+  Region(const Graph& graph, const std::vector<ValueId>& roots, int64_t items, DType precision)
+      : graph_(graph), roots_(roots), items_(items), program_{precision}, recorder_(program_) {}
+
+  int64_t items() const { return items_; }
+  size_t instructions() const { return program_.code.size(); }
+  const std::vector<int>& nodes() const { return nodes_; }
+  // The real numbers that its nodes would read and write for one item, were they not fused.
+  int64_t unfused_traffic() const { return traffic_; }
+
+  bool Accepts(const SplitNode& split) const;
+  void Add(int node, const SplitNode& split);
+
+  // Stores the results of its nodes that are wanted outside.
+  ScalarProgram Finish(absl::FunctionRef<bool(ValueId)> is_wanted) &&;
+
+ private:
+  const ScalarIds& Read(ValueId root, bool uniform);
+
+  const Graph& graph_;
+  const std::vector<ValueId>& roots_;
+  int64_t items_;
+  ScalarProgram program_;
+  Recorder recorder_;
+  std::vector<int> nodes_;
+  int64_t traffic_ = 0;
+  std::map<std::pair<ValueId, bool>, ScalarIds> scalars_;  // by root, and whether it is uniform
+  absl::flat_hash_set<ValueId> results_;
+};
+
+}  // namespace cofactor::fusion
