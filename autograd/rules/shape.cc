@@ -106,6 +106,13 @@ Gradients SumWindowsRule(const RuleContext& c) {
   return {Reshape(Windows(c.cotangents[0], ShapeOf(x, -2 * count, -count), steps), ShapeOf(x))};
 }
 
+// The limit only decides how many elements there are.
+Gradients RangeRule(const RuleContext& c) {
+  const Value g = c.cotangents[0];
+  const Value steps = Cast(Iota(ShapeOf(g)), g.dtype());
+  return {Reshape(Sum(g), ShapeOf(c.inputs[0])), {}, Reshape(Sum(g * steps), ShapeOf(c.inputs[2]))};
+}
+
 }  // namespace
 
 void AddShapeRules(RuleTable& rules) {
@@ -117,6 +124,7 @@ void AddShapeRules(RuleTable& rules) {
   rules["Concat"] = ConcatRule;
   rules["Slice"] = WithKnownRanks(SliceRule);
   rules["Pad"] = PadRule;
+  rules["Range"] = RangeRule;
   rules["Windows"] = WindowsRule;
   rules["SumWindows"] = SumWindowsRule;
   rules["Require"] = [](const RuleContext& c) { return c.cotangents; };

@@ -56,20 +56,21 @@ std::vector<Value> RestoreTransposes(const Replacement& r) {
 }  // namespace
 
 void DefineMatMulOps(Registry& registry) {
+  constexpr TypeSet kTypes = kInexactTypes | kIndexTypes | kUint32 | kUint64;
   Define(registry, {.name = "MatMul",
-                    .types = kInexactTypes,
+                    .types = kTypes,
                     .inputs = {{"A"}, {"B"}},
                     .shape_rule = MatMulRule,
                     .lower = AbsorbTransposes});
   Define(registry, {.name = "TransposedMatMul",
                     .domain = std::string(kInternalDomain),
-                    .types = kInexactTypes,
+                    .types = kTypes,
                     .inputs = {{"A"}, {"B"}},
                     .attributes = {{"transpose_a", 0}, {"transpose_b", 0}},
                     .shape_rule = MatMulRule,
                     .export_as = RestoreTransposes});
   Define(registry, {.name = "Einsum",
-                    .types = kInexactTypes,
+                    .types = kTypes,
                     .inputs = {{.name = "Inputs", .variadic = true}},
                     .attributes = {{"equation", ""}},
                     .required_attributes = {"equation"},

@@ -1,6 +1,7 @@
 // TopK, and RowOrder: the positions of the rows of a matrix in lexicographic order. Both are
 // stable, and count NaN as the largest number.
 #include "cofactor/ops/register.h"
+#include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
@@ -24,6 +25,14 @@ absl::Status RowOrderRule(ShapeContext& context) {
   return context.SetDims({context.dims(0)[0]});
 }
 
+std::vector<Value> RowOrderAsTopK(const Replacement& r) {
+  const Value rows = r.inputs[0];
+  if (rows.dim(1).size != 1)
+    return {r.builder.Fail(
+        Unsupported(r.node.Describe(), " cannot be written to a file if it compares slices"))};
+  return {ApplyAll("TopK", {Squeeze(rows, {1}), SizeAlong(rows, 0)}, {{"largest", 0}})[1]};
+}
+
 }  // namespace
 
 void DefineSortOps(Registry& registry) {
@@ -38,7 +47,8 @@ void DefineSortOps(Registry& registry) {
                     .types = kRealTypes,
                     .inputs = {{"X"}},
                     .outputs = {{"order", kInt64}},
-                    .shape_rule = RowOrderRule});
+                    .shape_rule = RowOrderRule,
+                    .export_as = RowOrderAsTopK});
 }
 
 }  // namespace cofactor

@@ -39,7 +39,7 @@ TEST(Gradient, OnlyTheseOperatorsOnFloatsHaveNoRule) {
     if (gives_floats && FindGradientRule(op->name) == nullptr && op->domain != "test")
       without.push_back(op->name);
   }
-  EXPECT_THAT(without, ::testing::ElementsAre("BitCast", "Range"));
+  EXPECT_THAT(without, ::testing::ElementsAre("BitCast"));
 }
 
 TEST(Gradient, AWeightOrAnUnusedInputHasOne) {

@@ -34,8 +34,8 @@ class Case:
             for name, shape in zip("abcdefgh", sizes, strict=False)
         ]
         opsets = f'"": {self.opset}, "com.microsoft": 1, "ai.onnx.ml": 1'
-        text = f"<ir_version: 10, opset_import: [{opsets}]> g ({', '.join(inputs)}) => (float[] y) {{{self.nodes}}}"
-        model = onnx.parser.parse_model(text)
+        graph = f"g ({', '.join(inputs)}) => (float[] y) {{{self.nodes}}}"
+        model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {graph}")
         for name, value in self.constants.items():
             array = np.array(value)
             array = array.astype(np.float32) if array.dtype == np.float64 else array
@@ -51,7 +51,10 @@ ACTIVATIONS = ["Elu", "Selu", "Celu", "LeakyRelu", "HardSigmoid", "HardSwish", "
 REDUCTIONS = ["L1", "L2", "LogSumExp", "Mean", "Min", "Prod", "SumSquare"]
 CASES = [
     *(Case(f"y = {op}(a)", [["n", 7]], 20) for op in ACTIVATIONS),
-    *(Case(f"y = Reduce{op} <axes=[-1,1], keepdims=0> (a)", [["n", 2, 3]], 11) for op in REDUCTIONS),
+    *(
+        Case(f"y = Reduce{op} <axes=[-1,1], keepdims=0> (a)", [["n", 2, 3]], 11)
+        for op in REDUCTIONS
+    ),
     Case('y = Gelu <approximate="tanh"> (a)', [["n", 7]]),
     Case("y = PRelu(a, b)", [IMAGE, [4, 1, 1]]),
     Case("y = Clip <min=-0.5, max=0.25> (a)", [["n", 7]], 7),
@@ -62,22 +65,49 @@ CASES = [
     Case("p, y = Split <axis=-1, split=[1,3]> (a)", [["n", 4]], 11),
     Case("y = Gemm <alpha=0.5, beta=2.0, transB=1> (a, b, c)", [["n", 3], [4, 3], [4]]),
     Case("y = Tile(a, r)", [["n", 2, 3]], constants={"r": [1, 3, 2]}),
+    Case("y = Unique <sorted=0> (a)", [["n", 3]]),
+    Case("y = Hardmax(a)", [["n", 2, 3]], 11),
+    Case("i = NonZero(a) t = Transpose(i) y = GatherND(a, t)", [["n", 3]]),
     Case("y = Flatten <axis=-2> (a)", [IMAGE]),
     Case('y = DepthToSpace <blocksize=2, mode="CRD"> (a)', [IMAGE]),
-    *(Case(f'y = Pad <mode="{mode}"> (a, p)', [["n", 4, 3]], constants={"p": [0, 3, 0, 0, 1, 2]}) for mode in ("edge", "reflect", "wrap")),
+    *(
+        Case(f'y = Pad <mode="{mode}"> (a, p)', [["n", 4, 3]], constants={"p": [0, 3, 0, 0, 1, 2]})
+        for mode in ("edge", "reflect", "wrap")
+    ),
     Case("y = Compress <axis=1> (a, m)", [["n", 4]], constants={"m": [True, False, True]}),
-    Case("y = Conv <group=2, strides=[2,1], dilations=[1,2], pads=[1,0,2,1]> (a, b, c)", [IMAGE, [6, 2, 3, 2], [6]]),
+    Case(
+        "y = Conv <group=2, strides=[2,1], dilations=[1,2], pads=[1,0,2,1]> (a, b, c)",
+        [IMAGE, [6, 2, 3, 2], [6]],
+    ),
     Case('y = Conv <auto_pad="SAME_UPPER", strides=[2]> (a, b)', [["n", 2, 8], [3, 2, 3]]),
     Case("y = Conv <group=2> (a, b)", [["n", 2, 3, 3, 4], [2, 1, 2, 1, 3]]),
     Case("y = Conv(a, b)", [IMAGE, [3, 4, 1, 1]]),
-    Case("y = ConvTranspose <group=2, strides=[2,3], pads=[1,0,0,1], output_padding=[1,2]> (a, b, c)", [IMAGE, [4, 3, 3, 2], [6]]),
+    Case(
+        "y = ConvTranspose <group=2, strides=[2,3], pads=[1,0,0,1], output_padding=[1,2]>"
+        " (a, b, c)",
+        [IMAGE, [4, 3, 3, 2], [6]],
+    ),
     Case('y = ConvTranspose <auto_pad="SAME_LOWER", strides=[2]> (a, b)', [["n", 2, 4], [2, 3, 3]]),
-    Case("y = MaxPool <kernel_shape=[3,2], strides=[2,2], pads=[1,1,1,0], ceil_mode=1> (a)", [IMAGE]),
-    Case("y = AveragePool <kernel_shape=[2,3], strides=[2,2], pads=[1,0,0,1], ceil_mode=1> (a)", [IMAGE]),
+    Case(
+        "y = MaxPool <kernel_shape=[3,2], strides=[2,2], pads=[1,1,1,0], ceil_mode=1> (a)", [IMAGE]
+    ),
+    Case(
+        "y = AveragePool <kernel_shape=[2,3], strides=[2,2], pads=[1,0,0,1], ceil_mode=1> (a)",
+        [IMAGE],
+    ),
     Case("y = LpPool <kernel_shape=[2,2], p=3> (a)", [IMAGE], 18),
-    Case("p, i = MaxPool <kernel_shape=[2], strides=[2]> (a) y = MaxUnpool <kernel_shape=[2], strides=[2]> (p, i)", [["n", 2, 6]], 12),
+    Case(
+        "p, i = MaxPool <kernel_shape=[2], strides=[2]> (a)"
+        " y = MaxUnpool <kernel_shape=[2], strides=[2]> (p, i)",
+        [["n", 2, 6]],
+        12,
+    ),
     Case("y = GlobalLpPool(a)", [IMAGE], 12),
-    Case("y = Col2Im <strides=[1,2], pads=[0,1,0,1]> (a, i, k)", [["n", 8, 6]], constants={"i": [3, 4], "k": [2, 2]}),
+    Case(
+        "y = Col2Im <strides=[1,2], pads=[0,1,0,1]> (a, i, k)",
+        [["n", 8, 6]],
+        constants={"i": [3, 4], "k": [2, 2]},
+    ),
     Case("v = Abs(e) y = BatchNormalization(a, b, c, d, v)", [*CHANNELS, [4], [4]], 9),
     Case("y = InstanceNormalization(a, b, c)", CHANNELS),
     Case("y = GroupNormalization <num_groups=2> (a, b, c)", CHANNELS, 21),
@@ -86,7 +116,12 @@ CASES = [
     Case("y = LpNormalization <axis=1> (a)", [IMAGE], 12),
     Case("y = LRN <size=3, alpha=0.5> (a)", [IMAGE]),
     *(
-        Case(f'y = GridSample <mode="{mode}", padding_mode="{padding}", align_corners={aligned}> (a, b)', GRID, 20)
+        Case(
+            f'y = GridSample <mode="{mode}", padding_mode="{padding}", align_corners={aligned}>'
+            " (a, b)",
+            GRID,
+            20,
+        )
         for mode in ("linear", "nearest", "cubic")
         for padding, aligned in [("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1)]
     ),
@@ -94,21 +129,57 @@ CASES = [
     Case("y = AffineGrid(a, s)", [[2, 2, 3]], 20, {"s": [2, 1, 3, 4]}),
     Case('y = Upsample <mode="linear", scales=[1.0,1.0,2.0,1.5]> (a)', [IMAGE], 7),
     Case("y = Resize(a, s)", [IMAGE], 10, {"s": [1, 1, 0.6, 2.5]}),
-    Case('y = Resize <mode="cubic", axes=[2,3], antialias=1> (a, "", "", s)', [IMAGE], 19, {"s": [3, 4]}),
-    Case("y = Attention <is_causal=1> (a, b, c)", [["n", 4, 3, 2], ["n", 2, 3, 2], ["n", 2, 3, 5]], 23),
-    Case("y = RotaryEmbedding <interleaved=1> (a, b, c)", [["n", 2, 3, 4], ["n", 3, 2], ["n", 3, 2]], 23),
-    Case('y = RNN <hidden_size=2, direction="reverse", activations=["LeakyRelu"], activation_alpha=[0.3]> (a, b, c)', [[3, "n", 4], [1, 2, 4], [1, 2, 2]]),
-    Case('y = GRU <hidden_size=2, direction="bidirectional", linear_before_reset=1> (a, b, c, d, l)', [[3, 2, 4], [2, 6, 4], [2, 6, 2], [2, 12]], constants={"l": np.array([3, 2], np.int32)}),
-    Case('s, y = GRU <hidden_size=2, clip=0.5> (a, b, c, "", "", d)', [[3, "n", 4], [1, 6, 4], [1, 6, 2], [1, "n", 2]]),
-    Case('s, h, y = LSTM <hidden_size=2, direction="bidirectional"> (a, b, c, d, l, e, f, g)', [[3, 2, 4], [2, 8, 4], [2, 8, 2], [2, 16], [2, 2, 2], [2, 2, 2], [2, 6]], constants={"l": np.array([1, 3], np.int32)}),
+    Case(
+        'y = Resize <mode="cubic", axes=[2,3], antialias=1> (a, "", "", s)',
+        [IMAGE],
+        19,
+        {"s": [3, 4]},
+    ),
+    Case(
+        "y = Attention <is_causal=1> (a, b, c)",
+        [["n", 4, 3, 2], ["n", 2, 3, 2], ["n", 2, 3, 5]],
+        23,
+    ),
+    Case(
+        "y = RotaryEmbedding <interleaved=1> (a, b, c)",
+        [["n", 2, 3, 4], ["n", 3, 2], ["n", 3, 2]],
+        23,
+    ),
+    Case(
+        'y = RNN <hidden_size=2, direction="reverse", activations=["LeakyRelu"],'
+        " activation_alpha=[0.3]> (a, b, c)",
+        [[3, "n", 4], [1, 2, 4], [1, 2, 2]],
+    ),
+    Case(
+        'y = GRU <hidden_size=2, direction="bidirectional", linear_before_reset=1> (a, b, c, d, l)',
+        [[3, 2, 4], [2, 6, 4], [2, 6, 2], [2, 12]],
+        constants={"l": np.array([3, 2], np.int32)},
+    ),
+    Case(
+        's, y = GRU <hidden_size=2, clip=0.5> (a, b, c, "", "", d)',
+        [[3, "n", 4], [1, 6, 4], [1, 6, 2], [1, "n", 2]],
+    ),
+    Case(
+        's, h, y = LSTM <hidden_size=2, direction="bidirectional"> (a, b, c, d, l, e, f, g)',
+        [[3, 2, 4], [2, 8, 4], [2, 8, 2], [2, 16], [2, 2, 2], [2, 2, 2], [2, 6]],
+        constants={"l": np.array([1, 3], np.int32)},
+    ),
     Case("y = LSTM <hidden_size=2, input_forget=1> (a, b, c)", [[3, "n", 4], [1, 8, 4], [1, 8, 2]]),
-    Case("w = Abs(b) y = SoftmaxCrossEntropyLoss <ignore_index=1> (a, t, w)", [[3, 4], [4]], 13, {"t": [3, 1, 0]}),
+    Case(
+        "w = Abs(b) y = SoftmaxCrossEntropyLoss <ignore_index=1> (a, t, w)",
+        [[3, 4], [4]],
+        13,
+        {"t": [3, 1, 0]},
+    ),
     Case("y = DFT <onesided=1> (a, l)", [["n", 5, 1]], 17, {"l": 7}),
     Case("y = STFT(a, s, b)", [["n", 11, 1], [4]], 17, {"s": 3}),
-    *(Case(f'y = com.microsoft.CDist <metric="{metric}"> (a, b)', [["n", 3], [4, 3]]) for metric in ("euclidean", "sqeuclidean")),
+    *(
+        Case(f'y = com.microsoft.CDist <metric="{metric}"> (a, b)', [["n", 3], [4, 3]])
+        for metric in ("euclidean", "sqeuclidean")
+    ),
     Case("y = ai.onnx.ml.Scaler <offset=[1.0,2.0], scale=[3.0,0.5]> (a)", [["n", 2]]),
     Case("y = ai.onnx.ml.ArrayFeatureExtractor(a, i)", [["n", 4]], constants={"i": [[3, 0, 3]]}),
-]  # fmt: skip
+]
 for_each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.nodes)
 
 

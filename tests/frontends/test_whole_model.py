@@ -20,7 +20,8 @@ def test_functions_nest_and_take_attributes_defaults_and_optional_inputs(model, 
             "Twice <slope> (x) => (y) {t = local.Leak <s: float = @slope> (x) y = local.Leak(t, x)}"
         )
         + function(
-            "Leak <s: float = 0.5> (x, low) => (y, x) {t = Neg(x) u = LeakyRelu <alpha: float = @s> (t) y = Clip(u, low)}"
+            "Leak <s: float = 0.5> (x, low) => (y, x)"
+            "{t = Neg(x) u = LeakyRelu <alpha: float = @s> (t) y = Clip(u, low)}"
         )
     )
     found = evaluate(model(text, HEADER), {"x": X})
@@ -67,7 +68,8 @@ def test_a_bad_function_is_refused(model, refused, call, bodies, says):
         ('y = Mul(a, a) d = Gradient <xs=["a"], y="y"> (b)', 2 * 5),
         ('z = Neg(a) y = Mul(a, z) d = Gradient <xs=["a"], zs=["z"], y="y"> (a, z)', -2),
         (
-            't = Mul(a, a) y = Mul(t, a) e = Gradient <xs=["a"], y="y"> (a) d = Gradient <xs=["a"], y="e"> (a)',
+            't = Mul(a, a) y = Mul(t, a) e = Gradient <xs=["a"], y="y"> (a)'
+            ' d = Gradient <xs=["a"], y="e"> (a)',
             6 * 2,
         ),
     ],

@@ -81,6 +81,9 @@ TEST_P(Extremes, IntegersNeverTrapAndKeepTheirOrder) {
   EXPECT_THAT(Evaluate(arithmetic, {Make({5}, {7, INT32_MIN, -7, -1, 2}, kInt32),
                                     Make({5}, {0, -1, 3, -3, 32}, kInt32)}),
               ElementsAre(Holds({5}, {0, 0, 2, -1, 2}), Holds({5}, {1, 0, -343, -1, 0})));
+  const auto square = [](const Values& x) { return Values{MatMul(x[0], MatrixTranspose(x[0]))}; };
+  EXPECT_THAT(Evaluate(square, {Make({2, 2}, {65536, -3, 1, 2}, kInt32)})[0],
+              Holds({2, 2}, {9, 65530, 65530, 5}));
   const auto ends = [](const Values& x) {
     return Values{Max(x[0]), Min(x[0]), Max(Slice(x[0], 0, 0, 0))};
   };

@@ -160,6 +160,8 @@ void AddScattersAndWindows(Cases& cases) {
   const Attributes steps = {{"strides", Ints{2, 1}}, {"dilations", Ints{1, 2}}};
   cases.Add("Windows", {{2, 6, 4}}, steps, {List({3, 2})});
   cases.Add("SumWindows", {{2, 3, 2, 2, 2}}, steps, {List({6, 4})});
+  cases.Add("Range", {{}, {}},
+            [](const Values& x) { return ApplyAll("Range", {x[0], x[0] + 3.5 * x[1], x[1]}); });
   cases.Add("Require", {{3}}, {}, {Tensor::Scalar(true)});
 }
 

@@ -103,6 +103,12 @@ absl::StatusOr<std::vector<Value>> ExpandNode(const Expansion& expansion, const 
   return outputs;
 }
 
+absl::StatusOr<int> AxisOf(Value x, int64_t axis) {
+  if (x.rank() >= 0) return NormalizeAxis(axis, x.rank());
+  return Invalid("the rank of \"", x.info().name,
+                 "\" must be known: give the model's inputs shapes");
+}
+
 Ints AxisRange(int64_t begin, int64_t end) {
   Ints axes(std::max<int64_t>(end - begin, 0));
   std::iota(axes.begin(), axes.end(), begin);

@@ -78,6 +78,8 @@ absl::Status CheckAttribute(const Attributes& declared, const std::string& name,
 
 absl::StatusOr<std::vector<Value>> ExpandNode(const Expansion& expansion, const FileNode& node);
 
+// An axis of x, counted from the front.
+absl::StatusOr<int> AxisOf(Value x, int64_t axis);
 // The integers from `begin` up to `end`.
 Ints AxisRange(int64_t begin, int64_t end);
 // Gives a value more axes of size 1 on the right.

@@ -45,6 +45,7 @@ Expanded ReverseSequence(const Call& c) {
 Expanded TensorScatter(const Call& c) {
   COFACTOR_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(c.Int("axis"), c[0].rank()));
   if (axis == 0) return Invalid("axis must not be that of the batch");
+  if (c[1].rank() != c[0].rank()) return Invalid("past_cache and update differ in rank");
   Value places = Iota(c[1], axis);
   if (c[2]) places = places + WithTrailingAxes(Reshape(c[2], SizeAlong(c[0], 0)), c[0].rank() - 1);
   if (c.Text("mode") == "circular") places = Mod(places, SizeAlong(c[0], axis));
@@ -58,7 +59,8 @@ Value OrderOfRows(Value rows) {
 // Sorted, the slices that are equal form a group.
 Expanded Unique(const Call& c) {
   const Value x = c.Has("axis") ? c[0] : AsVector(c[0]);
-  const Value slices = MoveAxis(x, c.Int("axis"), 0);
+  COFACTOR_ASSIGN_OR_RETURN(const int axis, c.Has("axis") ? AxisOf(x, c.Int("axis")) : 0);
+  const Value slices = MoveAxis(x, axis, 0);
   const Value rows = Reshape(slices, Concat({SizeAlong(slices, 0), ElementCount(slices, 1)}, 0));
   const Value order = OrderOfRows(rows);
   const Value position = Iota(ShapeOf(order));
@@ -73,8 +75,7 @@ Expanded Unique(const Call& c) {
     first = Gather(first, by_first);
     group = Gather(ScatterElements(by_first, by_first, Iota(ShapeOf(first)), 0), group);
   }
-  return std::vector{Gather(x, first, c.Int("axis")), first,
-                     ScatterElements(group, order, group, 0),
+  return std::vector{Gather(x, first, axis), first, ScatterElements(group, order, group, 0),
                      ScatterElements(ZerosLike(first), group, ZerosLike(group) + 1, 0, "add")};
 }
 

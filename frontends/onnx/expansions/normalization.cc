@@ -24,8 +24,7 @@ Expanded LayerNormalizationWithStatistics(const Call& c) {
       Cast(LayerNormalization(x, like_x(c[1]), like_x(c[2]), c.Int("axis"), c.Float("epsilon")),
            c[0].dtype());
   if (c.node.output_names.size() < 2) return y;
-  if (x.rank() < 0) return Invalid("the outputs Mean and InvStdDev need the rank of X");
-  COFACTOR_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(c.Int("axis"), x.rank()));
+  COFACTOR_ASSIGN_OR_RETURN(const int axis, AxisOf(c[0], c.Int("axis")));
   const Moments moments(x, AxesFrom(axis, x.rank()));
   const auto as_stashed = [&](Value v) {
     return Apply("Cast", {v}, {{"to", c.Int("stash_type")}});

@@ -48,10 +48,10 @@ Expansion ArgExtremum(const char* name, Value (*reduce)(Value, const Ints&, bool
           expand, Bounds{1, kUnlimited}};
 }
 
+// The first of the largest elements is the one that brings their count to 1.
 Value Hardmax(Value x, int64_t axis) {
-  const Value largest = Max(x, {axis}, true);
-  const auto along = static_cast<int>(axis);
-  return Cast(Equal(Iota(x, along), PositionOf(largest, x, along, false, true)), x.dtype());
+  const Value is_largest = Or(Equal(x, Max(x, {axis}, true)), IsNan(x));
+  return Cast(And(is_largest, Equal(CumSum(Cast(is_largest, kInt64), axis), 1)), x.dtype());
 }
 
 // Before opset 13 these work on all the axes from `axis` on, as on one.

@@ -8,9 +8,9 @@
 namespace cofactor::cpu {
 namespace {
 
-template <class Z>
-void MultiplyComplex(const MatMulShape& s, const Z* a, const Z* b, Z* c) {
-  using N = scalar::Number<Z>;
+template <class T>
+void MultiplyPlainly(const MatMulShape& s, const T* a, const T* b, T* c) {
+  using N = scalar::Number<T>;
   for (Index i = 0; i < s.m; ++i) {
     for (Index j = 0; j < s.n; ++j) {
       reinterpret_cast<N*>(c)[i * s.n + j] =
@@ -30,15 +30,12 @@ template <class T>
 absl::StatusOr<Kernel> MatMulKernel(const KernelRequest& request) {
   constexpr double kMinComplexBlasMultiplications = 128;
   COFACTOR_ASSIGN_OR_RETURN(const MatMulShape s, MatMulShapeOf(request));
-  bool use_blas = false;
-  MatrixProduct<T> product = MultiplyByBlas<T>;
-  if constexpr (std::is_floating_point_v<T>) {
-    use_blas = SuitsBlas(s, kSmallProductLimit);
-    if (!use_blas) product = SmallProduct<T>();
-  } else {
-    use_blas = SuitsBlas(s, kMinComplexBlasMultiplications);
-    if (!use_blas) product = MultiplyComplex<T>;
-  }
+  constexpr bool kIsReal = std::is_floating_point_v<T>;
+  const bool use_blas = !std::is_integral_v<T> &&
+                        SuitsBlas(s, kIsReal ? kSmallProductLimit : kMinComplexBlasMultiplications);
+  MatrixProduct<T> product = MultiplyPlainly<T>;
+  if constexpr (kIsReal) product = SmallProduct<T>();
+  if constexpr (!std::is_integral_v<T>) product = use_blas ? MultiplyByBlas<T> : product;
   return Kernel{[=, threads = request.threads](const KernelArgs& args) {
     const auto multiply = [&](Index item, Index a_item, Index b_item) {
       product(s, args.in<T>(0) + a_item * s.m * s.k, args.in<T>(1) + b_item * s.k * s.n,
@@ -64,10 +61,14 @@ absl::StatusOr<Kernel> MatMulKernel(const KernelRequest& request) {
 }  // namespace
 
 void RegisterMatMulKernels(Registry& registry) {
-  BlasTypes::ForEach([&]<class T>() {
-    for (const std::string_view op : kProductOps)
+  for (const std::string_view op : kProductOps) {
+    BlasTypes::ForEach([&]<class T>() {
       registry.AddKernel(op, DeviceKind::kCpu, DTypeOf<T>(), MatMulKernel<T>);
-  });
+    });
+    // Unsigned arithmetic wraps around, and gives the same bits.
+    registry.AddKernel(op, DeviceKind::kCpu, kInt32 | kUint32, MatMulKernel<uint32_t>);
+    registry.AddKernel(op, DeviceKind::kCpu, kInt64 | kUint64, MatMulKernel<uint64_t>);
+  }
 }
 
 }  // namespace cofactor::cpu
