@@ -38,7 +38,7 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
       default: return nullptr;
     }
   };
-  COFACTOR_RETURN_IF_ERROR(stream_->Run([&] {
+  const auto enqueue = [&] {
     FailureRecord* record = records();
     for (const Step& step : plan.steps) {
       operands_.resize(step.operands.size());
@@ -52,8 +52,24 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
       if (!status.ok()) return Annotate(status, step.label);
     }
     return absl::OkStatus();
+  };
+  // One or two launches cost no more than replaying them.
+  COFACTOR_RETURN_IF_ERROR(stream_->Run([&] {
+    return plan.steps.size() > 2 ? stream_->Repeat(KeyOf(plan, inputs, outputs), enqueue)
+                                 : enqueue();
   }));
   return *alarm == 0 ? absl::OkStatus() : ReportFailures(plan, on_warning);
+}
+
+std::span<const uintptr_t> Executor::KeyOf(const Plan& plan, std::span<const Tensor> inputs,
+                                           std::span<const Tensor> outputs) {
+  const auto add = [&](const void* memory) { key_.push_back(reinterpret_cast<uintptr_t>(memory)); };
+  key_ = {plan.serial};
+  for (const Buffer* buffer : {&arena_, &host_workspace_, &records_}) add(buffer->data());
+  for (const auto tensors : {inputs, outputs}) {
+    for (const Tensor& tensor : tensors) add(tensor.data());
+  }
+  return key_;
 }
 
 absl::Status Executor::ClearRecords() {

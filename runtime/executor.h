@@ -29,6 +29,9 @@ class Executor {
       : provider_(provider), stream_(std::move(stream)) {}
 
   FailureRecord* records() const { return static_cast<FailureRecord*>(records_.memory.get()); }
+  // All that the work of a run depends on.
+  std::span<const uintptr_t> KeyOf(const Plan& plan, std::span<const Tensor> inputs,
+                                   std::span<const Tensor> outputs);
   absl::Status ClearRecords();
   absl::Status ReportFailures(const Plan& plan, const WarningHandler& on_warning);
 
@@ -38,6 +41,7 @@ class Executor {
   Buffer host_workspace_;
   Buffer records_;  // a FailureRecord for each step; all zero unless the stream's alarm is set
   std::vector<void*> operands_;
+  std::vector<uintptr_t> key_;
 };
 
 }  // namespace cofactor

@@ -60,7 +60,8 @@ struct KernelArgs {
 
 struct Kernel {
   // May be called from several threads at once. Not called if there are outputs and all are empty,
-  // unless the node has `check`.
+  // unless the node has `check`. On a GPU, what it queues may be replayed in place of a later call,
+  // unless it waits for its stream.
   std::function<absl::Status(const KernelArgs&)> run;
   size_t workspace_bytes = 0;
   size_t host_workspace_bytes = 0;

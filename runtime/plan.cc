@@ -1,5 +1,6 @@
 #include "cofactor/runtime/plan.h"
 
+#include <atomic>
 #include <cstring>
 #include <numeric>
 
@@ -226,6 +227,8 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
                                                         ? fuser(specialised, provider, threads)
                                                         : FusedGraph{std::move(specialised)});
   COFACTOR_ASSIGN_OR_RETURN(Plan plan, Planner(fused, provider, threads, constants).Run());
+  static std::atomic<uintptr_t> plans_made = 0;
+  plan.serial = plans_made++;
   plan.with_fusion = with_fusion;
   plan.inputs = std::move(specs);
   plan.total_bytes = plan.arena_bytes;

@@ -33,6 +33,7 @@ struct Plan {
   std::vector<TensorSpec> outputs;
   std::vector<Tensor> constants;  // on the device
   std::vector<Step> steps;
+  uintptr_t serial = 0;  // which no other plan of the process has
   bool with_fusion = false;
   size_t arena_bytes = 0;
   size_t host_workspace_bytes = 0;

@@ -1,7 +1,9 @@
 // What the runtime needs of a device: memory, copies and a stream. Kernels come from the Registry.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <span>
 
 #include "absl/functional/function_ref.h"
 #include "cofactor/runtime/device.h"
@@ -15,6 +17,12 @@ class Stream {
 
   // Calls `enqueue` with the device current on this thread, and waits for all that it queued.
   virtual absl::Status Run(absl::FunctionRef<absl::Status()> enqueue) = 0;
+  // Calls `enqueue`, or repeats what it queued for an earlier call with the same key. Only inside
+  // Run.
+  virtual absl::Status Repeat(std::span<const uintptr_t> /*key*/,
+                              absl::FunctionRef<absl::Status()> enqueue) {
+    return enqueue();
+  }
   // Queues a copy within the device, or between it and the host. Only inside Run.
   virtual absl::Status Copy(void* target, const void* source, size_t bytes) = 0;
   // Waits for the work queued so far. Only inside Run.

@@ -66,12 +66,30 @@ absl::Status CudaStream::Run(absl::FunctionRef<absl::Status()> enqueue) {
   return status;
 }
 
+absl::Status CudaStream::Repeat(std::span<const uintptr_t> key,
+                                absl::FunctionRef<absl::Status()> enqueue) {
+  return replayer_.Enqueue(stream_, key, [&, own = stream_](cudaStream_t stream) {
+    absl::Status status = SwitchTo(stream);
+    if (status.ok()) status = enqueue();
+    status.Update(SwitchTo(own));
+    return status;
+  });
+}
+
+absl::Status CudaStream::SwitchTo(cudaStream_t stream) {
+  if (std::exchange(stream_, stream) == stream || blas_ == nullptr) return absl::OkStatus();
+  return Check(cublasSetStream(blas_, stream));
+}
+
 absl::Status CudaStream::Copy(void* target, const void* source, size_t bytes) {
   if (bytes == 0) return absl::OkStatus();
   return Check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream_));
 }
 
-absl::Status CudaStream::Wait() { return Check(cudaStreamSynchronize(stream_)); }
+absl::Status CudaStream::Wait() {
+  replayer_.Forbid();
+  return Check(cudaStreamSynchronize(stream_));
+}
 
 absl::StatusOr<cublasHandle_t> CudaStream::Blas() {
   if (blas_ == nullptr) {
@@ -84,6 +102,7 @@ absl::StatusOr<cublasHandle_t> CudaStream::Blas() {
 }
 
 absl::StatusOr<cusolverDnHandle_t> CudaStream::Solver() {
+  replayer_.Forbid();
   if (solver_ == nullptr) {
     COFACTOR_RETURN_IF_ERROR(Check(cusolverDnCreate(&solver_)));
     COFACTOR_RETURN_IF_ERROR(Check(cusolverDnSetStream(solver_, stream_)));

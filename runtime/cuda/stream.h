@@ -5,6 +5,7 @@
 #include <cuda_runtime_api.h>
 #include <cusolverDn.h>
 
+#include "cofactor/runtime/cuda/replay.h"
 #include "cofactor/runtime/dtype.h"
 #include "cofactor/runtime/provider.h"
 
@@ -43,6 +44,8 @@ class CudaStream final : public Stream {
   ~CudaStream() override;
 
   absl::Status Run(absl::FunctionRef<absl::Status()> enqueue) override;
+  absl::Status Repeat(std::span<const uintptr_t> key,
+                      absl::FunctionRef<absl::Status()> enqueue) override;
   absl::Status Copy(void* target, const void* source, size_t bytes) override;
   absl::Status Wait() override;
   int* alarm() override { return alarm_; }
@@ -56,7 +59,10 @@ class CudaStream final : public Stream {
  private:
   explicit CudaStream(int index) : index_(index) {}
 
+  absl::Status SwitchTo(cudaStream_t stream);
+
   int index_;
+  Replayer replayer_;
   cudaStream_t stream_ = nullptr;
   int* alarm_ = nullptr;  // in pinned host memory, which the GPU sees at the same address
   cublasHandle_t blas_ = nullptr;

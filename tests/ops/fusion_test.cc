@@ -133,13 +133,17 @@ TEST_P(Fusion, AConstantZeroDoesNotHideNan) {
 
 // A GPU records the second run with the same memory, and replays it from then on.
 TEST_P(Fusion, RepeatedRunsSeeNewDataAndNewFailures) {
-  const auto graph = [](const Values& x) { return Values{Sum(MatMul(Inverse(x[0] * Sum(x[0], {0})), x[0]), {0})}; };
-  const Session session = Must(Session::Create(GraphOf(graph, {Make({2, 1, 1}, {0, 0})}), options()));
+  const auto graph = [](const Values& x) {
+    return Values{Sum(MatMul(Inverse(x[0] * Sum(x[0], {0})), x[0]), {0})};
+  };
+  const Session session =
+      Must(Session::Create(GraphOf(graph, {Make({2, 1, 1}, {0, 0})}), options()));
   const Tensors inputs = {Must(Tensor::Allocate(kFloat64, {2, 1, 1}, session.device()))};
   Tensors outputs = {Must(Tensor::Allocate(kFloat64, {1, 1}, session.device()))};
   for (const double x : {1, 3, 0, 7, 0, 15}) {
     ASSERT_TRUE(inputs[0].CopyFrom(Make({2, 1, 1}, {1, x})).ok());
-    EXPECT_THAT(ErrorOf(session.Run(inputs, outputs)), HasSubstr(x == 0 ? "matrix [1] is singular" : "no error"));
+    EXPECT_THAT(ErrorOf(session.Run(inputs, outputs)),
+                HasSubstr(x == 0 ? "matrix [1] is singular" : "no error"));
     if (x != 0) {
       EXPECT_THAT(outputs[0], Holds({1, 1}, {2 / (1 + x)}));
     }

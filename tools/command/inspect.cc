@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "cofactor/runtime/placement.h"
-#include "cofactor/runtime/simplify.h"
+#include "cofactor/runtime/program.h"
 #include "commands.h"
 
 namespace cofactor::command {
@@ -61,19 +61,29 @@ void PrintSummary(const Graph& graph) {
   for (const auto& [op, count] : counts) std::cout << "  " << op << ": " << count << '\n';
 }
 
-absl::Status PrintPlacement(const Graph& graph, Device device) {
-  if (!device.is_cpu()) COFACTOR_RETURN_IF_ERROR(LoadCudaKernels());
-  COFACTOR_ASSIGN_OR_RETURN(const Graph simplified, Simplify(graph));
-  std::cout << "placement\n";
+// Returns whether there were any.
+absl::StatusOr<bool> PrintNodesOnCpu(const Graph& graph, Device device) {
+  COFACTOR_ASSIGN_OR_RETURN(const Graph prepared, Prepare(graph, {}));
   bool any_moved = false;
-  for (const Node& node : simplified.nodes) {
+  for (const Node& node : prepared.nodes) {
+    for (const auto& [name, subgraph] : node.Subgraphs()) {
+      COFACTOR_ASSIGN_OR_RETURN(const bool inside, PrintNodesOnCpu(*subgraph, device));
+      any_moved |= inside;
+    }
     // Nodes without any kernel are aliases, shape arithmetic, or lowered once shapes are known.
     const bool computes = Registry::Default().FindKernel(*node.op, DeviceKind::kCpu,
-                                                         simplified.ElementType(node)) != nullptr;
-    if (!computes || PlaceNode(simplified, node, device.kind) == device.kind) continue;
+                                                         prepared.ElementType(node)) != nullptr;
+    if (!computes || PlaceNode(prepared, node, device.kind) == device.kind) continue;
     std::cout << "  " << node.Describe() << ": cpu, with copies\n";
     any_moved = true;
   }
+  return any_moved;
+}
+
+absl::Status PrintPlacement(const Graph& graph, Device device) {
+  if (!device.is_cpu()) COFACTOR_RETURN_IF_ERROR(LoadCudaKernels());
+  std::cout << "placement\n";
+  COFACTOR_ASSIGN_OR_RETURN(const bool any_moved, PrintNodesOnCpu(graph, device));
   std::cout << (any_moved ? "  the rest: " : "  every node: ") << device.ToString() << '\n';
   return absl::OkStatus();
 }

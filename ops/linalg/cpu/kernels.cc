@@ -1,5 +1,6 @@
 // Chooses a tier, and shares the batch among threads.
 #include "cofactor/ops/linalg/cpu/decomposition_tiers.h"
+#include "cofactor/ops/linalg/cpu/inverse_small.h"
 #include "cofactor/ops/linalg/cpu/lu_tiers.h"
 #include "cofactor/ops/linalg/decomposition_kernel.h"
 #include "cofactor/ops/linalg/lu_kernel.h"
@@ -54,7 +55,13 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   const double elements = static_cast<double>(p.n) * (static_cast<double>(p.m) + p.k);
   const Batch<LuProblem> batch(p.count(), 1 + elements * (1 + p.steps() / 16.0), request);
   const int order = std::max(p.m, p.n);
-  if (std::max(order, p.k) <= kMaxTinyOrder<T> && FillsLanes(order, p.count()))
+  const bool fills_lanes = FillsLanes(order, p.count());
+  if constexpr (std::is_floating_point_v<T>) {
+    if (p.task == LuTask::kInverse && order <= kMaxSmallOrder &&
+        (order >= kMinSmallInverse || !fills_lanes))
+      return batch.InGroups(SmallInverse<T>(), 1, SmallInverseWorkspaceBytes<T>(order));
+  }
+  if (std::max(order, p.k) <= kMaxTinyOrder<T> && fills_lanes)
     return batch.InGroups(TinyLu<T>(p), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(p));
   const size_t bytes = PaddedLayout<T>(p).bytes;
   if constexpr (std::is_floating_point_v<T>) {

@@ -1,6 +1,7 @@
 // Chooses a tier.
 #include "cofactor/ops/linalg/cuda/decomposition_library.h"
 #include "cofactor/ops/linalg/cuda/decomposition_tiers.h"
+#include "cofactor/ops/linalg/cuda/inverse_rows.h"
 #include "cofactor/ops/linalg/cuda/library_solver.h"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
 #include "cofactor/ops/register.h"
@@ -33,6 +34,11 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   }
   CudaProvider& provider = AsCuda(request.provider);
   const int shared_bytes = provider.max_shared_bytes();
+  constexpr int kStaticSharedBytes = 2048;
+  if (p.task == LuTask::kInverse && square && p.n <= kMaxRowOrder<T> && p.count() <= INT32_MAX &&
+      RowInverseSharedBytes<T>(kMaxRowOrder<T>) + kStaticSharedBytes <= shared_bytes) {
+    return OneLaunch(LaunchRowInverse<T>);
+  }
   if (BlockLayout<T>(p).bytes <= shared_bytes && p.steps() <= kMaxBlockOrder)
     return OneLaunch(LaunchBlockLu<T>, shared_bytes);
   return LibrarySolver<T>(p, provider);
