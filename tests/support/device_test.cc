@@ -81,8 +81,11 @@ absl::StatusOr<Tensors> DeviceTest::Try(const GraphFunction& function, const Ten
 }
 
 std::vector<std::string> AllTargets() {
+  // Asked first while tests are listed, before any has narrowed them.
+  static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   std::vector<std::string> names;
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets())
+  names.reserve(targets.size() + 2);
+  for (const int64_t target : targets)
     names.emplace_back(hwy::TargetName(target));
   names.insert(names.end(), {"fused", "cuda"});
   return names;
