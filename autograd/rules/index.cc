@@ -28,10 +28,11 @@ Gradients GatherElementsRule(const RuleContext& c) {
 Gradients GatherNdRule(const RuleContext& c) {
   const Value indices = c.inputs[1];
   const Value column = Concat({ShapeOf(indices, 0, -1), c.builder.Vector({1})}, 0);
-  std::vector<Value> entries;
-  for (int axis = 0; axis < c.node.Int("batch_dims"); ++axis)
-    entries.push_back(Expand(Iota(indices, axis), column));
-  entries.push_back(indices);
+  const int64_t batch_dims = c.node.Int("batch_dims");
+  if (batch_dims != 0 && (indices.rank() < 0 || c.inputs[0].rank() < 0))
+    return c.Refuse("the rank of an input is unknown");
+  std::vector<Value> entries(batch_dims + 1, indices);
+  for (int axis = 0; axis < batch_dims; ++axis) entries[axis] = Expand(Iota(indices, axis), column);
   return {ScatterAdd(ZerosLike(c.inputs[0]), entries.size() > 1 ? Concat(entries, -1) : indices,
                      c.cotangents[0])};
 }

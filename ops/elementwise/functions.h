@@ -64,8 +64,11 @@ COFACTOR_PORTABLE T Power(T base, T exponent) {
       if (exponent < 0 && base != 1 && base != -1) return 0;
     }
     unsigned long long result = 1;
-    auto square = static_cast<unsigned long long>(Index{} + base);
-    for (auto bits = static_cast<unsigned long long>(Index{} + exponent); bits != 0; bits /= 2) {
+    // NOLINTBEGIN(bugprone-signed-char-misuse): int8 is a number, and its sign is meant to extend
+    auto square = static_cast<unsigned long long>(base);
+    auto bits = static_cast<unsigned long long>(exponent);
+    // NOLINTEND(bugprone-signed-char-misuse)
+    for (; bits != 0; bits /= 2) {
       if (bits % 2 == 1) result *= square;
       square *= square;
     }

@@ -114,18 +114,18 @@ std::vector<Value> SumWindowsAsScatter(const Replacement& r) {
                   Concat({ShapeOf(x, 0, axis), sizes}, 0))};
 }
 
-Attributes AttributesOf(const WindowSteps& steps) {
+Attributes StepAttributes(const WindowSteps& steps) {
   return {{"strides", steps.strides}, {"dilations", steps.dilations}};
 }
 
 }  // namespace
 
 Value Windows(Value x, Value window, const WindowSteps& steps) {
-  return Apply("Windows", {x, window}, AttributesOf(steps));
+  return Apply("Windows", {x, window}, StepAttributes(steps));
 }
 
 Value SumWindows(Value windows, Value sizes, const WindowSteps& steps) {
-  return Apply("SumWindows", {windows, sizes}, AttributesOf(steps));
+  return Apply("SumWindows", {windows, sizes}, StepAttributes(steps));
 }
 
 void DefineWindowOps(Registry& registry) {
@@ -133,7 +133,7 @@ void DefineWindowOps(Registry& registry) {
               .domain = std::string(kInternalDomain),
               .types = kRealTypes,
               .inputs = {{"X"}, {.name = "sizes", .types = kInt64, .by_value = true}},
-              .attributes = AttributesOf({}),
+              .attributes = StepAttributes({}),
               .shape_rule = WindowsRule,
               .lower = LowerSingleElements,
               .export_as = WindowsAsGather};

@@ -1,6 +1,7 @@
 // The tables in docs/standard-operators.md. With COFACTOR_UPDATE_DOCS set, the test rewrites them.
 #include <fstream>
 
+#include "absl/strings/str_join.h"
 #include "cofactor/frontends/files.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
 #include "support/device_test.h"

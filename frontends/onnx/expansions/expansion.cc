@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "absl/base/no_destructor.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 
 namespace cofactor {
