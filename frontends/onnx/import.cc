@@ -4,9 +4,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/str_join.h"
 #include "cofactor/frontends/onnx/control_flow.h"
 #include "cofactor/frontends/onnx/node_order.h"
+#include "cofactor/frontends/onnx/prepare.h"
 #include "cofactor/frontends/onnx/translate.h"
 
 namespace cofactor {
@@ -15,34 +15,6 @@ namespace {
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 27;
 
-std::string_view DomainOf(const std::string& written) {
-  return written == "ai.onnx" ? "" : std::string_view(written);
-}
-
-// An example for each operator, from the graph and its subgraphs.
-void FindUnsupported(const onnx::GraphProto& graph,
-                     std::map<std::string, std::string>& unsupported) {
-  for (const onnx::NodeProto& node : graph.node()) {
-    for (const onnx::AttributeProto& attribute : node.attribute())
-      FindUnsupported(attribute.g(), unsupported);
-    const std::string_view domain = DomainOf(node.domain());
-    const std::string name = QualifiedName(domain, node.op_type());
-    if (unsupported.contains(name) || FindTranslator(domain, node.op_type())) continue;
-    const std::string near_miss = NearMiss(domain, node.op_type());
-    unsupported[name] =
-        absl::StrCat("(node \"", LabelOf(node), "\"",
-                     near_miss.empty() ? "" : "; did you mean " + near_miss + "?", ")");
-  }
-}
-
-absl::Status CheckOperators(const onnx::GraphProto& graph) {
-  std::map<std::string, std::string> unsupported;
-  FindUnsupported(graph, unsupported);
-  if (unsupported.empty()) return absl::OkStatus();
-  return Unsupported(unsupported.size() == 1 ? "unsupported operator: " : "unsupported operators: ",
-                     absl::StrJoin(unsupported, ", ", absl::PairFormatter(" ")));
-}
-
 class Importer {
  public:
   Importer(const onnx::ModelProto& model, const std::optional<Path>& file)
@@ -50,7 +22,6 @@ class Importer {
 
   absl::StatusOr<Graph> Run(const WarningHandler& on_warning) {
     const onnx::GraphProto& graph = model_.graph();
-    COFACTOR_RETURN_IF_ERROR(CheckOperators(graph));
     COFACTOR_RETURN_IF_ERROR(ReadOpsets(on_warning));
     COFACTOR_RETURN_IF_ERROR(ReadInputsAndWeights());
     COFACTOR_RETURN_IF_ERROR(ReadNodes(graph));
@@ -71,7 +42,7 @@ class Importer {
     };
     warn_if_newer("IR version", model_.ir_version(), onnx::IR_VERSION);
     for (const onnx::OperatorSetIdProto& opset : model_.opset_import()) {
-      const std::string_view domain = DomainOf(opset.domain());
+      const std::string_view domain = ShortDomain(opset.domain());
       opsets_[domain] = opset.version();
       if (domain == kLinalgDomain) warn_if_newer("cofactor.linalg version", opset.version(), 1);
       if (!domain.empty()) continue;
@@ -183,7 +154,7 @@ class Importer {
   }
 
   absl::Status ReadNode(const onnx::NodeProto& proto) {
-    const std::string_view domain = DomainOf(proto.domain());
+    const std::string_view domain = ShortDomain(proto.domain());
     // The other domains have one version so far, so a file that omits theirs is not ambiguous.
     if (domain.empty() && !opsets_.contains(domain))
       return Invalid("the model imports no standard opset: it may be cut off");

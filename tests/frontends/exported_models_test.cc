@@ -1,4 +1,5 @@
-// Models in the folder COFACTOR_MODEL_CASES, each laid out as for `cofactor test`, at other batch sizes.
+// Models in the folder COFACTOR_MODEL_CASES, each laid out as for `cofactor test`, at other batch
+// sizes.
 #include <filesystem>
 
 #include "support/device_test.h"
@@ -25,14 +26,15 @@ class ExportedModels : public DeviceTest {
     double worst = 0;
     double largest = 0;
     for (size_t i = 0; i < wanted.size(); ++i) {
-      worst = std::abs(elements[i] - wanted[i]) <= worst ? worst : std::abs(elements[i] - wanted[i]);
+      worst =
+          std::abs(elements[i] - wanted[i]) <= worst ? worst : std::abs(elements[i] - wanted[i]);
       largest = std::max(largest, std::abs(wanted[i]));
       ASSERT_FALSE(std::isnan(worst));
     }
     EXPECT_LE(worst, 1e-3 * largest);
   }
 
-  static void Check(const Path& folder) {
+  static void Check(const std::filesystem::path& folder) {
     const auto stored = [&](std::string_view stem, size_t i) {
       return Must(LoadTensorProto(folder / "test_data_set_0" / absl::StrCat(stem, "_", i, ".pb")));
     };
@@ -61,7 +63,8 @@ class ExportedModels : public DeviceTest {
       }
       const NamedTensors gradients = Must(backward.Run(inputs));
       for (const size_t i : batched)
-        ExpectNear(gradients.at(graph[graph.inputs[i].value].name + "_grad"), stored("grad_input", i));
+        ExpectNear(gradients.at(graph[graph.inputs[i].value].name + "_grad"),
+                   stored("grad_input", i));
     }
   }
 };
@@ -69,7 +72,8 @@ class ExportedModels : public DeviceTest {
 TEST_P(ExportedModels, OneSessionTakesAnyBatchSize) {
   const char* const cases = std::getenv("COFACTOR_MODEL_CASES");
   if (cases == nullptr) GTEST_SKIP() << "COFACTOR_MODEL_CASES names no folder of models";
-  for (const auto& entry : std::filesystem::directory_iterator(cases)) EXPECT_NO_THROW(Check(entry.path())) << entry;
+  for (const auto& entry : std::filesystem::directory_iterator(cases))
+    EXPECT_NO_THROW(Check(entry.path())) << entry;
 }
 
 COFACTOR_TEST_ON_DEVICES(ExportedModels);

@@ -8,7 +8,8 @@ from onnx.reference import ReferenceEvaluator
 # The Loop comes before the node that its body reads, and has a weight of its own.
 POWER = """g (double[n] x, int64 count) => (double[n] y) {
     going = Constant<value = bool {1}>()
-    y = Loop(count, going, x) <body = step (int64 i, bool c, double[n] v) => (bool d, double[n] next)
+    y = Loop(count, going, x)
+        <body = step (int64 i, bool c, double[n] v) => (bool d, double[n] next)
         <double w = {2.0}> {
         d = Identity(c)
         scaled = Mul(v, w)
@@ -32,7 +33,8 @@ def test_a_loop_has_gradients_by_what_it_captures_and_by_its_weights(cofactor, m
 
 def test_a_scan_may_run_backwards_along_any_axis(cofactor, model, device):
     path = model("""g (double[2] start, double[2,3] x) => (double[2] total, double[2,3] sums) {
-        total, sums = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [-1], scan_output_axes = [1],
+        total, sums = Scan(start, x) <num_scan_inputs = 1,
+            scan_input_axes = [-1], scan_output_axes = [1],
             scan_input_directions = [1], scan_output_directions = [1],
             body = step (double[2] before, double[2] item) => (double[2] after, double[2] kept) {
                 after = Add(before, item)
@@ -48,7 +50,8 @@ def test_a_scan_may_run_backwards_along_any_axis(cofactor, model, device):
 
 def test_the_gradient_of_a_branch_runs_elsewhere(cofactor, model):
     path = model("""g (bool c, float[2] x) => (float[2] y) {
-        y = If(c) <then_branch = yes () => (float[2] t) {t = Mul(x, x)}, else_branch = no () => (float[2] e) {e = Neg(x)}>
+        y = If(c) <then_branch = yes () => (float[2] t) {t = Mul(x, x)},
+            else_branch = no () => (float[2] e) {e = Neg(x)}>
     }""")
     cofactor("grad", path, "-o", "gradient.onnx", "--strict")
     x = np.array([3, 4], np.float32)
@@ -61,7 +64,8 @@ def test_a_branch_that_the_shapes_rule_out_need_not_make_sense(cofactor, model):
     path = model("""g (float[batch,2] x) => (float[] y) <int64[1] one = {1}> {
         width = Shape<start = 1>(x)
         is_one = Equal(width, one)
-        y = If(is_one) <then_branch = yes () => (float[] t) {t = Squeeze(x, one)}, else_branch = no () => (float[] e) {e = Identity(x)}>
+        y = If(is_one) <then_branch = yes () => (float[] t) {t = Squeeze(x, one)},
+            else_branch = no () => (float[] e) {e = Identity(x)}>
     }""")
     assert cofactor("run", path, "-i", "[[1,2]]").stdout == "y: float32[1,2]\n[[1, 2]]\n"
 

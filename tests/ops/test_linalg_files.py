@@ -12,7 +12,8 @@ Z = RANDOM.standard_normal((2, 4, 3)) + 1j * RANDOM.standard_normal((2, 4, 3))
 
 
 def test_outputs_may_be_left_out(cofactor, model, device):
-    path = model("""g (complex128[2,4,3] a) => (double[] s, complex128[] r, complex128[] p, complex128[] x, int32[] rank) {
+    path = model("""g (complex128[2,4,3] a)
+        => (double[] s, complex128[] r, complex128[] p, complex128[] x, int32[] rank) {
         "", s = cofactor.linalg.Svd(a)
         "", r = cofactor.linalg.Qr(a)
         atol = Constant<value = double {1e-9}>()

@@ -143,7 +143,7 @@ TEST_P(Running, AnImpossibleAllocationIsAnErrorAndTheSessionLivesOn) {
   EXPECT_THAT(Must(run(2))["y"], Holds({2}, {1, 1}));
 }
 
-COFACTOR_TEST_ON_DEVICES(Running);
+COFACTOR_TEST_ON(Running, ::testing::Values("cpu", "cuda"));
 
 TEST(ArenaLayout, LiveBlocksNeverOverlapAndGapsAreReused) {
   std::mt19937 random(6);

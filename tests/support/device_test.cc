@@ -22,7 +22,7 @@ Tensor MakeComplex(const Shape& shape, const std::vector<std::complex<double>>& 
 std::vector<double> Elements(const Tensor& tensor) {
   const Tensor wide = Must(tensor.As(kComplexTypes.Has(tensor.dtype()) ? kComplex128 : kFloat64));
   const auto* const reals = static_cast<const double*>(wide.data());
-  return {reals, reals + wide.bytes() / sizeof(double)};
+  return {reals, reals + wide.size() * (wide.dtype() == kFloat64 ? 1 : 2)};
 }
 
 ::testing::Matcher<const Tensor&> Holds(const Shape& shape, const std::vector<double>& expected,
@@ -85,8 +85,7 @@ std::vector<std::string> AllTargets() {
   static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   std::vector<std::string> names;
   names.reserve(targets.size() + 2);
-  for (const int64_t target : targets)
-    names.emplace_back(hwy::TargetName(target));
+  for (const int64_t target : targets) names.emplace_back(hwy::TargetName(target));
   names.insert(names.end(), {"fused", "cuda"});
   return names;
 }

@@ -1,4 +1,4 @@
-"""Whole models, from a folder with `torch_models.py` and their exports in `models/NAME/model.onnx`."""
+"""Whole models, from a folder with `torch_models.py` and each `models/NAME/model.onnx`."""
 
 import importlib
 import sys

@@ -65,7 +65,7 @@ class Row:
         return f"{header} g ({matrix} a) => ({matrix} y) {{y={domain}.{op}(a)}}"
 
     def is_right(self, inputs: dict[str, Array], result: Array) -> bool:
-        """Whether a sample of the whole batch is as near to double precision as its condition allows."""
+        """Whether a sample of the whole batch is as accurate as its condition allows."""
         sample = np.unique(np.linspace(0, len(result) - 1, 256).astype(int))
         given = {name: values[sample].astype(np.complex128) for name, values in inputs.items()}
         inverse = np.linalg.inv(given["a"])

@@ -2,11 +2,14 @@
 
 #include <nvrtc.h>
 
+#include <semaphore>
+
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "cofactor/ops/fusion/cuda/disk_cache.h"
+#include "cofactor/runtime/cpu/thread_pool.h"
 #include "cofactor/runtime/cuda/stream.h"
 
 namespace cofactor::fusion {
@@ -58,17 +61,13 @@ std::string CacheKey(const std::string& source, const std::string& architecture)
   return key;
 }
 
-}  // namespace
-
-absl::StatusOr<cudaKernel_t> LoadFusedKernel(const std::string& source, int device_index) {
-  static absl::NoDestructor<absl::Mutex> mutex;
-  static absl::NoDestructor<absl::flat_hash_map<std::string, cudaKernel_t>> loaded;
+absl::StatusOr<cudaKernel_t> Load(const std::string& source, int device_index) {
+  // A large kernel takes hundreds of megabytes to compile.
+  static std::counting_semaphore<> compilers(std::min(AvailableCpus(), 8));
+  compilers.acquire();
+  const absl::Cleanup release = [] { compilers.release(); };
   COFACTOR_ASSIGN_OR_RETURN(const std::string architecture, ArchitectureOption(device_index));
   const std::string key = CacheKey(source, architecture);
-  {
-    const absl::MutexLock lock(*mutex);
-    if (const auto found = loaded->find(key); found != loaded->end()) return found->second;
-  }
   std::optional<std::string> binary = ReadCachedBinary(key);
   if (!binary) {
     COFACTOR_ASSIGN_OR_RETURN(binary, CompileToBinary(source, architecture));
@@ -80,8 +79,22 @@ absl::StatusOr<cudaKernel_t> LoadFusedKernel(const std::string& source, int devi
   COFACTOR_RETURN_IF_ERROR(cuda::Check(
       cudaLibraryLoadData(&library, binary->data(), nullptr, nullptr, 0, nullptr, nullptr, 0)));
   COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaLibraryGetKernel(&kernel, library, "Fused")));
+  return kernel;
+}
+
+}  // namespace
+
+FutureKernel LoadFusedKernel(const std::string& source, int device_index) {
+  static absl::NoDestructor<absl::Mutex> mutex;
+  static absl::NoDestructor<absl::flat_hash_map<std::pair<int, std::string>, FutureKernel>> known;
   const absl::MutexLock lock(*mutex);
-  return loaded->try_emplace(key, kernel).first->second;
+  FutureKernel& kernel = (*known)[{device_index, source}];
+  const bool failed = kernel.valid() &&
+                      kernel.wait_for(std::chrono::seconds(0)) == std::future_status::ready &&
+                      !kernel.get().ok();
+  if (!kernel.valid() || failed)
+    kernel = std::async(std::launch::async, Load, source, device_index);
+  return kernel;
 }
 
 }  // namespace cofactor::fusion

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <future>
 #include <span>
 
 #include "cofactor/runtime/status.h"
@@ -17,7 +18,9 @@ struct EmbeddedHeader {
 std::span<const EmbeddedHeader> EmbeddedHeaders();
 
 // The kernel `Fused` of a source, for a GPU. It comes from this process's memory, from the disk
-// cache, or from NVRTC. Thread-safe.
-absl::StatusOr<cudaKernel_t> LoadFusedKernel(const std::string& source, int device_index);
+// cache, or from NVRTC, on a thread of its own so that a plan's kernels are compiled at once.
+// Thread-safe.
+using FutureKernel = std::shared_future<absl::StatusOr<cudaKernel_t>>;
+FutureKernel LoadFusedKernel(const std::string& source, int device_index);
 
 }  // namespace cofactor::fusion

@@ -12,11 +12,17 @@ int64_t MaxThreadCost(int64_t items) { return items >= 2048 ? 4096 : 512; }
 
 absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int64_t items,
                                        Provider& provider, int /*threads*/) {
-  COFACTOR_ASSIGN_OR_RETURN(
-      cudaKernel_t kernel,
-      fusion::LoadFusedKernel(fusion::CudaSource(program), provider.device().index));
+  // Whoever drops the plan waits too, so that no compiler is still running when the process ends.
+  const std::shared_ptr<fusion::FutureKernel> future(
+      new fusion::FutureKernel(
+          fusion::LoadFusedKernel(fusion::CudaSource(program), provider.device().index)),
+      [](fusion::FutureKernel* kernel) {
+        kernel->wait();
+        delete kernel;
+      });
   return Kernel{[=, inputs = program.inputs.size(),
                  outputs = program.outputs.size()](const KernelArgs& args) {
+    COFACTOR_ASSIGN_OR_RETURN(cudaKernel_t kernel, future->get());
     absl::InlinedVector<const void*, 32> parameters = {&items, &args.failures};
     for (size_t i = 0; i < inputs; ++i)
       parameters.push_back(static_cast<const void*>(&args.inputs[i]));

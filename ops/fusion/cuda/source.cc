@@ -14,7 +14,8 @@ std::string_view SpellType(DType dtype) {
   return RealTypeOf(dtype) == kFloat32 ? "float" : "double";
 }
 
-// $0 to $3 are the operands.
+// $0 to $3 are the operands. NVRTC contracts products and sums by itself, and takes twice as long
+// over calls of fma.
 std::string_view Formula(ScalarOp op) {
   using enum ScalarOp;
   switch (op) {
@@ -22,8 +23,8 @@ std::string_view Formula(ScalarOp op) {
     case kSub: return "$0 - $1";
     case kMul: return "$0 * $1";
     case kDiv: return "$0 / $1";
-    case kMulAdd: return "fma($0, $1, $2)";
-    case kNegMulAdd: return "fma(-$0, $1, $2)";
+    case kMulAdd: return "$0 * $1 + $2";
+    case kNegMulAdd: return "$2 - $0 * $1";
     case kNeg: return "-$0";
     case kAbs: return "fabs($0)";
     case kSqrt: return "sqrt($0)";

@@ -6,7 +6,7 @@
 namespace cofactor::cpu {
 
 // From this order on, one real Inverse at a time is faster than one in each lane.
-inline constexpr int kMinSmallInverse = 25;
+inline constexpr int kMinSmallInverse = 29;
 // The steps that are applied to the rest of the matrix at once.
 inline constexpr int kInversePanel = 8;
 

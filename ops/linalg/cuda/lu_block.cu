@@ -8,7 +8,7 @@ namespace {
 template <LuTask kTask, class T>
 __global__ void BlockLuKernel(const __grid_constant__ LuProblem p,
                               const __grid_constant__ LuLayout layout) {
-  extern __shared__ double shared_words[];
+  extern __shared__ double2 shared_words[];
   for (Index item = blockIdx.x; item < p.count(); item += gridDim.x) {
     const BlockEngine<kTask, T> engine{p, {p, layout, reinterpret_cast<char*>(shared_words), item}};
     scalar::RunLuSteps<kTask>(p, engine);

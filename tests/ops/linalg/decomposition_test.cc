@@ -25,7 +25,7 @@ Sizes SquareTallAndWide() {
 
 class Decompositions : public DeviceTest {
  protected:
-  static constexpr int kKinds = 10;
+  static constexpr int kKinds = 11;
 
   // Calls check() for each type and size, with `a_` set to a batch of every kind of matrix.
   void ForEachBatch(const Sizes& sizes, const std::function<void()>& check) {
@@ -72,8 +72,18 @@ class Decompositions : public DeviceTest {
       case 5: return {m_, n_};
       case 6: return Matrix::Identity(m_, n_);
       case 7: return ones;
-      default: return Gaussian(m_, n_, random_) * (kind == 8 ? far : 1 / far);
+      case 8: return NearlyDecoupled();
+      default: return Gaussian(m_, n_, random_) * (kind == 9 ? far : 1 / far);
     }
+  }
+
+  // The squares of the first row and column are subnormal, but for the diagonal.
+  Matrix NearlyDecoupled() {
+    const double weak = RealTypeOf(dtype_) == kFloat32 ? 0x1p-73 : 0x1p-535;
+    Matrix a = Gaussian(m_, n_, random_);
+    for (int i = 1; i < m_; ++i) a(i, 0) *= weak;
+    for (int j = 1; j < n_; ++j) a(0, j) *= weak;
+    return a;
   }
 
   int steps() const { return std::min(m_, n_); }
@@ -172,7 +182,7 @@ TEST_P(Decompositions, QrHasTheSignsOfLapack) {
 }
 
 TEST_P(Decompositions, Eigh) {
-  ForEachBatch(Squares({1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 32, 33, 48, 70}), [&] {
+  ForEachBatch(Squares({1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 18, 19, 20, 24, 32, 33, 48, 70}), [&] {
     const HermitianOptions form = {.upper = n_ % 2 == 0};
     Matrices hermitian;
     for (Matrix& a : a_) {

@@ -263,8 +263,10 @@ TEST_P(EdgeCase, EightThreadsMakeTheFirstCallAtOnce) {
       });
     }
     threads.clear();
+    const Session serial = Must(Session::Create(g.Build(), options()));
     for (int t = 0; t < kThreads; ++t)
-      EXPECT_EQ(Elements(Must(results[t])[0]), Elements(Evaluate(Invert, {inputs[t]})[0])) << n;
+      EXPECT_EQ(Elements(Must(results[t])[0]), Elements(Must(RunInOrder(serial, {inputs[t]}))[0]))
+          << n;
   }
 }
 
