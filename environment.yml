@@ -17,10 +17,14 @@ dependencies:
   - libzip>=1.11
   - cli11>=2.4
   - nlohmann_json>=3.11
+  # The Python package
+  - python=3.11
+  - nanobind>=2.4
+  - dlpack
+  - scikit-build-core>=0.11
   # Tests
   - gtest>=1.15
   - gmock>=1.15
-  - python=3.11
   - onnx=1.22
   - numpy>=2
   - pytest>=8
