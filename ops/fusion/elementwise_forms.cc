@@ -27,7 +27,7 @@ struct CallableFunctions {
 
 BlockRecorder OnReals(const std::string& op) {
   using enum ScalarOp;
-  const auto recording = [](auto function) -> BlockRecorder {
+  const auto recording = [](const auto& function) -> BlockRecorder {
     return [=](const Blocks& in, std::vector<ScalarIds>& out) {
       const auto at = [&](size_t i) { return i < in.size() ? in[i][0] : -1; };
       out[0].push_back(function(Recorder::Current(), at(0), at(1)));
@@ -71,7 +71,7 @@ scalar::Complex<R> Quotient(scalar::Complex<R> a, scalar::Complex<R> b) {
 
 template <class Z>
 BlockRecorder OnComplex(const std::string& op) {
-  const auto recording = [](auto function) -> BlockRecorder {
+  const auto recording = [](const auto& function) -> BlockRecorder {
     return [=](const Blocks& in, std::vector<ScalarIds>& out) {
       AppendLane(function(AsLanes<Z>(in.front())[0], AsLanes<Z>(in.back())[0]), out[0]);
     };

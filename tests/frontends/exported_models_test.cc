@@ -35,8 +35,11 @@ class ExportedModels : public DeviceTest {
   }
 
   static void Check(const std::filesystem::path& folder) {
+    const auto file = [&](std::string_view stem, size_t i) {
+      return folder / "test_data_set_0" / absl::StrCat(stem, "_", i, ".pb");
+    };
     const auto stored = [&](std::string_view stem, size_t i) {
-      return Must(LoadTensorProto(folder / "test_data_set_0" / absl::StrCat(stem, "_", i, ".pb")));
+      return Must(LoadTensorProto(file(stem, i)));
     };
     const Graph graph = Must(LoadOnnx(folder / "model.onnx"));
     const Session forward = Must(Session::Create(graph, options()));
@@ -50,7 +53,7 @@ class ExportedModels : public DeviceTest {
         Shape shape = stored("input", i).shape();
         if (!shape.empty() && input.type.dims->front().name == "batch") {
           shape[0] = batch;
-          batched.push_back(i);
+          if (std::filesystem::exists(file("grad_input", i))) batched.push_back(i);
         }
         inputs[input.name] = Resized(stored("input", i), shape);
       }

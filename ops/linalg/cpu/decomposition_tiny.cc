@@ -43,7 +43,7 @@ void DecomposePacks(const DecompositionProblem& p, Index begin, Index end, std::
   using V = LanesOf<T>;
   using R = RealOf<V>;
   constexpr int kLanes = Interleaver<Part>::kLanes;
-  constexpr Index kParts = sizeof(V) / sizeof(R);
+  constexpr Index kParts = kIsComplex<V> ? 2 : 1;
   const DecompositionShape shape = p.shape.Fixed(kTask, kOrder);
   V registers[DecompositionShape{kTask, kOrder, kOrder}.WorkElements()];
   V* const given = reinterpret_cast<V*>(workspace) + shape.WorkElements();

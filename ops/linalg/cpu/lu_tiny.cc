@@ -100,7 +100,7 @@ void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) 
   using R = Pack<Part>::V;
   using V = LanesOf<T>;
   constexpr int kLanes = Interleaver<Part>::kLanes;
-  constexpr int kParts = sizeof(V) / sizeof(R);
+  constexpr int kParts = kIsComplex<V> ? 2 : 1;
   const int m = kOrder > 0 ? kOrder : p.m;
   const int n = kOrder > 0 ? kOrder : p.n;
   const int k = HasRightHandSide(kTask) ? p.k : n;

@@ -6,17 +6,19 @@
 namespace cofactor::cuda {
 namespace {
 
-// cuSOLVER's Eigh loses orthogonality where the squares of a column are subnormal. So the elements
-// are scaled up by this, and those that are smaller than the largest by as much become zero.
-constexpr int kEighHeadroom = 1 << 30;
+// cuSOLVER's Eigh and Svd lose orthogonality where the squares of a column are subnormal. So the
+// elements are scaled up by this, and those that are smaller than the largest by as much become
+// zero.
+constexpr int kHeadroom = 1 << 30;
 
 // Rounding also leaves such columns of a matrix like that of all ones, each smaller than the last.
 // Changing some last bits breaks the pattern.
 template <class T, class R>
-__device__ void KeepSquaresInRange(scalar::View<T> a, int n, int j, R largest) {
+__device__ void KeepSquaresInRange(scalar::View<T> a, int rows, int j, R largest) {
   constexpr R kNegligible = scalar::ByPrecision<R>(0x1p-30, 0x1p-100);
   constexpr R kNext = 1 + scalar::ByPrecision<R>(0x1p-23, 0x1p-52);
-  for (int i = j + 1; i < n; ++i) {
+  for (int i = 0; i < rows; ++i) {
+    if (i == j) continue;
     const unsigned mixed = (i * 0x9e3779b1U) ^ (j * 0x85ebca6bU);
     const bool changed = (mixed ^ mixed >> 15) * 0xc2b2ae35U >> 31;
     a(i, j) = scalar::LargerPart(a(i, j)) < largest * kNegligible
@@ -35,12 +37,13 @@ struct ChunkLine {
     const scalar::LibraryItem<kTask, T> item(p, min(chunk.first + slot, p.count - 1), chunk.work,
                                              chunk.capacity, slot);
     if constexpr (kStep == ChunkStep::kMeasure) return item.Measure(j);
+    constexpr bool kGuarded = kTask == Decomposition::kEigh || kTask == Decomposition::kSvd;
     const auto largest = item.Largest();
-    const auto unit = largest / (kTask == Decomposition::kEigh ? kEighHeadroom : 1);
+    const auto unit = largest / (kGuarded ? kHeadroom : 1);
     if constexpr (kStep == ChunkStep::kLoad) {
       item.Load(j, unit);
-      if constexpr (kTask == Decomposition::kEigh)
-        KeepSquaresInRange(item.work.a, p.shape.n, j, largest / item.Scale(j, unit));
+      if constexpr (kGuarded)
+        KeepSquaresInRange(item.work.a, p.shape.rows(), j, largest / item.Scale(j, unit));
     } else {
       item.Finish(j, unit, p.shape.steps() == 0 || chunk.library_info[slot] == 0);
     }

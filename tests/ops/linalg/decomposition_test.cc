@@ -25,7 +25,7 @@ Sizes SquareTallAndWide() {
 
 class Decompositions : public DeviceTest {
  protected:
-  static constexpr int kKinds = 11;
+  static constexpr int kKinds = 12;
 
   // Calls check() for each type and size, with `a_` set to a batch of every kind of matrix.
   void ForEachBatch(const Sizes& sizes, const std::function<void()>& check) {
@@ -72,17 +72,17 @@ class Decompositions : public DeviceTest {
       case 5: return {m_, n_};
       case 6: return Matrix::Identity(m_, n_);
       case 7: return ones;
-      case 8: return NearlyDecoupled();
-      default: return Gaussian(m_, n_, random_) * (kind == 9 ? far : 1 / far);
+      case 8: return WithWeakElements([](int i, int j) { return (i == 0) != (j == 0); });
+      case 9: return WithWeakElements([](int i, int) { return i > 0; });
+      default: return Gaussian(m_, n_, random_) * (kind == 10 ? far : 1 / far);
     }
   }
 
-  // The squares of the first row and column are subnormal, but for the diagonal.
-  Matrix NearlyDecoupled() {
+  // Their squares are subnormal.
+  Matrix WithWeakElements(bool (*is_weak)(int i, int j)) {
     const double weak = RealTypeOf(dtype_) == kFloat32 ? 0x1p-73 : 0x1p-535;
     Matrix a = Gaussian(m_, n_, random_);
-    for (int i = 1; i < m_; ++i) a(i, 0) *= weak;
-    for (int j = 1; j < n_; ++j) a(0, j) *= weak;
+    for (int e = 0; e < m_ * n_; ++e) a(e / n_, e % n_) *= is_weak(e / n_, e % n_) ? weak : 1;
     return a;
   }
 
