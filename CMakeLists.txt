@@ -24,7 +24,7 @@ target_precompile_headers(cofactor_onnx PRIVATE cmake/precompiled.h <onnx/onnx_p
 set(simd_sources
   ops/elementwise/cpu/activations.cc ops/matmul/cpu/small.cc ops/nn/cpu/rows.cc
   ops/fusion/cpu/interpreter.cc
-  ops/linalg/cpu/inverse_small.cc
+  ops/linalg/cpu/inverse_blocked.cc
   ops/linalg/cpu/decomposition_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc)
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON

@@ -121,6 +121,7 @@ class Planner {
       outputs.push_back(wanted ? SpecOf(graph_[node.outputs[i]]) : TensorSpec());
     }
     Step step{.label = node.Describe(), .num_inputs = node.inputs.size()};
+    if (!outputs.empty()) step.result = graph_[node.outputs[0]].type;
     if (const auto fused = fused_kernels_.find(&node - graph_.nodes.data());
         fused != fused_kernels_.end()) {
       step.kernel = fused->second;
@@ -163,7 +164,8 @@ class Planner {
     plan_.steps.push_back({.label = absl::StrCat("output \"", graph_.outputs[output].name, "\""),
                            .kernel = {copy},
                            .operands = {source, {Space::kOutput, output}},
-                           .num_inputs = 1});
+                           .num_inputs = 1,
+                           .result = graph_[graph_.outputs[output].value].type});
     return absl::OkStatus();
   }
 

@@ -23,6 +23,7 @@ struct Step {
   std::vector<Location> operands;  // the inputs, then the outputs
   size_t num_inputs = 0;
   size_t workspace_offset = 0;
+  TensorType result = {};  // the first
 };
 
 struct Plan {

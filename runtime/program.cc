@@ -11,6 +11,20 @@ namespace {
 
 constexpr size_t kPlansPerStage = 16;
 
+void TimeSteps(Plan& plan, const StepHandler& on_step) {
+  for (Step& step : plan.steps) {
+    step.kernel.run = [&on_step, run = std::move(step.kernel.run),
+                       label = absl::StrCat(step.label, ": ", ToString(step.result))](
+                          const KernelArgs& args) {
+      const auto begin = std::chrono::steady_clock::now();
+      absl::Status status = run(args);
+      status.Update(args.stream.Wait());
+      on_step({label, begin, std::chrono::steady_clock::now()});
+      return status;
+    };
+  }
+}
+
 bool Overlap(const Tensor& a, const Tensor& b) {
   const auto a_begin = reinterpret_cast<uintptr_t>(a.data());
   const auto b_begin = reinterpret_cast<uintptr_t>(b.data());
@@ -88,6 +102,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
   COFACTOR_ASSIGN_OR_RETURN(
       Plan plan, MakePlan(stages_[stage].graph, inputs, stages_[stage].by_value, context_.provider,
                           context_.options.threads, with_fusion, context_.constants));
+  if (context_.options.on_step) TimeSteps(plan, context_.options.on_step);
   const absl::MutexLock lock(plans_mutex_);
   context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
   if (plans.size() == kPlansPerStage) plans.pop_back();

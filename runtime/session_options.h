@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,15 @@ enum class OnFailure {
   kNan,    // the run succeeds, and that matrix's results are NaN
 };
 
+// One call of the kernel of a node or a fused region.
+struct StepTime {
+  std::string_view label;
+  std::chrono::steady_clock::time_point begin;
+  std::chrono::steady_clock::time_point end;
+};
+
+using StepHandler = std::function<void(const StepTime&)>;
+
 struct SessionOptions {
   std::string device = "cpu";  // "cpu", "cuda" or "cuda:N"
   int threads = 0;             // at most, and by default, the CPUs that the process may use
@@ -29,6 +39,8 @@ struct SessionOptions {
   bool fuse = true;
   // Runs one node at a time, each with memory of its own. Slow; for finding faults in a kernel.
   bool node_by_node = false;
+  // Is told of each step, on the thread that called Run. A GPU is then waited for after each.
+  StepHandler on_step = {};
 };
 
 }  // namespace cofactor

@@ -30,7 +30,7 @@ class Partitioner {
         graph_(graph),
         provider_(provider),
         threads_(threads),
-        splits_(SplitNodes(graph, backend.max_node_cost)),
+        splits_(SplitNodes(graph, backend.split_rules)),
         roots_(graph.values.size()),
         readers_left_(graph.values.size()),
         waits_for_(graph.nodes.size()),
@@ -127,7 +127,9 @@ class Partitioner {
          {std::pair(&program.inputs, &node.inputs), {&program.outputs, &node.outputs}}) {
       for (const Port& port : *ports) {
         ids->push_back(port.value);
-        if (!port.uniform) boundary += port.size;
+        // A thread reads a few numbers as fast as a plain kernel does.
+        if (!port.map.is_uniform() && (port.size > 4 || !backend_.split_rules.compiled))
+          boundary += port.size;
       }
     }
     if (2 * traffic < 5 * boundary && items * traffic > kFewNumbers) return false;

@@ -9,7 +9,7 @@ namespace cofactor::fusion {
 
 // What a device brings to fusion.
 struct Backend {
-  CostLimit max_node_cost;
+  SplitRules split_rules;
   size_t max_instructions;  // a region ends once it has more
   // The kernel takes the program's inputs and outputs, and reports any item that fails a check.
   absl::StatusOr<Kernel> (*compile)(const ScalarProgram& program, int64_t items, Provider& provider,

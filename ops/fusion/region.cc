@@ -5,23 +5,24 @@ namespace cofactor::fusion {
 bool Region::Accepts(const SplitNode& split) const {
   if (split.items != items_ || (split.precision != kNoType && split.precision != program_.dtype))
     return false;
-  for (size_t i = 0; i < split.uniform.size(); ++i) {
+  for (size_t i = 0; i < split.maps.size(); ++i) {
     const ValueId value = split.form.operands[i].value;
     // No item may read another's result.
-    if (results_.contains(roots_[value]) && split.uniform[i]) return false;
+    if (results_.contains(roots_[value]) && !split.maps[i].is_dense()) return false;
   }
   return true;
 }
 
-const ScalarIds& Region::Read(ValueId root, bool uniform) {
-  const auto [entry, is_new] = scalars_.try_emplace({root, uniform});
+const ScalarIds& Region::Read(ValueId root, const ItemMap& map) {
+  const auto [entry, is_new] = scalars_.try_emplace({root, map});
   ScalarIds& ids = entry->second;
   if (!is_new) return ids;
   const ValueInfo& value = graph_[root];
   const DType dtype = value.type.dtype;
-  const auto size =
-      static_cast<int>(Product(*value.type.shape()) * PartsIn(dtype) / (uniform ? 1 : items_));
-  if (value.constant.defined() && (uniform || items_ == 1)) {
+  int64_t blocks = 1;  // the last item has the last
+  for (const auto& [divisor, factor] : map.terms) blocks += factor * ((items_ - 1) / divisor);
+  const auto size = static_cast<int>(Product(*value.type.shape()) * PartsIn(dtype) / blocks);
+  if (value.constant.defined() && blocks == 1) {
     if (const auto wide = value.constant.As(kComplexTypes.Has(dtype) ? kComplex128 : kFloat64);
         wide.ok()) {
       for (const double number : std::span(static_cast<const double*>(wide->data()), size))
@@ -30,7 +31,7 @@ const ScalarIds& Region::Read(ValueId root, bool uniform) {
     }
   }
   const auto port = static_cast<int>(program_.inputs.size());
-  program_.inputs.push_back({root, dtype, size, uniform});
+  program_.inputs.push_back({root, dtype, size, map});
   for (int e = 0; e < size; ++e)
     ids.push_back(recorder_.Append({.op = ScalarOp::kLoad, .target = port, .element = e}));
   return ids;
@@ -40,8 +41,8 @@ void Region::Add(int node, const SplitNode& split) {
   const NodeForm& form = split.form;
   Blocks whole;
   for (size_t i = 0; i < form.operands.size(); ++i) {
-    whole.emplace_back(Read(roots_[form.operands[i].value], split.uniform[i]));
-    if (!split.uniform[i]) traffic_ += std::ssize(whole.back());
+    whole.emplace_back(Read(roots_[form.operands[i].value], split.maps[i]));
+    if (!split.maps[i].is_uniform()) traffic_ += std::ssize(whole.back());
   }
   const std::vector<ValueId>& outputs = graph_.nodes[node].outputs;
   std::vector<ScalarIds> results(outputs.size());
@@ -57,7 +58,7 @@ void Region::Add(int node, const SplitNode& split) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     traffic_ += std::ssize(results[i]);
     results_.insert(outputs[i]);
-    scalars_[{outputs[i], false}] = std::move(results[i]);
+    scalars_[{outputs[i], {}}] = std::move(results[i]);
   }
   nodes_.push_back(node);
 }
@@ -66,10 +67,10 @@ ScalarProgram Region::Finish(absl::FunctionRef<bool(ValueId)> is_wanted) && {
   for (const int node : nodes_) {
     for (const ValueId output : graph_.nodes[node].outputs) {
       if (!is_wanted(output)) continue;
-      const ScalarIds& ids = scalars_.at({output, false});
+      const ScalarIds& ids = scalars_.at({output, {}});
       const auto port = static_cast<int>(program_.outputs.size());
       program_.outputs.push_back(
-          {output, graph_[output].type.dtype, static_cast<int>(ids.size()), false});
+          {output, graph_[output].type.dtype, static_cast<int>(ids.size())});
       for (int e = 0; e < std::ssize(ids); ++e)
         recorder_.Append({ScalarOp::kStore, {ids[e], -1, -1, -1}, port, e});
     }

@@ -27,7 +27,7 @@ class Region {
   ScalarProgram Finish(absl::FunctionRef<bool(ValueId)> is_wanted) &&;
 
  private:
-  const ScalarIds& Read(ValueId root, bool uniform);
+  const ScalarIds& Read(ValueId root, const ItemMap& map);
 
   const Graph& graph_;
   const std::vector<ValueId>& roots_;
@@ -36,7 +36,7 @@ class Region {
   Recorder recorder_;
   std::vector<int> nodes_;
   int64_t traffic_ = 0;
-  std::map<std::pair<ValueId, bool>, ScalarIds> scalars_;  // by root, and whether it is uniform
+  std::map<std::pair<ValueId, ItemMap>, ScalarIds> scalars_;  // by root
   absl::flat_hash_set<ValueId> results_;
 };
 

@@ -53,12 +53,21 @@ struct Instruction {
   double number = 0;  // of a constant
 };
 
+// Which of a tensor's blocks an item has: the sum of factor·⌊item / divisor⌋ over the terms.
+struct ItemMap {
+  bool is_uniform() const { return terms.empty(); }
+  bool is_dense() const { return *this == ItemMap(); }
+  auto operator<=>(const ItemMap&) const = default;
+
+  std::map<int64_t, int64_t> terms = {{1, 1}};  // divisors and their factors
+};
+
 // A tensor that a region reads or writes.
 struct Port {
   ValueId value;
   DType dtype;
-  int size;      // real numbers in one item
-  bool uniform;  // an input that is the same for all items
+  int size;          // real numbers in one block
+  ItemMap map = {};  // dense for an output
 };
 
 struct ScalarProgram {

@@ -26,8 +26,8 @@ std::optional<DType> PrecisionOf(const Graph& graph, const Node& node) {
 }
 
 // The batch of the largest factorisation, or else of the largest product, or else the first axis of
-// the largest input; and then less and less of it.
-std::vector<int64_t> ItemCounts(const Graph& graph) {
+// the largest input.
+Shape MainBatch(const Graph& graph) {
   std::tuple<int, int64_t, Shape> best;
   for (const GraphInput& input : graph.inputs) {
     const Shape shape = KnownShapeOf(graph, input.value);
@@ -41,11 +41,7 @@ std::vector<int64_t> ItemCounts(const Graph& graph) {
     if (Product(BatchOf(shape)) > 1)
       best = std::max(best, {factorises ? 2 : 1, Product(shape), BatchOf(shape)});
   }
-  std::vector<int64_t> counts;
-  for (Shape batch = std::get<Shape>(best); Product(batch) > 1; batch.pop_back())
-    counts.push_back(Product(batch));
-  counts.push_back(1);
-  return counts;
+  return std::get<Shape>(best);
 }
 
 // The items take the outer axes in turn, and perhaps only part of the last.
@@ -61,36 +57,113 @@ std::optional<SplitNode> SplitInto(const NodeForm& form, int64_t items, DType pr
     rest /= taken;
   }
   for (NodeForm::Operand& operand : split.form.operands) {
-    const auto leading = std::span(operand.outer).first(axes);
-    split.uniform.push_back(items > 1 && Product(leading) == 1);
-    if (split.uniform.back()) continue;
-    if (!std::ranges::equal(leading, std::span(form.outer).first(axes))) return {};
-    std::copy_n(outer.begin(), axes, leading.begin());
+    ItemMap& map = split.maps.emplace_back();
+    if (items > 1) map.terms.clear();
+    int64_t stride = 1;
+    for (int64_t divisor = 1, axis = std::ssize(outer); axis-- > 0;) {
+      const int64_t taken = form.outer[axis] / outer[axis];
+      const int64_t next = divisor * taken;
+      if (taken > 1 && operand.outer[axis] > 1) {
+        // ⌊item / divisor⌋ mod taken
+        map.terms[divisor] += stride;
+        map.terms[next] -= stride *= taken;
+        operand.outer[axis] = outer[axis];
+      }
+      divisor = next;
+    }
+    std::erase_if(map.terms, [&](auto term) { return term.second == 0 || (items > 1 && term.first == items); });
   }
   return split;
 }
 
-}  // namespace
+class Splitter {
+ public:
+  Splitter(const Graph& graph, const SplitRules& rules)
+      : graph_(graph), rules_(rules), batch_(MainBatch(graph)), fine_items_(graph.values.size()) {}
 
-std::vector<std::optional<SplitNode>> SplitNodes(const Graph& graph, CostLimit limit) {
-  const std::vector<int64_t> counts = ItemCounts(graph);
-  std::vector<std::optional<SplitNode>> splits(graph.nodes.size());
-  for (size_t n = 0; n < splits.size(); ++n) {
-    const Node& node = graph.nodes[n];
-    if (node.op->aliases_input || node.outputs.empty()) continue;
-    const std::optional<DType> precision = PrecisionOf(graph, node);
-    if (!precision) continue;
+  // Takes the nodes in order.
+  std::optional<SplitNode> Split(const Node& node) {
+    if (node.op->aliases_input) fine_items_[node.outputs[0]] = fine_items_[node.inputs[0]];
+    if (node.op->aliases_input || node.outputs.empty()) return {};
+    const std::optional<DType> precision = PrecisionOf(graph_, node);
     std::optional<NodeForm> form;
     for (const auto form_of :
          {ElementwiseForm, MovementForm, ReductionForm, ProductForm, FactorisationForm}) {
-      if (!form) form = form_of(graph, node);
+      if (precision && !form) form = form_of(graph_, node);
     }
-    for (size_t i = 0; form && !splits[n] && i < counts.size(); ++i) {
-      splits[n] = SplitInto(*form, counts[i], *precision);
-      if (splits[n] && form->cost > limit(counts[i]) / Product(splits[n]->form.outer))
-        splits[n].reset();
+    if (!form) return {};
+    const auto finely = [&](int64_t items) {
+      std::optional<SplitNode> split = items > 1 && items <= kMaxMappedItems
+                                           ? SplitWithin(*form, items, *precision, kMaxFineCost)
+                                           : std::nullopt;
+      if (split) fine_items_[node.outputs[0]] = items;
+      return split;
+    };
+    for (const NodeForm::Operand& operand : form->operands) {
+      if (auto split = finely(fine_items_[operand.value])) return split;
+    }
+    if (auto split = ByBatch(node, *form, *precision)) return split;
+    return rules_.compiled ? finely(FineItems(*form)) : std::nullopt;
+  }
+
+ private:
+  static constexpr int64_t kMaxFineCost = 64;
+  static constexpr int64_t kMaxMappedItems = INT32_MAX;
+  // A thread with more would keep little of it in registers, and take long to compile.
+  static constexpr int64_t kMaxElementsOfThread = 512;
+
+  // An item keeps the last axes if they are short, or else four elements.
+  static int64_t FineItems(const NodeForm& form) {
+    Shape outer = form.outer;
+    int64_t cost = form.cost;
+    for (; !outer.empty() && cost * outer.back() <= 32; outer.pop_back()) cost *= outer.back();
+    return Product(outer) / (cost == 1 && !outer.empty() && outer.back() % 4 == 0 ? 4 : 1);
+  }
+
+  std::optional<SplitNode> SplitWithin(const NodeForm& form, int64_t items, DType precision,
+                                       int64_t max_cost) const {
+    std::optional<SplitNode> split = SplitInto(form, items, precision);
+    if (!split || form.cost > max_cost / Product(split->form.outer)) return {};
+    const bool plain = std::ranges::all_of(
+        split->maps, [](const ItemMap& map) { return map.is_dense() || map.is_uniform(); });
+    return plain || (rules_.compiled && items <= kMaxMappedItems) ? split : std::nullopt;
+  }
+
+  // By the main batch, or else by less and less of it.
+  std::optional<SplitNode> ByBatch(const Node& node, const NodeForm& form, DType precision) const {
+    int64_t elements = 0;
+    bool has_batch = false;
+    for (const auto* ids : {&node.inputs, &node.outputs}) {
+      for (const ValueId id : *ids) {
+        if (id == kNoValue) continue;
+        const Shape shape = KnownShapeOf(graph_, id);
+        elements = std::max(elements, Product(shape));
+        has_batch |= !batch_.empty() && batch_[0] > 1 && !graph_[id].constant.defined() &&
+                     std::ranges::any_of(shape, [&](int64_t n) { return n % batch_[0] == 0; });
+      }
+    }
+    for (Shape batch = batch_;; batch.pop_back()) {
+      const int64_t items = std::max<int64_t>(Product(batch), 1);
+      if (rules_.compiled && (elements > items * kMaxElementsOfThread || (items == 1 && has_batch)))
+        return {};
+      auto split = SplitWithin(form, items, precision, rules_.max_cost(items));
+      if (split || items == 1) return split;
     }
   }
+
+  const Graph& graph_;
+  const SplitRules& rules_;
+  Shape batch_;
+  std::vector<int64_t> fine_items_;  // of the node that makes each value; 0 if not split finely
+};
+
+}  // namespace
+
+std::vector<std::optional<SplitNode>> SplitNodes(const Graph& graph, const SplitRules& rules) {
+  Splitter splitter(graph, rules);
+  std::vector<std::optional<SplitNode>> splits;
+  splits.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) splits.push_back(splitter.Split(node));
   return splits;
 }
 

@@ -8,15 +8,20 @@ namespace cofactor::fusion {
 
 struct SplitNode {
   NodeForm form;              // with the outer sizes of one item
-  std::vector<bool> uniform;  // for each operand: do all items read the whole of it?
+  std::vector<ItemMap> maps;  // for each operand
   int64_t items;
   DType precision;  // kNoType if the node has only bools and integers
 };
 
-// The most instructions for one item of a node that is worth fusing, given the number of items.
-using CostLimit = int64_t (*)(int64_t items);
+struct SplitRules {
+  // The most instructions for one item of a node that is worth fusing, given the number of items.
+  int64_t (*max_cost)(int64_t items);
+  // Whether items are threads of a compiled kernel, and not lanes. Then they can have any ItemMap,
+  // work that is large for one of the batch is split finer, and no item holds the whole batch.
+  bool compiled;
+};
 
 // None for a node that cannot be fused.
-std::vector<std::optional<SplitNode>> SplitNodes(const Graph& graph, CostLimit limit);
+std::vector<std::optional<SplitNode>> SplitNodes(const Graph& graph, const SplitRules& rules);
 
 }  // namespace cofactor::fusion

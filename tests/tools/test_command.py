@@ -115,6 +115,34 @@ def test_bench_reports_json(cofactor, inverse, device):
     assert report["peak_bytes"] >= 2 * 100 * 16
 
 
+def test_bench_profiles_each_step(cofactor, tmp_path, device):
+    name = 'a "quoted" \\ näme'
+    nodes = [
+        onnx.helper.make_node("Inverse", ["a"], ["b"], name=name, domain="cofactor.linalg"),
+        onnx.helper.make_node("Exp", ["b"], ["y"], name="second"),
+    ]
+    a, y = (onnx.helper.make_tensor_value_info(v, onnx.TensorProto.FLOAT, [50, 3, 3]) for v in "ay")
+    opsets = [onnx.helper.make_opsetid("", 20), onnx.helper.make_opsetid("cofactor.linalg", 1)]
+    model = onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [a], [y]), opset_imports=opsets)
+    onnx.save(model, tmp_path / "m.onnx")
+    trace = tmp_path / "trace.json"
+    flags = ["bench", tmp_path / "m.onnx", "--profile", trace, "--device", device]
+
+    table = cofactor(*flags, "--no-fusion").stdout.split("\n\n")[1].splitlines()[1:]
+    assert sum(float(line.split()[1].rstrip("%")) for line in table) == pytest.approx(100, abs=0.2)
+    events = json.loads(trace.read_text())["traceEvents"]
+    runs = [event for event in events if event["name"] == "run"]
+    steps = [event for event in events if event["name"] != "run"]
+    assert (len(table), len(runs), len(steps)) == (2, 5, 10)
+    for run, first, second in zip(runs, steps[::2], steps[1::2], strict=True):
+        assert name in first["name"]
+        assert second["name"] == 'Exp "second": float32[50,3,3]'
+        assert run["ts"] <= first["ts"] < second["ts"] < run["ts"] + run["dur"]
+
+    assert "median_ms" in json.loads(cofactor(*flags, "--json").stdout)
+    assert "2 fused nodes" in trace.read_text()
+
+
 def test_inspect(cofactor, inverse):
     assert cofactor("inspect", inverse).stdout == (
         "inputs\n  a: float32[batch,2,2]\noutputs\n  y: float32[batch,2,2]\n"

@@ -63,7 +63,7 @@ class ModelRow:
         def gradient(*values: Any) -> Any:
             given = [x.detach().requires_grad_(x.is_floating_point()) for x in values[:count]]
             varied = [x for x in given if x.requires_grad]
-            return torch.autograd.grad(module(*given), varied, values[count:])[0]
+            return torch.autograd.grad(module(*given), varied, values[count:], allow_unused=True)[0]
 
         return gradient if self.with_gradient else lambda *values: module(*values)[-1]
 

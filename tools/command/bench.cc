@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "inputs.h"
 #include "outputs.h"
+#include "profile.h"
 
 namespace cofactor::command {
 namespace {
@@ -45,8 +46,8 @@ absl::Status Bench(const Arguments& arguments) {
   options.on_warning = [&](std::string_view message) {
     if (first_run) Warn({}, message);
   };
-  COFACTOR_ASSIGN_OR_RETURN(const Session session,
-                            Session::Create(LoadOnnx(arguments.model), options));
+  const absl::StatusOr<Graph> model = LoadOnnx(arguments.model);
+  COFACTOR_ASSIGN_OR_RETURN(const Session session, Session::Create(model, options));
   const Graph& graph = session.graph();
   COFACTOR_RETURN_IF_ERROR(CheckOutputPath(graph, arguments.output));
   COFACTOR_ASSIGN_OR_RETURN(NamedTensors named, ReadInputs(graph, arguments.inputs));
@@ -67,6 +68,12 @@ absl::Status Bench(const Arguments& arguments) {
   if (!arguments.output.empty())
     COFACTOR_RETURN_IF_ERROR(SaveOutputs(graph, outputs, arguments.output));
 
+  Profile profile;
+  if (!arguments.profile.empty()) {
+    COFACTOR_RETURN_IF_ERROR(profile.Measure(*model, options, inputs, outputs));
+    COFACTOR_RETURN_IF_ERROR(profile.SaveTrace(arguments.profile));
+  }
+
   if (arguments.json) {
     std::cout << nlohmann::ordered_json{{"median_ms", median_ms},
                                         {"min_ms", times.front()},
@@ -79,6 +86,7 @@ absl::Status Bench(const Arguments& arguments) {
         "median     %.4g ms\nmin        %.4g ms\nruns       %d\nfirst run  %.4g ms\npeak       %d "
         "bytes\n",
         median_ms, times.front(), times.size(), first_run_ms, session.peak_bytes());
+    if (!arguments.profile.empty()) std::cout << '\n' << profile.Table();
   }
   return absl::OkStatus();
 }

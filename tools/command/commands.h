@@ -15,6 +15,7 @@ struct Arguments {
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
   std::string output;
+  std::string profile;
   SessionOptions session;
   GradientOptions gradient;
   int order = 1;

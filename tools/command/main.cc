@@ -51,6 +51,8 @@ class CommandLine {
     AddDims(bench);
     AddOutput(bench);
     bench->add_flag("--json", args_.json, "Print one JSON object");
+    bench->add_option("--profile", args_.profile,
+                      "Also time each node or fused region, and write a trace to this JSON file");
     AddSessionFlags(bench);
 
     CLI::App* inspect =

@@ -60,7 +60,7 @@ class TileMachine {
       for (const auto& [slot, number] : program_.constants) Bank(bank)[slot] = Splat<V>(number);
       for (size_t i = 0; i < program_.inputs.size(); ++i) {
         const auto& [port, slot] = program_.inputs[i];
-        for (int e = 0; port.uniform && e < port.size; ++e)
+        for (int e = 0; port.map.is_uniform() && e < port.size; ++e)
           Bank(bank)[slot + e] = Splat<V>(NumberAt(args_.inputs[i], port.dtype, e));
       }
     }
@@ -70,7 +70,7 @@ class TileMachine {
   void LoadItems(int bank, Index first, Index end) const {
     for (size_t i = 0; i < program_.inputs.size(); ++i) {
       const auto& [port, slot] = program_.inputs[i];
-      if (port.uniform) continue;
+      if (port.map.is_uniform()) continue;
       const bool direct = kInexactTypes.Has(port.dtype) && first + kLanes <= end;
       for (Index lane = 0; !direct && lane < kLanes; ++lane) {
         T* const item = staging_ + lane * port.size;

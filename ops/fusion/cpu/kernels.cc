@@ -41,7 +41,7 @@ absl::StatusOr<Kernel> InterpretedKernel(const fusion::ScalarProgram& scalars, i
 
 void RegisterFusion(Registry& registry) {
   registry.SetFuser(DeviceKind::kCpu,
-                    std::bind_front(fusion::Fuse, fusion::Backend{MaxInterpretedCost, 50'000,
+                    std::bind_front(fusion::Fuse, fusion::Backend{{MaxInterpretedCost, false}, 50'000,
                                                                   InterpretedKernel}));
 }
 

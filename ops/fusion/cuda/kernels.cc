@@ -1,3 +1,5 @@
+#include <list>
+
 #include "cofactor/ops/fusion/cuda/compile.h"
 #include "cofactor/ops/fusion/cuda/source.h"
 #include "cofactor/ops/fusion/fuse.h"
@@ -10,39 +12,73 @@ namespace {
 // One thread does all of an item's work, so that must be small unless there are many threads.
 int64_t MaxThreadCost(int64_t items) { return items >= 2048 ? 4096 : 512; }
 
+// One segment of a region.
+class Launch {
+ public:
+  Launch(const fusion::ScalarProgram& program, fusion::SegmentSource source, int device_index)
+      : kernel_(fusion::LoadFusedKernel(source.text, device_index)),
+        outputs_(std::move(source.outputs)),
+        threads_(source.threads_per_block) {
+    for (const int port : source.inputs) {
+      std::vector<uint64_t>& terms = inputs_[port];
+      if (program.inputs[port].map.is_dense()) continue;
+      for (const auto& [divisor, factor] : program.inputs[port].map.terms)
+        terms.insert(terms.end(), {INT64_MAX / divisor + uint64_t{1}, static_cast<uint64_t>(factor)});
+    }
+  }
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  // So that no compiler is still running when the process ends.
+  ~Launch() { kernel_.wait(); }
+
+  absl::Status Enqueue(Index begin, Index end, const KernelArgs& args) const {
+    COFACTOR_ASSIGN_OR_RETURN(cudaKernel_t kernel, kernel_.get());
+    absl::InlinedVector<const void*, 32> parameters = {&begin, &end, &args.failures,
+                                                       static_cast<const void*>(&args.workspace)};
+    for (const auto& [port, terms] : inputs_) {
+      parameters.push_back(static_cast<const void*>(&args.inputs[port]));
+      for (const uint64_t& number : terms) parameters.push_back(&number);
+    }
+    for (const int port : outputs_)
+      parameters.push_back(static_cast<const void*>(&args.outputs[port]));
+    const auto blocks = static_cast<unsigned>((end - begin + threads_ - 1) / threads_);
+    return Check(cudaLaunchKernel(kernel, blocks, threads_, const_cast<void**>(parameters.data()), 0,
+                                  NativeStream(args.stream)));
+  }
+
+ private:
+  fusion::FutureKernel kernel_;
+  std::map<int, std::vector<uint64_t>> inputs_;  // each port, and the parameters of its map
+  std::vector<int> outputs_;
+  int threads_;
+};
+
 absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int64_t items,
                                        Provider& provider, int /*threads*/) {
-  // Whoever drops the plan waits too, so that no compiler is still running when the process ends.
-  const std::shared_ptr<fusion::FutureKernel> future(
-      new fusion::FutureKernel(
-          fusion::LoadFusedKernel(fusion::CudaSource(program), provider.device().index)),
-      [](fusion::FutureKernel* kernel) {
-        kernel->wait();
-        delete kernel;
-      });
-  return Kernel{[=, inputs = program.inputs.size(),
-                 outputs = program.outputs.size()](const KernelArgs& args) {
-    COFACTOR_ASSIGN_OR_RETURN(cudaKernel_t kernel, future->get());
-    absl::InlinedVector<const void*, 32> parameters = {&items, &args.failures};
-    for (size_t i = 0; i < inputs; ++i)
-      parameters.push_back(static_cast<const void*>(&args.inputs[i]));
-    for (size_t i = 0; i < outputs; ++i)
-      parameters.push_back(static_cast<const void*>(&args.outputs[i]));
-    const auto blocks =
-        static_cast<unsigned>((items + fusion::kItemsPerBlock - 1) / fusion::kItemsPerBlock);
-    return Check(cudaLaunchKernel(kernel, blocks, fusion::kItemsPerBlock,
-                                  const_cast<void**>(parameters.data()), 0,
-                                  NativeStream(args.stream)));
-  }};
+  const fusion::Segments segments = fusion::CutIntoSegments(program);
+  const auto launches = std::make_shared<std::list<Launch>>();
+  for (size_t i = 0; i < segments.steps.size(); ++i)
+    launches->emplace_back(program, fusion::CudaSource(program, segments, i), provider.device().index);
+  // The items go in rounds, so that the workspace does not grow with the batch.
+  constexpr size_t kMaxWorkspaceBytes = 1 << 30;
+  const size_t bytes_per_warp = 32 * SizeOf(program.dtype) * segments.slots;
+  const Index warps = std::min<Index>((items + 31) / 32, kMaxWorkspaceBytes / (bytes_per_warp + 1));
+  const auto run = [=](const KernelArgs& args) {
+    for (Index begin = 0; begin < items; begin += 32 * warps) {
+      for (const Launch& launch : *launches)
+        COFACTOR_RETURN_IF_ERROR(launch.Enqueue(begin, std::min(items, begin + 32 * warps), args));
+    }
+    return absl::OkStatus();
+  };
+  return Kernel{run, warps * bytes_per_warp};
 }
 
 }  // namespace
 
 void RegisterFusion(Registry& registry) {
-  // The time that NVRTC takes grows faster than the size of a kernel.
-  registry.SetFuser(
-      DeviceKind::kCuda,
-      std::bind_front(fusion::Fuse, fusion::Backend{MaxThreadCost, 12'000, GeneratedKernel}));
+  registry.SetFuser(DeviceKind::kCuda,
+                    std::bind_front(fusion::Fuse, fusion::Backend{{MaxThreadCost, true}, 200'000,
+                                                                  GeneratedKernel}));
 }
 
 }  // namespace cofactor::cuda

@@ -6,28 +6,65 @@
 
 namespace cofactor::fusion {
 
-// The items of one warp, on their way through shared memory so that it meets global memory in
-// order. An odd stride gives each thread a bank of its own.
-template <class T, int kSize>
-struct StagedItems {
-  static constexpr int kStride = kSize | 1;
+// Items meet global memory in order, and their threads in shared memory. An odd stride there gives
+// each thread a bank of its own.
 
-  template <class Body>
-  static __device__ void ForEachElement(int count, Body body) {
-#pragma unroll 8
-    for (unsigned e = threadIdx.x; e < count * kSize; e += 32)
-      body(e, e + e / kSize * (kStride - kSize));
+template <class T>
+__device__ void StartCopy(const T* from, T* shared) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (sizeof(T) >= 4) {
+    const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(sizeof(T)));
+  } else
+#endif
+    *shared = *from;
+}
+
+__device__ inline void WaitForStaging() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  __syncwarp();
+}
+
+// The items of one of a block's warps. Threads past the end repeat the last item.
+template <int kWarps>
+struct Warp {
+  __device__ Warp(Index begin, Index end)
+      : index(kWarps > 1 ? threadIdx.x / 32 : 0),
+        lane(threadIdx.x % 32),
+        first(begin + (Index{blockIdx.x} * kWarps + index) * 32),
+        count(end - first < 32 ? end - first : 32),
+        own(lane < count ? lane : count - 1),
+        item(first + own) {}
+
+  // ⌊item / divisor⌋, from ⌈2⁶³ / divisor⌉.
+  __device__ Index Quotient(Index reciprocal) const { return __umul64hi(2 * item, reciprocal); }
+
+  // Returns where the thread's item is after WaitForStaging.
+  template <int kSize, class T>
+  __device__ const T* Stage(const T* all, T* shared) const {
+    const T* const from = all + first * kSize;
+#pragma unroll 4
+    for (unsigned e = lane; e < count * kSize; e += 32)
+      StartCopy(from + e, shared + (e + e / kSize * (1 - kSize % 2)));
+    return shared + own * (kSize | 1);
   }
 
-  __device__ void Load(const T* from, int count) {
-    ForEachElement(count, [&](unsigned e, unsigned at) { elements[at] = from[e]; });
-  }
-  __device__ void Store(T* to, int count) const {
-    ForEachElement(count, [&](unsigned e, unsigned at) { to[e] = elements[at]; });
-  }
-  __device__ T* Item(int i) { return elements + i * kStride; }
-
-  T elements[32 * kStride];
+  int index, lane;
+  Index first;
+  int count, own;
+  Index item;
 };
+
+// Writes kWidth elements of each of a warp's items, which have kSize.
+template <int kWidth, int kSize, class T, class Out>
+__device__ void WriteChunk(const T* shared, int count, Out* to) {
+  __syncwarp();
+#pragma unroll 4
+  for (unsigned e = threadIdx.x % 32; e < count * kWidth; e += 32)
+    to[e + e / kWidth * (kSize - kWidth)] = shared[e + e / kWidth * (1 - kWidth % 2)];
+  __syncwarp();
+}
 
 }  // namespace cofactor::fusion

@@ -1,7 +1,10 @@
 #include "cofactor/ops/fusion/cuda/source.h"
 
 #include <bit>
+#include <cmath>
+#include <set>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
 
@@ -36,87 +39,146 @@ std::string_view Formula(ScalarOp op) {
   }
 }
 
-std::string Statement(const ScalarProgram& program, ScalarId id) {
-  const Instruction& i = program.code[id];
-  const auto operand = [&](int position) { return absl::StrCat("v", i.operands[position]); };
-  const auto defining = [&](const auto&... parts) {
-    return absl::StrCat("  const T v", id, " = ", parts..., ";\n");
-  };
-  switch (i.op) {
-    case ScalarOp::kConstant:
-      return defining(
-          absl::StrFormat("__longlong_as_double(%#xULL)", std::bit_cast<uint64_t>(i.number)));
-    case ScalarOp::kLoad: return defining("in", i.target, "[", i.element, "]");
-    case ScalarOp::kCall:
-      return defining("functions::", program.functions[i.target], "::Apply(", operand(0),
-                      i.used().size() == 2 ? ", " + operand(1) : "", ")");
-    case ScalarOp::kStore:
-      return absl::StrCat("  out", i.target, "[", i.element, "] = ", operand(0), ";\n");
-    case ScalarOp::kCheck: return absl::StrCat("  failed |= ", operand(0), " != 0;\n");
-    default:
-      return defining(
-          absl::Substitute(Formula(i.op), operand(0), operand(1), operand(2), operand(3)));
-  }
+std::string SpellNumber(double number) {
+  if (std::isfinite(number)) return absl::StrFormat("%a", number);
+  return absl::StrFormat("__longlong_as_double(%#xULL)", std::bit_cast<uint64_t>(number));
 }
 
-// The parts of the kernel that deal with its ports. Those that fit shared memory pass through it,
-// outputs first, since scattered writes cost more than scattered reads.
-struct PortText {
-  void Add(const Port& port, const std::string& name, bool is_input) {
-    constexpr size_t kMaxSharedBytes = 40 << 10;
-    const std::string_view type = SpellType(port.dtype);
-    const std::string pointer = absl::StrCat(is_input ? "const " : "", type, "* __restrict__ ");
-    std::string& parameters = is_input ? input_parameters : output_parameters;
-    absl::StrAppend(&parameters, ", ", pointer, "all_", name);
-    const size_t bytes = SizeOf(RealTypeOf(port.dtype)) * kItemsPerBlock * (port.size | 1);
-    std::string item = absl::StrCat(
-        "all_", name, port.uniform ? "" : absl::StrCat(" + (first + own) * ", port.size));
-    if (!port.uniform && port.size > 2 && shared_bytes + bytes <= kMaxSharedBytes) {
-      shared_bytes += bytes;
-      absl::StrAppend(&before, "  __shared__ fusion::StagedItems<", type, ", ", port.size,
-                      "> staged_", name, ";\n");
-      absl::SubstituteAndAppend(is_input ? &before : &after,
-                                "  staged_$0.$1(all_$0 + first * $2, count);\n", name,
-                                is_input ? "Load" : "Store", port.size);
-      item = absl::StrCat("staged_", name, ".Item(own)");
+class SegmentWriter {
+ public:
+  SegmentWriter(const ScalarProgram& program, const Segments& segments)
+      : program_(program), segments_(segments) {}
+
+  SegmentSource Write(const ScalarIds& steps) && {
+    for (const ScalarId id : steps) WriteStep(id);
+    SegmentSource source;
+    for (const auto& [port, loads] : loads_) {
+      DeclareInput(port, loads);
+      source.inputs.push_back(port);
     }
-    absl::StrAppend(&before, "  ", pointer, name, " = ", item, ";\n");
+    for (const int port : outputs_) {
+      absl::StrAppend(&parameters_, ", ", SpellType(program_.outputs[port].dtype),
+                      "* __restrict__ out", port);
+      source.outputs.push_back(port);
+    }
+    // Blocks must not be quick, or starting them takes longer than running them.
+    const int warps = steps.size() < 512 && staged_bytes_ <= 2048 ? 4 : 1;
+    source.threads_per_block = 32 * warps;
+    source.text = absl::Substitute(R"(#include "cofactor/ops/fusion/cuda/prelude.h"
+using namespace cofactor;
+using T = $0;
+constexpr int kWarps = $1;
+extern "C" __global__ void __launch_bounds__(32 * kWarps$7)
+Fused(Index begin, Index end, FailureSink failures, T* __restrict__ carried$2) {
+  const fusion::Warp<kWarps> warp(begin, end);
+  if (warp.count <= 0) return;
+  carried += (warp.first - begin) * $3 + warp.lane;
+  __shared__ T chunks[kWarps][32 * $4];
+$5  fusion::WaitForStaging();
+  bool failed = false;
+$6  if (failed) failures.Report(0, 0);
+}
+)",
+                                   SpellType(program_.dtype), warps, parameters_, segments_.slots,
+                                   widest_chunk_ | 1, declarations_, body_, getenv("MINB") && warps == 1 ? getenv("MINB") : "");
+    return source;
   }
 
-  std::string input_parameters;
-  std::string output_parameters;
-  std::string before;
-  std::string after;
-  size_t shared_bytes = 0;
+ private:
+  // Larger blocks of the items pass through shared memory.
+  static constexpr int kMaxDirectElements = 2;
+
+  void Define(ScalarId id, const auto&... parts) {
+    absl::StrAppend(&body_, "  const T v", id, " = ", parts..., ";\n");
+    defined_.insert(id);
+  }
+
+  // The name of a value, which is fetched first if this segment has not met it.
+  std::string Use(ScalarId id) {
+    if (id < 0) return "";
+    if (const Instruction& i = program_.code[id]; !defined_.contains(id)) {
+      if (i.op == ScalarOp::kConstant) Define(id, SpellNumber(i.number));
+      if (i.op == ScalarOp::kLoad) Define(id, "in", i.target, "[", i.element, "]"), ++loads_[i.target];
+      if (!i.is_leaf()) Define(id, "carried[", 32 * segments_.slot[id], "]");
+    }
+    return absl::StrCat("v", id);
+  }
+
+  void WriteStep(ScalarId id) {
+    const Instruction& i = program_.code[id];
+    const std::array v = {Use(i.operands[0]), Use(i.operands[1]), Use(i.operands[2]),
+                          Use(i.operands[3])};
+    if (i.op == ScalarOp::kStore) return WriteStore(i, v[0]);
+    if (i.op == ScalarOp::kCheck) return absl::StrAppend(&body_, "  failed |= ", v[0], " != 0;\n");
+    if (i.op == ScalarOp::kCall) {
+      Define(id, "functions::", program_.functions[i.target], "::Apply(", v[0],
+             v[1].empty() ? "" : ", ", v[1], ")");
+    } else {
+      Define(id, absl::Substitute(Formula(i.op), v[0], v[1], v[2], v[3]));
+    }
+    if (segments_.slot[id] >= 0)
+      absl::StrAppend(&body_, "  carried[", 32 * segments_.slot[id], "] = v", id, ";\n");
+  }
+
+  void WriteStore(const Instruction& store, const std::string& value) {
+    outputs_.insert(store.target);
+    const int size = program_.outputs[store.target].size;
+    if (size <= kMaxDirectElements) {
+      return absl::SubstituteAndAppend(&body_, "  out$0[warp.item * $1 + $2] = $3;\n", store.target,
+                                       size, store.element, value);
+    }
+    const int first = store.element / kChunkElements * kChunkElements;
+    const int width = std::min(kChunkElements, size - first);
+    widest_chunk_ = std::max(widest_chunk_, width);
+    absl::SubstituteAndAppend(&body_, "  chunks[warp.index][warp.lane * $0 + $1] = $2;\n", width | 1,
+                              store.element - first, value);
+    if (store.element == first + width - 1) {
+      absl::SubstituteAndAppend(
+          &body_,
+          "  fusion::WriteChunk<$0, $1>(chunks[warp.index], warp.count, out$2 + (warp.first * $1 + $3));\n",
+          width, size, store.target, first);
+    }
+  }
+
+  // An input passes through shared memory if much of it is read, and there is room.
+  void DeclareInput(int index, int loads) {
+    const size_t kMaxStagedBytes = (getenv("STAGE") ? atoi(getenv("STAGE")) : 30) << 10;
+    const Port& port = program_.inputs[index];
+    const std::string_view type = SpellType(port.dtype);
+    absl::StrAppend(&parameters_, ", const ", type, "* __restrict__ all", index);
+    std::string block = port.map.is_dense() ? "warp.item" : "0";
+    for (size_t term = 0; !port.map.is_dense() && term < port.map.terms.size(); ++term) {
+      absl::SubstituteAndAppend(&parameters_, ", Index reciprocal$0_$1, Index factor$0_$1", index, term);
+      absl::SubstituteAndAppend(&block, " + warp.Quotient(reciprocal$0_$1) * factor$0_$1", index, term);
+    }
+    std::string own = absl::StrCat("all", index, " + (", block, ") * ", port.size);
+    const size_t bytes = SizeOf(RealTypeOf(port.dtype)) * 32 * (port.size | 1);
+    if (port.map.is_dense() && port.size > 4 && 4 * loads >= port.size &&
+        staged_bytes_ + bytes <= kMaxStagedBytes) {
+      staged_bytes_ += bytes;
+      absl::SubstituteAndAppend(&declarations_, "  __shared__ $0 staged$1[kWarps][32 * $2];\n", type,
+                                index, port.size | 1);
+      own = absl::Substitute("warp.Stage<$0>(all$1, staged$1[warp.index])", port.size, index);
+    }
+    absl::StrAppend(&declarations_, "  const ", type, "* const in", index, " = ", own, ";\n");
+  }
+
+  const ScalarProgram& program_;
+  const Segments& segments_;
+  absl::flat_hash_set<ScalarId> defined_;
+  std::map<int, int> loads_;  // of each input
+  std::set<int> outputs_;
+  int widest_chunk_ = 0;
+  size_t staged_bytes_ = 0;  // of one warp
+  std::string parameters_;
+  std::string declarations_;
+  std::string body_;
 };
 
 }  // namespace
 
-std::string CudaSource(const ScalarProgram& program) {
-  PortText ports;
-  for (size_t i = 0; i < program.outputs.size(); ++i)
-    ports.Add(program.outputs[i], absl::StrCat("out", i), false);
-  for (size_t i = 0; i < program.inputs.size(); ++i)
-    ports.Add(program.inputs[i], absl::StrCat("in", i), true);
-  std::string body;
-  for (ScalarId id = 0; id < std::ssize(program.code); ++id) body += Statement(program, id);
-  return absl::Substitute(R"(#include "cofactor/ops/fusion/cuda/prelude.h"
-using namespace cofactor;
-using T = $0;
-extern "C" __global__ void __launch_bounds__(32) Fused(Index items, FailureSink failures$1$2) {
-  const Index first = Index{blockIdx.x} * 32;
-  const int count = items - first < 32 ? items - first : 32;
-  const int own = threadIdx.x;
-$3  __syncwarp();
-  if (own < count) {
-  bool failed = false;
-$4  if (failed) failures.Report(0, 0);
-  }
-  __syncwarp();
-$5}
-)",
-                          SpellType(program.dtype), ports.input_parameters, ports.output_parameters,
-                          ports.before, body, ports.after);
+SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index) {
+  return SegmentWriter(program, segments).Write(segments.steps[index]);
 }
 
 }  // namespace cofactor::fusion

@@ -1,14 +1,22 @@
 #pragma once
 
-#include "cofactor/ops/fusion/scalar_program.h"
+#include "cofactor/ops/fusion/cuda/segments.h"
 
 namespace cofactor::fusion {
 
-// A block is one warp, with an item for each thread.
-inline constexpr int kItemsPerBlock = 32;
+// CUDA for `Fused(begin, end, failures, carried, inputs..., outputs...)`, with a thread for each of
+// the items [begin, end). An input whose map is neither dense nor uniform is followed by
+// ⌈2⁶³ / divisor⌉ and the factor of each term. `carried` has the slots, for whole warps.
+//
+// The text holds numbers and the names of operators, and so neither the size of the batch nor any
+// name from a model.
+struct SegmentSource {
+  std::string text;
+  std::vector<int> inputs;  // the ports that it takes
+  std::vector<int> outputs;
+  int threads_per_block;
+};
 
-// CUDA for the kernel `Fused(items, failures, inputs..., outputs...)`. It holds numbers and the
-// names of operators, and so neither the size of the batch nor any name from a model.
-std::string CudaSource(const ScalarProgram& program);
+SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index);
 
 }  // namespace cofactor::fusion

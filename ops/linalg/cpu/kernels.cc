@@ -1,6 +1,6 @@
 // Chooses a tier, and shares the batch among threads.
 #include "cofactor/ops/linalg/cpu/decomposition_tiers.h"
-#include "cofactor/ops/linalg/cpu/inverse_small.h"
+#include "cofactor/ops/linalg/cpu/inverse_blocked.h"
 #include "cofactor/ops/linalg/cpu/lu_tiers.h"
 #include "cofactor/ops/linalg/decomposition_kernel.h"
 #include "cofactor/ops/linalg/lu_kernel.h"
@@ -20,7 +20,7 @@ struct Batch {
         threads(request.threads) {}
 
   // Threads take whole groups of items, so that only the last vector of a batch is partly filled.
-  Solver<Problem> InGroups(BatchRange<Problem> range, Index group, size_t bytes_per_worker) const {
+  Solver<Problem> InGroups(auto range, Index group, size_t bytes_per_worker) const {
     const Index groups = (count + group - 1) / group;
     const Index cycles = group * cycles_per_item;
     const size_t bytes = AlignUp(bytes_per_worker);
@@ -53,13 +53,18 @@ struct Batch {
 template <class T>
 absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& request) {
   const double elements = static_cast<double>(p.n) * (static_cast<double>(p.m) + p.k);
-  const Batch<LuProblem> batch(p.count(), 1 + elements * (1 + p.steps() / 16.0), request);
+  Batch<LuProblem> batch(p.count(), 1 + elements * (1 + p.steps() / 16.0), request);
   const int order = std::max(p.m, p.n);
   const bool fills_lanes = FillsLanes(order, p.count());
   if constexpr (std::is_floating_point_v<T>) {
-    if (p.task == LuTask::kInverse && order <= kMaxSmallOrder &&
-        (order >= kMinSmallInverse || !fills_lanes))
-      return batch.InGroups(SmallInverse<T>(), 1, SmallInverseWorkspaceBytes<T>(order));
+    if (p.task == LuTask::kInverse && (order >= kMinBlockedInverse || !fills_lanes)) {
+      // The threads share either the batch or each matrix.
+      const int sharing = p.count() < batch.threads ? std::exchange(batch.threads, 1) : 1;
+      const auto range = [=, invert = BlockedInverse<T>()](const LuProblem& problem, Index begin, Index end, std::byte* workspace) {
+        invert(problem, begin, end, workspace, sharing);
+      };
+      return batch.InGroups(range, 1, BlockedInverseWorkspaceBytes<T>(order));
+    }
   }
   if (std::max(order, p.k) <= kMaxTinyOrder<T> && fills_lanes)
     return batch.InGroups(TinyLu<T>(p), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(p));

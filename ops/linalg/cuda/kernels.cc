@@ -1,7 +1,6 @@
 // Chooses a tier.
 #include "cofactor/ops/linalg/cuda/decomposition_library.h"
 #include "cofactor/ops/linalg/cuda/decomposition_tiers.h"
-#include "cofactor/ops/linalg/cuda/inverse_rows.h"
 #include "cofactor/ops/linalg/cuda/library_solver.h"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
 #include "cofactor/ops/register.h"
@@ -21,7 +20,7 @@ Solver<Problem> OneLaunch(void (*launch)(const Problem&, Parameters...), auto...
 
 template <class T>
 absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& request) {
-  const bool square = p.m == p.n && p.n > 0;
+  const bool square = p.m == p.n && p.n > 0 && (p.n <= 8 || !getenv("TILE"));
   if (square && p.n <= MaxThreadOrder<T>(p.task) && Index{p.n} * p.k <= kMaxThreadRhsElements)
     return OneLaunch(LaunchThreadLu<T>);
   if constexpr (std::is_floating_point_v<T>) {
@@ -34,13 +33,10 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   }
   CudaProvider& provider = AsCuda(request.provider);
   const int shared_bytes = provider.max_shared_bytes();
-  constexpr int kStaticSharedBytes = 2048;
-  if (p.task == LuTask::kInverse && square && p.n <= kMaxRowOrder<T> && p.count() <= INT32_MAX &&
-      RowInverseSharedBytes<T>(kMaxRowOrder<T>) + kStaticSharedBytes <= shared_bytes) {
-    return OneLaunch(LaunchRowInverse<T>);
-  }
-  if (BlockLayout<T>(p).bytes <= shared_bytes && p.steps() <= kMaxBlockOrder)
-    return OneLaunch(LaunchBlockLu<T>, shared_bytes);
+  const bool inverts = p.task == LuTask::kInverse;
+  const Index bytes = inverts ? Index{sizeof(T)} * p.n * p.n : TeamLayout<T>(p).bytes;
+  if (p.steps() <= kMaxTeamOrder<T> && bytes + kMaxTileBytes <= shared_bytes)
+    return OneLaunch(inverts ? LaunchTileInverse<T> : LaunchTeamLu<T>, shared_bytes);
   return LibrarySolver<T>(p, provider);
 }
 

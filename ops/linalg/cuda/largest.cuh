@@ -1,10 +1,42 @@
+// Extremes over threads.
 #pragma once
 
 #include "cofactor/runtime/cuda/for_each.cuh"
 
 namespace cofactor::cuda {
 
+template <int kLanes>
+#if __CUDA_ARCH__ >= 800
+inline constexpr bool kReducesAtOnce = kLanes == kWarpSize;
+#else
+inline constexpr bool kReducesAtOnce = false;
+#endif
+
+// Over each kLanes neighbouring threads of a warp, all of which must call these.
+template <int kLanes>
+__device__ int LeastOfLanes(int x) {
+  if constexpr (kReducesAtOnce<kLanes>) {
+    return __reduce_min_sync(kWholeWarp, x);
+  } else {
+#pragma unroll
+    for (int hop = 1; hop < kLanes; hop *= 2) x = min(x, __shfl_xor_sync(kWholeWarp, x, hop));
+    return x;
+  }
+}
+
 // Numbers that are not negative are ordered as their bits are.
+template <int kLanes, class T>
+__device__ T GreatestOfLanes(T magnitude) {
+  if constexpr (kReducesAtOnce<kLanes> && sizeof(T) == sizeof(int)) {
+    return __int_as_float(__reduce_max_sync(kWholeWarp, __float_as_int(magnitude)));
+  } else {
+#pragma unroll
+    for (int hop = 1; hop < kLanes; hop *= 2)
+      magnitude = fmax(magnitude, __shfl_xor_sync(kWholeWarp, magnitude, hop));
+    return magnitude;
+  }
+}
+
 __device__ inline void AtomicMax(float* target, float x) {
   atomicMax(reinterpret_cast<int*>(target), __float_as_int(x));
 }
@@ -12,12 +44,11 @@ __device__ inline void AtomicMax(double* target, double x) {
   atomicMax(reinterpret_cast<long long*>(target), __double_as_longlong(x));
 }
 
-// Raises *target to the greatest `magnitude` of the warp, all of whose threads must call this.
-template <class T>
-__device__ void RaiseToWarpMax(T* target, T magnitude) {
-  for (int hop = 1; hop < kWarpSize; hop *= 2)
-    magnitude = max(magnitude, __shfl_xor_sync(kWholeWarp, magnitude, hop));
-  if (threadIdx.x % kWarpSize == 0) AtomicMax(target, magnitude);
+// Raises *target to the greatest `magnitude` of those lanes.
+template <int kLanes = kWarpSize, class T>
+__device__ void RaiseToGreatest(T* target, T magnitude) {
+  magnitude = GreatestOfLanes<kLanes>(magnitude);
+  if (threadIdx.x % kLanes == 0) AtomicMax(target, magnitude);
 }
 
 }  // namespace cofactor::cuda

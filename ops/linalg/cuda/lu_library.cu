@@ -1,10 +1,14 @@
 // The large tier's kernels: an engine for lu_steps-inl.h that makes each step a launch over a chunk
 // of the batch, and leaves the arithmetic to the libraries.
-#include "cofactor/ops/linalg/cuda/block_engine.cuh"
+#include "cofactor/ops/linalg/cuda/block_factor.cuh"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
+#include "cofactor/ops/linalg/lu_steps-inl.h"
 
 namespace cofactor::cuda {
 namespace {
+
+using scalar::LuItem;
+using scalar::LuStep;
 
 template <LuTask kTask, class T>
 struct ChunkItems {
@@ -67,7 +71,7 @@ __global__ void MeasureKernel(const __grid_constant__ Items items, int m, int n)
   const auto item = items[blockIdx.y];
   T largest = 0;
   ForEachInTiles(m, n, [&](int i, int j) { largest = max(largest, item.Magnitude(i, j)); });
-  RaiseToWarpMax(&item.state().largest, largest);
+  RaiseToGreatest(&item.state().largest, largest);
 }
 
 template <LuStep kStep, class Items>
@@ -78,7 +82,8 @@ __global__ void StepKernel(const __grid_constant__ Items items, int m, int n) {
 
 template <LuTask kTask, class T>
 __global__ void BlockFactorKernel(const __grid_constant__ ChunkItems<kTask, T> items) {
-  BlockEngine<kTask, T>{items.problem, items[blockIdx.x]}.Factor();
+  const LuItem<kTask, T> item = items[blockIdx.x];
+  FactorInBlock(item.matrix().data, items.problem.m, items.problem.m, items.problem.n, item.pivots());
 }
 
 template <LuTask kTask, class T>
@@ -108,7 +113,7 @@ struct LibraryEngine {
       // cuBLAS ranks complex pivots by their squared modulus, which also overflows.
       constexpr int kWarps = 16;
       if (SuitsBatchedRoutines(items.problem))
-        return BlockFactorKernel<<<items.chunk.count, dim3(kWarpSize, kWarps), 0, stream>>>(items);
+        return BlockFactorKernel<<<items.chunk.count, kWarpSize * kWarps, 0, stream>>>(items);
     }
     calls.factor();
     cuda::ForEach(Index{items.chunk.count} * items.problem.steps(), UnpackPivot<Items>{items},

@@ -31,14 +31,19 @@ void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
 template <class T>
 void LaunchWarpCholesky(const LuProblem& problem, cudaStream_t stream);
 
-// Small, for the rest: a block for each matrix, if that fits its shared memory.
-inline constexpr int kMaxBlockOrder = 96;
+// Small, for the rest: a team of threads for each matrix, which lies in their shared memory. They
+// factor a square one in their registers.
 template <class T>
-LuLayout BlockLayout(const LuProblem& p) {
+inline constexpr int kMaxTeamOrder = std::is_floating_point_v<T> ? 128 : 64;
+inline constexpr int kMaxTileBytes = 14 << 10;
+template <class T>
+LuLayout TeamLayout(const LuProblem& p) {
   return {p, sizeof(T), p.m | 1, p.k};  // odd, so that a row does not lie in one bank
 }
 template <class T>
-void LaunchBlockLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
+void LaunchTeamLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
+template <class T>
+void LaunchTileInverse(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
 
 // The batched routines give each matrix little of the GPU, so they need many.
 inline bool SuitsBatchedRoutines(const LuProblem& p) {

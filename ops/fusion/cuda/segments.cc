@@ -1,0 +1,89 @@
+#include "cofactor/ops/fusion/cuda/segments.h"
+
+namespace cofactor::fusion {
+namespace {
+
+const int kMaxSegmentWeight = getenv("SEG") ? atoi(getenv("SEG")) : 4000;
+
+// About the machine instructions.
+int WeightOf(ScalarOp op) {
+  if (op == ScalarOp::kCall) return 16;
+  return op == ScalarOp::kDiv || op == ScalarOp::kSqrt ? 8 : 1;
+}
+
+// The stores of a chunk wait for the last of them.
+ScalarIds StepsInOrder(const ScalarProgram& program) {
+  ScalarIds steps;
+  std::map<std::pair<int, int>, ScalarIds> waiting;
+  for (ScalarId id = 0; id < std::ssize(program.code); ++id) {
+    const Instruction& i = program.code[id];
+    if (i.op != ScalarOp::kStore) {
+      if (!i.is_leaf()) steps.push_back(id);
+      continue;
+    }
+    const int first = i.element / kChunkElements * kChunkElements;
+    ScalarIds& chunk = waiting[{i.target, first}];
+    chunk.push_back(id);
+    if (std::ssize(chunk) < std::min(kChunkElements, program.outputs[i.target].size - first)) continue;
+    std::ranges::sort(chunk, {}, [&](ScalarId store) { return program.code[store].element; });
+    steps.insert(steps.end(), chunk.begin(), chunk.end());
+  }
+  return steps;
+}
+
+// Ends each segment, in the last third of its greatest length, where the fewest values are alive.
+std::vector<ScalarIds> Cut(const std::vector<Instruction>& code, const ScalarIds& steps) {
+  std::vector<int> last_use(code.size());
+  for (int s = 0; s < std::ssize(steps); ++s) {
+    for (const ScalarId operand : code[steps[s]].used()) last_use[operand] = s;
+  }
+  std::vector<int> change(steps.size());  // in the number of live values
+  for (int s = 0; s < std::ssize(steps); ++s) {
+    if (code[steps[s]].has_result()) ++change[s], --change[last_use[steps[s]]];
+  }
+  std::vector<ScalarIds> segments;
+  for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
+    int weight = 0;
+    int alive = 0;
+    int fewest = INT32_MAX;
+    size_t s = begin;
+    for (; s < steps.size() && (weight < kMaxSegmentWeight || end == begin); ++s) {
+      const Instruction& i = code[steps[s]];
+      const bool inside_chunk = i.op == ScalarOp::kStore && i.element % kChunkElements != 0;
+      if (3 * weight >= 2 * kMaxSegmentWeight && alive <= fewest && !inside_chunk)
+        fewest = alive, end = s;
+      weight += WeightOf(i.op);
+      alive += change[s];
+    }
+    if (s == steps.size()) end = s;
+    segments.emplace_back(&steps[begin], steps.data() + end);
+  }
+  return segments;
+}
+
+}  // namespace
+
+Segments CutIntoSegments(const ScalarProgram& program) {
+  const std::vector<Instruction>& code = program.code;
+  Segments segments{Cut(code, StepsInOrder(program)), std::vector(code.size(), -1)};
+  std::vector<size_t> last_segment(code.size());
+  for (size_t s = 0; s < segments.steps.size(); ++s) {
+    for (const ScalarId id : segments.steps[s]) {
+      for (const ScalarId operand : code[id].used()) last_segment[operand] = s;
+    }
+  }
+  std::vector<std::vector<int>> freed_by(segments.steps.size());
+  std::vector<int> free;
+  for (size_t s = 0; s < segments.steps.size(); ++s) {
+    for (const ScalarId id : segments.steps[s]) {
+      if (last_segment[id] <= s) continue;
+      if (free.empty()) free.push_back(segments.slots++);
+      segments.slot[id] = freed_by[last_segment[id]].emplace_back(free.back());
+      free.pop_back();
+    }
+    free.insert(free.end(), freed_by[s].begin(), freed_by[s].end());
+  }
+  return segments;
+}
+
+}  // namespace cofactor::fusion
