@@ -11,6 +11,7 @@
 #include "cofactor/autograd/ties.h"
 #include "cofactor/runtime/input_check.h"
 #include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/registry.h"
 #include "cofactor/runtime/rewrite.h"
 #include "cofactor/runtime/session.h"
 
@@ -49,8 +50,9 @@ absl::StatusOr<Graph> WidenTypes(Graph graph) {
     COFACTOR_ASSIGN_OR_RETURN(value.constant, Widened(value.constant));
   }
   for (Node& node : graph.nodes) {
-    // With it the gradient is PyTorch's convention, and not the derivative.
+    // With these the gradient is not the derivative.
     node.attributes.erase("symmetric_grad");
+    if (node.op->name == "StopGradient") node.op = Registry::Default().FindOp("Identity");
     if (node.op->name == "Cast") node.attributes["to"] = graph[node.outputs[0]].type.dtype;
   }
   return Rebuild(graph);

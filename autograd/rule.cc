@@ -19,6 +19,7 @@ struct SharedRules {
     AddReduceRules(table);
     AddShapeRules(table);
     AddSignalRules(table);
+    table["StopGradient"] = [](const RuleContext&) { return Gradients(); };
   }
 
   absl::Mutex mutex;

@@ -1,11 +1,14 @@
 // Cofactor's C++ interface. Link to cofactor::cofactor.
 #pragma once
 
+#include "cofactor/autograd/fit.h"
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/autograd/gradient_check.h"
 #include "cofactor/autograd/rule.h"
+#include "cofactor/autograd/stop_gradient.h"
 #include "cofactor/frontends/npy/npy.h"
 #include "cofactor/frontends/onnx/onnx.h"
+#include "cofactor/frontends/onnx/weights.h"
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"

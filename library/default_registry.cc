@@ -1,3 +1,4 @@
+#include "cofactor/autograd/stop_gradient.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {
@@ -6,6 +7,7 @@ Registry& Registry::Default() {
   static Registry* const registry = [] {
     auto* built_in = new Registry;
     RegisterOps(*built_in);
+    DefineStopGradient(*built_in);
     return built_in;
   }();
   return *registry;

@@ -1,4 +1,6 @@
 // From the bytes of a file to a model.
+#include "cofactor/frontends/onnx/load.h"
+
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "cofactor/frontends/onnx/import.h"
@@ -59,10 +61,14 @@ absl::StatusOr<Graph> PrepareAndImport(absl::StatusOr<onnx::ModelProto> model,
 
 }  // namespace
 
+absl::StatusOr<onnx::ModelProto> ReadModel(const Path& path) {
+  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  return Annotate(HasExtension(path, ".onnxtxt") ? ParseText(bytes) : ParseBinary(bytes),
+                  path.string());
+}
+
 absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warning) {
-  COFACTOR_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
-  auto model =
-      HasExtension(path, ".onnxtxt") ? ParseText(bytes) : ParseBinary(std::exchange(bytes, {}));
+  COFACTOR_ASSIGN_OR_RETURN(onnx::ModelProto model, ReadModel(path));
   return Annotate(PrepareAndImport(std::move(model), path, on_warning), path.string());
 }
 

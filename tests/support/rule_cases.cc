@@ -163,6 +163,7 @@ void AddScattersAndWindows(Cases& cases) {
   cases.Add("Range", {{}, {}},
             [](const Values& x) { return ApplyAll("Range", {x[0], x[0] + 3.5 * x[1], x[1]}); });
   cases.Add("Require", {{3}}, {}, {Tensor::Scalar(true)});
+  cases.Add("StopGradient", {{3}});  // which the checker has to see through
 }
 
 void AddLinalg(Cases& cases) {

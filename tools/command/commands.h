@@ -17,6 +17,7 @@ struct Arguments {
   std::string output;
   SessionOptions session;
   GradientOptions gradient;
+  FitOptions fit;
   int order = 1;
   bool strict = false;
   bool json = false;
@@ -26,6 +27,7 @@ struct Arguments {
 absl::Status Run(const Arguments& arguments);
 absl::Status WriteGradient(const Arguments& arguments);
 absl::Status Gradcheck(const Arguments& arguments);
+absl::Status Train(const Arguments& arguments);
 absl::Status Test(const Arguments& arguments);
 absl::Status Bench(const Arguments& arguments);
 absl::Status Inspect(const Arguments& arguments);

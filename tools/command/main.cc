@@ -57,6 +57,8 @@ class CommandLine {
         AddWithModel("inspect", "Show inputs, outputs, operators and placement", Inspect);
     inspect->add_flag("--dot", args_.dot, "Print the graph for Graphviz");
     AddDevice(inspect);
+
+    AddFit();
   }
 
   int Main(int argc, char** argv) {
@@ -84,6 +86,26 @@ class CommandLine {
     command->add_option("MODEL", args_.model, "A .onnx file, or ONNX's text syntax as .onnxtxt")
         ->required();
     return command;
+  }
+
+  void AddFit() {
+    CLI::App* fit = AddWithModel("fit", "Train a model's weights to minimise an output", Train);
+    fit->add_option("--loss", args_.fit.loss, "The output whose sum is minimised")->required();
+    AddInputs(fit);
+    fit->add_option("-o,--output", args_.output, "The .onnx file to write")->required();
+    AddList(fit, "--wrt", args_.gradient.wrt,
+            "A weight or input to train (all floating-point weights)");
+    const std::map<std::string, Optimizer> optimizers = {
+        {"adam", Optimizer::kAdam}, {"sgd", Optimizer::kSgd}, {"lbfgs", Optimizer::kLbfgs}};
+    const auto choose = [=, this](const std::string& name) {
+      args_.fit.optimizer = optimizers.at(name);
+    };
+    fit->add_option_function<std::string>("--optimizer", choose, "The method (adam)")
+        ->check(CLI::IsMember(optimizers));
+    fit->add_option("--steps", args_.fit.steps, "At most this many (1000)");
+    fit->add_option("--lr", args_.fit.learning_rate, "The learning rate (0.01; 1 for lbfgs)");
+    fit->add_option("--momentum", args_.fit.momentum, "For sgd (0)");
+    AddSessionFlags(fit);
   }
 
   // One value each time that the flag is given. Bound to a vector, CLI11 would split "[1,2]".

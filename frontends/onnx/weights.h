@@ -1,0 +1,19 @@
+// The weights of a model's file, which are its initializers.
+#pragma once
+
+#include <filesystem>
+
+#include "cofactor/runtime/tensor.h"
+
+namespace cofactor {
+
+// Those of floating-point or complex type, in the order of the file.
+absl::StatusOr<std::vector<std::string>> TrainableWeights(const std::filesystem::path& model);
+
+// Copies a model with new values for these weights, inputs or Constant nodes. An input gets its
+// value as a default, and external data moves into the copy; all else stays as it is. The copy is
+// binary, and appears whole or not at all.
+absl::Status SaveWithWeights(const std::filesystem::path& model, const NamedTensors& weights,
+                             const std::filesystem::path& copy);
+
+}  // namespace cofactor
