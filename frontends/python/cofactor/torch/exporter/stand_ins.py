@@ -1,0 +1,172 @@
+"""Replacements for functions that PyTorch cannot trace, or only with fixed sizes.
+
+Their parameters have PyTorch's names, since callers may use those.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, linalg
+
+torch.library.define("cofactor::lstsq", "(Tensor a, Tensor b, float? rtol) -> (Tensor, Tensor, Tensor)")
+
+
+@torch.library.register_fake("cofactor::lstsq")
+def _lstsq_shapes(a: Tensor, b: Tensor, rtol: float | None) -> tuple[Tensor, Tensor, Tensor]:
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return (
+        a.new_empty((*batch, a.shape[-1], b.shape[-1])),
+        a.new_empty(batch, dtype=torch.int64),
+        a.new_empty((*batch, torch.sym_min(*a.shape[-2:])), dtype=a.dtype.to_real()),
+    )
+
+
+def _describe(x: Tensor) -> str:
+    return f"{x.dtype}{list(x.shape)}"
+
+
+def _lstsq(input: Tensor, b: Tensor, rcond: float | None = None, driver: str | None = None) -> Any:
+    """The shapes of torch.linalg.lstsq depend on the rank. These are those for a full one."""
+    a = input
+    driver = (driver or ("gels" if a.is_cuda else "gelsy")).lower()
+    if driver not in ("gels", "gelsy", "gelsd", "gelss"):
+        raise ValueError(f'torch.linalg.lstsq has no driver "{driver}"')
+    is_vector = b.ndim == 1 or (b.ndim == a.ndim - 1 and b.shape == a.shape[:-1])
+    b = b.unsqueeze(-1) if is_vector else b
+    if a.ndim < 2 or a.shape[-2] != b.shape[-2] or a.dtype != b.dtype:
+        raise ValueError(f"torch.linalg.lstsq cannot take {_describe(a)} and {_describe(b)}")
+    x, rank, values = torch.ops.cofactor.lstsq(a, b, 0.0 if driver == "gels" else rcond)
+    nothing = values.new_empty(0)
+    has_residuals = driver != "gelsy" and a.shape[-2] > a.shape[-1]
+    return torch.return_types.linalg_lstsq(
+        (
+            x.squeeze(-1) if is_vector else x,
+            (a @ x - b).abs().square().sum(-2) if has_residuals else nothing,
+            rank.new_empty(0) if driver == "gels" else rank,
+            values.detach() if driver in ("gelsd", "gelss") else nothing,
+        )
+    )
+
+
+def _svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
+    if compute_uv:
+        u, s, vh = linalg.svd(input, full_matrices=not some)
+        return torch.return_types.svd((u, s, vh.mH))
+    *batch, m, n = input.shape
+    u, v = (input.new_zeros((*batch, order, order)) for order in (m, n))
+    return torch.return_types.svd((u, linalg.svdvals(input), v))
+
+
+def _matrix_norm(
+    input: Tensor,
+    ord: float | str = "fro",
+    dim: Sequence[int] = (-2, -1),
+    keepdim: bool = False,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    a = input.to(dtype or input.dtype).movedim(tuple(dim), (-2, -1))
+    if ord == "fro":
+        result: Tensor = linalg.vector_norm(a, dim=(-2, -1))
+    elif ord == "nuc":
+        result = linalg.svdvals(a).sum(-1)
+    elif isinstance(ord, str) or abs(ord) not in (1, 2, math.inf):
+        raise ValueError(f"there is no matrix norm of order {ord}")
+    else:
+        sizes = linalg.svdvals(a) if abs(ord) == 2 else a.abs().sum(-2 if abs(ord) == 1 else -1)
+        result = sizes.amax(-1) if ord > 0 else sizes.amin(-1)
+    return result[..., None, None].movedim((-2, -1), tuple(dim)) if keepdim else result
+
+
+def _norm(
+    input: Tensor,
+    ord: float | str | None = None,
+    dim: int | Sequence[int] | None = None,
+    keepdim: bool = False,
+    dtype: torch.dtype | None = None,
+) -> Any:
+    axes = [dim] if isinstance(dim, int) else range(input.ndim) if dim is None else dim
+    if ord is not None and len(axes) == 2:
+        return _matrix_norm(input, ord, axes, keepdim, dtype)
+    return linalg.vector_norm(input, 2 if ord is None else ord, dim, keepdim, dtype=dtype)
+
+
+def _old_norm(
+    input: Tensor,
+    p: float | str | None = "fro",
+    dim: Any = None,
+    keepdim: bool = False,
+    out: None = None,
+    dtype: torch.dtype | None = None,
+) -> Any:
+    if p == "nuc":
+        return _norm(input, p, dim, keepdim, dtype)
+    return linalg.vector_norm(input, 2 if p in ("fro", None) else p, dim, keepdim, dtype=dtype)
+
+
+def _cond(input: Tensor, p: float | str | None = None) -> Any:
+    if p in (None, 2, -2):
+        s = linalg.svdvals(input)
+        return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    assert p is not None
+    product = _matrix_norm(input, p) * _matrix_norm(linalg.inv_ex(input).inverse, p)
+    return torch.where(product.isnan(), math.inf, product)
+
+
+def _multi_dot(tensors: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(torch.matmul, tensors)
+
+
+def _kron(input: Tensor, other: Tensor) -> Tensor:
+    rank = max(input.ndim, other.ndim)
+    first, second = ([1] * (rank - x.ndim) + list(x.shape) for x in (input, other))
+    a = input.reshape([size for n in first for size in (n, 1)])
+    b = other.reshape([size for n in second for size in (1, n)])
+    return (a * b).reshape([m * n for m, n in zip(first, second, strict=True)])
+
+
+def _linspace(start: Any, end: Any, steps: int, dtype: Any = None, **options: Any) -> Any:
+    share = torch.arange(steps, dtype=torch.float64, **options) / torch.sym_max(steps - 1, 1)
+    return (start * (1 - share) + end * share).to(dtype or torch.get_default_dtype())
+
+
+_FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
+    linalg.cond: _cond,
+    linalg.matrix_norm: _matrix_norm,
+    linalg.multi_dot: _multi_dot,
+    linalg.norm: _norm,
+    torch.chain_matmul: lambda *tensors, out=None: _multi_dot(tensors),
+    torch.kron: _kron,
+    torch.linspace: _linspace,
+    torch.norm: _old_norm,
+    torch.svd: _svd,
+    Tensor.kron: _kron,
+    Tensor.norm: _old_norm,
+    Tensor.svd: _svd,
+}
+
+
+def _has_open_size(argument: Any) -> bool:
+    if isinstance(argument, Tensor):
+        return _has_open_size(argument.shape)
+    if isinstance(argument, list | tuple):
+        return any(map(_has_open_size, argument))
+    return isinstance(argument, torch.SymInt)
+
+
+class StandIns(torch.overrides.TorchFunctionMode):
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: Any,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is linalg.lstsq:
+            func = _lstsq
+        elif func in _FOR_OPEN_SIZES and _has_open_size([*args, *kwargs.values()]):
+            func = _FOR_OPEN_SIZES[func]
+        return func(*args, **kwargs)

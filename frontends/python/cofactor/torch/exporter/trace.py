@@ -1,0 +1,31 @@
+"""From a module to a program whose operators have rules."""
+
+import torch
+from torch._decomp import decomposition_table
+from torch.export import ExportedProgram
+
+from .errors import ExportError
+from .examples import Examples
+from .gradient_stops import keep_gradient_stops
+from .rules import find_rule
+from .stand_ins import StandIns
+
+
+def trace(module: torch.nn.Module, examples: Examples) -> ExportedProgram:
+    shapes = examples.shapes_for_tracing()
+    try:
+        # With gradients on, so that the trace shows where the code turns them off.
+        with torch.enable_grad(), StandIns():
+            return torch.export.export(
+                module, examples.args, examples.kwargs, dynamic_shapes=shapes, strict=False
+            )
+    except Exception as error:
+        raise ExportError(f"cannot trace {type(module).__name__}: {error}") from error
+
+
+def decompose(program: ExportedProgram) -> ExportedProgram:
+    """Removes mutation, and lets PyTorch express what has no rule by other operators."""
+    keep_gradient_stops(program.graph_module)
+    wider = {op: how for op, how in decomposition_table.items() if op.namespace == "aten"}
+    table = wider | dict(torch.export.default_decompositions().items())
+    return program.run_decompositions({op: how for op, how in table.items() if not find_rule(op)})
