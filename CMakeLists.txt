@@ -42,10 +42,11 @@ cofactor_expose(cofactor public library/cofactor.h runtime ops autograd frontend
 cofactor_hide_foreign_symbols(cofactor)
 target_compile_features(cofactor PUBLIC cxx_std_20)
 
-# conda's linker looks for the dependencies of a shared library only inside its sysroot.
+# A program must link to the libstdc++ that lies among the dependencies, which may be newer than its
+# compiler's. And conda's linker looks for the dependencies of a library only inside its sysroot.
 get_target_property(onnx_library ONNX::onnx LOCATION)
 cmake_path(GET onnx_library PARENT_PATH dependency_folder)
-target_link_options(cofactor INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${dependency_folder}>)
+target_link_options(cofactor INTERFACE -L${dependency_folder} LINKER:-rpath-link,${dependency_folder})
 
 if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_sources(cuda_sources runtime ops CUDA)
@@ -62,8 +63,10 @@ if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
 endif()
 
 add_subdirectory(tools)
+include(cmake/install.cmake)
 if(COFACTOR_BUILD_TESTS)
   enable_testing()
   add_subdirectory(examples)
+  add_subdirectory(frontends/python)
   add_subdirectory(tests)
 endif()

@@ -1,7 +1,8 @@
 # Options, compilers and dependencies.
 
 option(COFACTOR_CUDA "Build the CUDA provider if nvcc is found" ON)
-option(COFACTOR_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(COFACTOR_BUILD_TESTS "Build the tests, the examples and the Python module"
+  ${PROJECT_IS_TOP_LEVEL})
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

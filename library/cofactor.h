@@ -21,6 +21,7 @@
 #include "cofactor/ops/shape/shape.h"
 #include "cofactor/ops/shape/windows.h"
 #include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/cancellation.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 #include "cofactor/runtime/registry.h"
 #include "cofactor/runtime/session.h"

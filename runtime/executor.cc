@@ -1,6 +1,7 @@
 #include "cofactor/runtime/executor.h"
 
 #include "absl/memory/memory.h"
+#include "cofactor/runtime/cancellation.h"
 
 namespace cofactor {
 
@@ -41,6 +42,7 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
   const auto enqueue = [&] {
     FailureRecord* record = records();
     for (const Step& step : plan.steps) {
+      COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
       operands_.resize(step.operands.size());
       std::ranges::transform(step.operands, operands_.begin(), address);
       const absl::Status status = step.kernel.run({operands_.data(),

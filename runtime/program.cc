@@ -1,6 +1,7 @@
 #include "cofactor/runtime/program.h"
 
 #include "absl/memory/memory.h"
+#include "cofactor/runtime/cancellation.h"
 #include "cofactor/runtime/control_flow.h"
 #include "cofactor/runtime/input_check.h"
 #include "cofactor/runtime/registry.h"
@@ -115,6 +116,7 @@ absl::StatusOr<Tensor> Program::TargetFor(size_t i, const TensorSpec& spec, cons
 
 absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
                                std::span<Tensor> outputs, Device home) {
+  COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
   const Stage& stage = stages_[index];
   Tensors inputs(stage.input_slots.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -1,6 +1,6 @@
 """Fixtures for the tests that use the built programs as a user would."""
 
-import importlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -18,6 +18,10 @@ sys.path.append(str(ROOT / ".dev/test-packages"))
 
 def pytest_addoption(parser):
     parser.addoption("--bin", default=ROOT / "build/bin", help="the folder of the built programs")
+
+
+def pytest_configure(config):
+    sys.path.insert(0, str(Path(config.getoption("--bin")).resolve().parent / "python"))
 
 
 @pytest.fixture(scope="session")
@@ -91,12 +95,21 @@ def without_download():
 
 
 @pytest.fixture(scope="session")
-def onnxruntime(without_download):
+def downloaded(without_download):
+    """Imports a package of requirements.txt."""
+
+    def load(name):
+        if importlib.util.find_spec(name) is None:
+            without_download(f"{name} is not installed: ./dev test does that, given a network")
+        return importlib.import_module(name)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def onnxruntime(downloaded):
     """Runs a model in ONNX Runtime, and returns its outputs by name."""
-    try:
-        module = importlib.import_module("onnxruntime")
-    except ImportError:
-        without_download("ONNX Runtime is not installed: ./dev test does that, given a network")
+    module = downloaded("onnxruntime")
 
     def run(path, inputs):
         options = module.SessionOptions()

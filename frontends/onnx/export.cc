@@ -245,15 +245,22 @@ absl::StatusOr<Graph> WithoutInternalOps(const Graph& graph) {
 
 }  // namespace
 
+absl::StatusOr<std::string> SerializeOnnx(const absl::StatusOr<Graph>& graph,
+                                          const ExportOptions& options) {
+  COFACTOR_RETURN_IF_ERROR(graph.status());
+  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded,
+                            TransformWithSubgraphs(*graph, WithoutInternalOps));
+  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, ToModel(expanded, options));
+  return Serialize(model);
+}
+
 absl::Status SaveOnnx(const absl::StatusOr<Graph>& graph, const Path& path,
                       const ExportOptions& options) {
   COFACTOR_RETURN_IF_ERROR(graph.status());
   if (HasExtension(path, ".onnxtxt"))
     return Invalid("cannot write ", path.string(), ": models are written in binary, as .onnx");
-  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded,
-                            TransformWithSubgraphs(*graph, WithoutInternalOps));
-  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, ToModel(expanded, options));
-  return SaveMessage(model, path);
+  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes, SerializeOnnx(graph, options));
+  return ReplaceAtomically(path, [&](const Path& file) { return WriteFile(file, {bytes}); });
 }
 
 }  // namespace cofactor

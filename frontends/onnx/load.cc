@@ -27,7 +27,7 @@ absl::Status ExplainUnreadable(std::string_view bytes) {
   return Invalid("not an ONNX model");
 }
 
-absl::StatusOr<onnx::ModelProto> ParseBinary(const std::string& bytes) {
+absl::StatusOr<onnx::ModelProto> ParseBinary(std::string_view bytes) {
   onnx::ModelProto model;
   if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import_size() == 0)
     return ExplainUnreadable(bytes);
@@ -64,6 +64,10 @@ absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warnin
   auto model =
       HasExtension(path, ".onnxtxt") ? ParseText(bytes) : ParseBinary(std::exchange(bytes, {}));
   return Annotate(PrepareAndImport(std::move(model), path, on_warning), path.string());
+}
+
+absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const WarningHandler& on_warning) {
+  return PrepareAndImport(ParseBinary(bytes), std::nullopt, on_warning);
 }
 
 absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler& on_warning) {

@@ -12,6 +12,8 @@ namespace cofactor {
 // .onnxtxt. Operators that are not supported are all named in one error.
 absl::StatusOr<Graph> LoadOnnx(const std::filesystem::path& path,
                                const WarningHandler& on_warning = {});
+// The bytes of a binary model that has no external data.
+absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const WarningHandler& on_warning = {});
 // A model in ONNX's text syntax.
 absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler& on_warning = {});
 
@@ -20,6 +22,9 @@ struct ExportOptions {
   bool strict = false;
 };
 
+// The bytes of a binary model.
+absl::StatusOr<std::string> SerializeOnnx(const absl::StatusOr<Graph>& graph,
+                                          const ExportOptions& options = {});
 // A binary model. This and the files below appear whole or not at all.
 absl::Status SaveOnnx(const absl::StatusOr<Graph>& graph, const std::filesystem::path& path,
                       const ExportOptions& options = {});

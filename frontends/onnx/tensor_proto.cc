@@ -146,12 +146,10 @@ onnx::TypeProto ToProto(const TensorType& type) {
   return proto;
 }
 
-absl::Status SaveMessage(const google::protobuf::MessageLite& message, const Path& path) {
-  return ReplaceAtomically(path, [&](const Path& file) {
-    if (message.ByteSizeLong() > INT32_MAX)
-      return Unsupported("ONNX's format holds at most 2 GiB in one file");
-    return WriteFile(file, {message.SerializeAsString()});
-  });
+absl::StatusOr<std::string> Serialize(const google::protobuf::MessageLite& message) {
+  if (message.ByteSizeLong() > INT32_MAX)
+    return Unsupported("ONNX's format holds at most 2 GiB in one file");
+  return message.SerializeAsString();
 }
 
 absl::StatusOr<Tensor> LoadTensorProto(const Path& path) {
@@ -164,7 +162,8 @@ absl::StatusOr<Tensor> LoadTensorProto(const Path& path) {
 
 absl::Status SaveTensorProto(const Tensor& tensor, const std::string& name, const Path& path) {
   COFACTOR_ASSIGN_OR_RETURN(const onnx::TensorProto proto, ToProto(tensor, name));
-  return SaveMessage(proto, path);
+  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes, Serialize(proto));
+  return ReplaceAtomically(path, [&](const Path& file) { return WriteFile(file, {bytes}); });
 }
 
 }  // namespace cofactor

@@ -16,7 +16,7 @@ absl::StatusOr<TensorType> FromProto(const onnx::TypeProto& proto);
 absl::StatusOr<onnx::TensorProto> ToProto(const Tensor& tensor, const std::string& name);
 onnx::TypeProto ToProto(const TensorType& type);
 
-// Writes a message so that the file appears whole or not at all.
-absl::Status SaveMessage(const google::protobuf::MessageLite& message, const Path& path);
+// Refuses a message that is too large for the format.
+absl::StatusOr<std::string> Serialize(const google::protobuf::MessageLite& message);
 
 }  // namespace cofactor

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "commands.h"
+#include "time_limit.h"
 
 namespace cofactor::command {
 namespace {
@@ -66,7 +67,7 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     args_.session.on_failure = on_failure_ == "nan" ? OnFailure::kNan : OnFailure::kError;
-    absl::Status status = chosen_(args_);
+    absl::Status status = RunChosen();
     if (!std::cout.flush()) status.Update(absl::InternalError("cannot write to standard output"));
     if (!status.ok()) std::cerr << "cofactor: " << status.message() << '\n';
     return ExitStatusOf(status);
@@ -74,6 +75,12 @@ class CommandLine {
 
  private:
   using Action = absl::Status (*)(const Arguments&);
+
+  absl::Status RunChosen() const {
+    std::optional<TimeLimit> limit;
+    if (timeout_) limit.emplace(std::chrono::duration<double>(*timeout_));
+    return chosen_(args_);
+  }
 
   CLI::App* Add(const char* name, const char* description, Action action) {
     return app_.add_subcommand(name, description)->callback([this, action] { chosen_ = action; });
@@ -130,11 +137,15 @@ class CommandLine {
     command->add_flag_callback(
         "--no-fusion", [this] { args_.session.fuse = false; },
         "Run each node by itself, and compile nothing for a GPU");
+    command->add_option("--timeout", timeout_, "Fail if the work takes longer than this")
+        ->option_text("SECONDS")
+        ->check(CLI::Range(1e-9, 1e9));
   }
 
   CLI::App app_{"Runs and differentiates ONNX graphs with linear algebra in them.", "cofactor"};
   Arguments args_;
   std::string on_failure_;
+  std::optional<double> timeout_;
   Action chosen_ = nullptr;
 };
 

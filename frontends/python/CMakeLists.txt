@@ -1,0 +1,36 @@
+# The extension module. In the main build it completes an importable package in build/python. For a
+# wheel, scikit-build-core builds this folder alone, against an installed Cofactor.
+cmake_minimum_required(VERSION 3.28)
+project(cofactor_python LANGUAGES CXX)
+
+if(SKBUILD)
+  find_package(cofactor REQUIRED)
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind REQUIRED HINTS ${Python_SITELIB})
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
+nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN cofactor ${sources})
+target_link_libraries(_core PRIVATE cofactor::cofactor)
+target_compile_definitions(_core PRIVATE COFACTOR_VERSION="${cofactor_VERSION}")
+# The headers take longer to compile than the sources.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON CXX_SCAN_FOR_MODULES OFF)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION cofactor)
+  install(IMPORTED_RUNTIME_ARTIFACTS cofactor::cofactor cofactor::command DESTINATION cofactor/lib)
+  if(TARGET cofactor::cofactor_cuda)
+    install(IMPORTED_RUNTIME_ARTIFACTS cofactor::cofactor_cuda DESTINATION cofactor/lib)
+  endif()
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${Python_EXECUTABLE}\"
+    \"${PROJECT_SOURCE_DIR}/packaging/bundle.py\" \"\${CMAKE_INSTALL_PREFIX}/cofactor\"
+    \"${CMAKE_NM}\" \"${CMAKE_STRIP}\")")
+else()
+  set(package ${cofactor_BINARY_DIR}/python/cofactor)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/cofactor cofactor/*)
+  foreach(entry IN LISTS entries)
+    file(CREATE_LINK ${PROJECT_SOURCE_DIR}/cofactor/${entry} ${package}/${entry} SYMBOLIC)
+  endforeach()
+endif()

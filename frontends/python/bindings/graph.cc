@@ -1,0 +1,86 @@
+// Graphs: reading, writing and differentiating them.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "call.h"
+#include "cofactor/autograd/gradient.h"
+#include "cofactor/frontends/onnx/onnx.h"
+
+namespace cofactor::python {
+namespace {
+
+nb::object ShapeFor(const TensorType& type) {
+  if (!type.dims) return nb::none();
+  nb::list shape;
+  for (const Dim& dim : *type.dims)
+    shape.append(dim.size ? nb::cast(*dim.size) : dim.name.empty() ? nb::none() : nb::cast(dim.name));
+  return shape;
+}
+
+nb::tuple Describe(const std::string& name, const TensorType& type, bool optional) {
+  return nb::make_tuple(name, NameOf(type.dtype), ShapeFor(type), optional);
+}
+
+nb::list InputsOf(const Graph& graph) {
+  nb::list inputs;
+  for (const auto& [id, default_value] : graph.inputs)
+    inputs.append(Describe(graph[id].name, graph[id].type, default_value.defined()));
+  return inputs;
+}
+
+nb::list OutputsOf(const Graph& graph) {
+  nb::list outputs;
+  for (const auto& [name, id] : graph.outputs)
+    outputs.append(Describe(name, graph[id].type, false));
+  return outputs;
+}
+
+Graph Load(const std::filesystem::path& path) {
+  return ValueWithoutGil([&] { return LoadOnnx(path, DeferWarning); });
+}
+
+Graph Parse(const nb::bytes& model) {
+  const std::string_view bytes(model.c_str(), model.size());
+  return ValueWithoutGil([&] { return ParseOnnx(bytes, DeferWarning); });
+}
+
+void Save(const Graph& graph, const std::filesystem::path& path, bool strict) {
+  WithoutGil([&] { return SaveOnnx(graph, path, {.strict = strict}); });
+}
+
+nb::bytes Serialize(const Graph& graph, bool strict) {
+  const std::string bytes =
+      ValueWithoutGil([&] { return SerializeOnnx(graph, {.strict = strict}); });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+Graph Gradient(const Graph& graph, const std::vector<std::string>& wrt,
+               const std::vector<std::string>& of, const std::string& suffix) {
+  return ValueWithoutGil([&] { return GradientGraph(graph, {wrt, of, suffix}); });
+}
+
+Graph WithLastOutputs(Graph graph, size_t count) {
+  graph.outputs.erase(graph.outputs.begin(),
+                      graph.outputs.end() - std::min(count, graph.outputs.size()));
+  return graph;
+}
+
+}  // namespace
+
+void BindGraph(nb::module_& module) {
+  nb::class_<Graph>(module, "Graph")
+      .def_static("load", Load)
+      .def_static("parse", Parse)
+      .def("save", Save)
+      .def("serialize", Serialize)
+      .def("inputs", InputsOf)
+      .def("outputs", OutputsOf)
+      .def("find_input", [](const Graph& graph,
+                            std::string_view name) { return ValueOrRaise(graph.FindInput(name)); })
+      .def("gradient", Gradient)
+      .def("with_last_outputs", WithLastOutputs);
+}
+
+}  // namespace cofactor::python

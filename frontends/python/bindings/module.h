@@ -1,0 +1,16 @@
+// The parts of the extension module cofactor._core, whose interface is in _core.pyi.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace cofactor::python {
+
+namespace nb = nanobind;
+
+void BindErrors(nb::module_& module);
+void BindTensor(nb::module_& module);
+void BindGraph(nb::module_& module);
+void BindSession(nb::module_& module);
+void BindTracing(nb::module_& module);
+
+}  // namespace cofactor::python

@@ -1,0 +1,18 @@
+"""Runs and differentiates ONNX graphs with linear algebra in them."""
+
+import importlib
+from types import ModuleType
+
+from cofactor import linalg
+from cofactor._core import LinAlgError, __version__
+from cofactor._model import Model, ValueInfo, grad
+from cofactor._session import Session
+
+__all__ = ["LinAlgError", "Model", "Session", "ValueInfo", "__version__", "grad", "linalg"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports on first use the modules that need ONNX or PyTorch."""
+    if name in ("backend", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

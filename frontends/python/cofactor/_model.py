@@ -1,0 +1,89 @@
+"""Models, and their gradients."""
+
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from cofactor import _core
+
+_ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
+
+
+class ValueInfo(NamedTuple):
+    """An input or output. A dimension is a size, a name or None, and an unknown shape is None."""
+
+    name: str
+    dtype: str
+    shape: list[int | str | None] | None
+    has_default: bool
+
+    @property
+    def type(self) -> str:
+        """As ONNX Runtime spells it, such as "tensor(float)"."""
+        return f"tensor({_ONNX_TYPE_NAMES.get(self.dtype, self.dtype)})"
+
+
+class _ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...  # noqa: N802
+
+
+ModelSource: TypeAlias = "str | os.PathLike[str] | bytes | _ModelProto | Model"
+
+
+class Model:
+    """A checked graph with its weights. It never changes, and can be pickled."""
+
+    def __init__(self, source: ModelSource) -> None:
+        """Takes the path of a .onnx or .onnxtxt file, the bytes of the former, or a ModelProto."""
+        self._graph: _core.Graph
+        if isinstance(source, Model):
+            self._graph = source._graph
+        elif isinstance(source, str | os.PathLike):
+            self._graph = _core.Graph.load(source)
+        elif isinstance(source, bytes):
+            self._graph = _core.Graph.parse(source)
+        elif hasattr(source, "SerializeToString"):
+            self._graph = _core.Graph.parse(source.SerializeToString())
+        else:
+            raise TypeError(
+                f"a model is a path, bytes or a ModelProto, not {type(source).__name__}"
+            )
+
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        return [ValueInfo(*port) for port in self._graph.inputs()]
+
+    @property
+    def outputs(self) -> list[ValueInfo]:
+        return [ValueInfo(*port) for port in self._graph.outputs()]
+
+    def save(self, path: str | os.PathLike[str], *, strict: bool = False) -> None:
+        """With `strict`, writes only standard ONNX and com.microsoft::Inverse, or says why not."""
+        self._graph.save(path, strict)
+
+    def to_bytes(self, *, strict: bool = False) -> bytes:
+        """What `save` writes."""
+        return self._graph.serialize(strict)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.to_bytes(),)
+
+
+def list_names(names: str | Iterable[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def grad(
+    model: ModelSource,
+    wrt: str | Iterable[str] | None = None,
+    of: str | Iterable[str] | None = None,
+    suffix: str = "_grad",
+) -> Model:
+    """The model with one more input for each output in `of`, and an output for each of `wrt`.
+
+    The new names end in `suffix`. `wrt` names inputs or weights. By default it has the
+    floating-point inputs, and `of` the floating-point outputs.
+    """
+    gradient = Model(model)
+    gradient._graph = gradient._graph.gradient(list_names(wrt), list_names(of), suffix)
+    return gradient

@@ -1,0 +1,56 @@
+"""What sessions, eager functions and PyTorch's autograd share: a graph that runs on arrays."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cofactor import _core
+from cofactor._arrays import NUMPY, Array, library_of
+
+
+class Options(NamedTuple):
+    device: str = "cpu"
+    threads: int = 0
+    nan_on_failure: bool = False
+    check_condition: bool = False
+    fuse: bool = True
+
+
+class Program:
+    def __init__(self, graph: _core.Graph, options: Options) -> None:
+        self.graph = graph
+        self.options = options
+        self.input_names = [name for name, *_ in graph.inputs()]
+        self.output_names = [name for name, *_ in graph.outputs()]
+        self._session = _core.Session.create(graph, *options)
+        self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
+
+    def run(self, arrays: Sequence[Array | None], timeout: float | None = None) -> list[Array]:
+        """Inputs and outputs go by position, and an input that is None is left out.
+
+        The outputs belong to the first library among the inputs that is not NumPy.
+        """
+        tensors: list[_core.Tensor] = []
+        leader = NUMPY
+        for array in arrays:
+            library = library_of(type(array))
+            if leader is NUMPY:
+                leader = library
+            try:
+                tensors.append(_core.Tensor() if array is None else library.take(array))
+            except (TypeError, ValueError, BufferError) as error:
+                name = self.input_names[len(tensors)]
+                kind = getattr(array, "dtype", type(array).__name__)
+                raise TypeError(f'input "{name}" ({kind}) is unusable: {error}') from error
+        return list(map(leader.give, self._session.run(tensors, timeout)))
+
+    def gradient(self, wrt: tuple[int, ...], of: tuple[int, ...]) -> "Program":
+        """From the inputs and the cotangents of the outputs `of` to the gradients of `wrt`."""
+        if (wrt, of) not in self._gradients:
+            graph = self.graph.gradient(
+                [self.input_names[i] for i in wrt],
+                [self.output_names[i] for i in of],
+                f"_grad#{len(self.input_names)}",  # which differs from one order to the next
+            )
+            options = self.options._replace(check_condition=False)  # the forward run has warned
+            self._gradients[wrt, of] = Program(graph.with_last_outputs(len(wrt)), options)
+        return self._gradients[wrt, of]

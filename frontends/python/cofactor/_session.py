@@ -1,0 +1,92 @@
+"""Sessions, whose interface is that of ONNX Runtime."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from cofactor._arrays import Array, numpy_dtype
+from cofactor._model import Model, ModelSource, ValueInfo, list_names
+from cofactor._program import Options, Program
+
+_LITERALS = (list, tuple, bool, int, float, complex)
+
+
+def _read_literal(literal: object, dtype: str) -> Array:
+    """An array of `dtype`, unless that would drop fractions or imaginary parts."""
+    array, wanted = np.asarray(literal), numpy_dtype(dtype)
+    fits = array.dtype.kind in "biu" or np.can_cast(array.dtype, wanted, "same_kind")
+    return np.asarray(literal, wanted) if fits or array.size == 0 else array
+
+
+class Session:
+    """A model that is ready to run on one device. It is thread-safe, and can be pickled."""
+
+    def __init__(
+        self,
+        model: ModelSource,
+        device: str = "cpu",
+        *,
+        threads: int | None = None,
+        on_failure: Literal["error", "nan"] = "error",
+        check_condition: bool = False,
+        fuse: bool = True,
+    ) -> None:
+        """The options are the flags of the command. `device` is "cpu", "cuda" or "cuda:N"."""
+        if on_failure not in ("error", "nan"):
+            raise ValueError(f'on_failure is "error" or "nan", not {on_failure!r}')
+        self.model = Model(model)
+        self.device = str(device)
+        options = Options(self.device, threads or 0, on_failure == "nan", check_condition, fuse)
+        self._program = Program(self.model._graph, options)
+        self._inputs = self.model.inputs
+
+    def get_inputs(self) -> list[ValueInfo]:
+        """The inputs that a run needs. `model.inputs` also has those that may be left out."""
+        return [info for info in self._inputs if not info.has_default]
+
+    def get_outputs(self) -> list[ValueInfo]:
+        return self.model.outputs
+
+    def run(
+        self,
+        output_names: Iterable[str] | None,
+        input_feed: Mapping[str, Array],
+        *,
+        timeout: float | None = None,
+    ) -> list[Array]:
+        """Returns the named outputs, or all. After `timeout` seconds it raises TimeoutError.
+
+        The outputs are arrays of PyTorch or CuPy if an input is one, and otherwise of NumPy. They
+        are on the session's device if any input is, and otherwise on the CPU.
+        """
+        chosen = [self._find_output(name) for name in list_names(output_names)]
+        outputs = self._program.run(self._arrange(input_feed), timeout)
+        return [outputs[position] for position in chosen] or outputs
+
+    def _find_output(self, name: str) -> int:
+        if name not in self._program.output_names:
+            raise ValueError(f'the model has no output "{name}"')
+        return self._program.output_names.index(name)
+
+    def _arrange(self, input_feed: Mapping[str, Array]) -> list[Array | None]:
+        arrays: list[Array | None] = [None] * len(self._inputs)
+        for name, array in input_feed.items():
+            position = self._program.graph.find_input(name)
+            is_literal = type(array) in _LITERALS
+            arrays[position] = (
+                _read_literal(array, self._inputs[position].dtype) if is_literal else array
+            )
+        return arrays
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options = self._program.options
+        with_options = functools.partial(
+            Session,
+            threads=options.threads,
+            on_failure="nan" if options.nan_on_failure else "error",
+            check_condition=options.check_condition,
+            fuse=options.fuse,
+        )
+        return with_options, (self.model, self.device)

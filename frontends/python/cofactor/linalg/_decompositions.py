@@ -1,0 +1,103 @@
+"""Factorisations, eigenvalues and singular values."""
+
+from typing import Any, Literal, NamedTuple
+
+from cofactor._arrays import Array
+from cofactor._core import Value
+from cofactor.linalg._eager import eager, inexact, node
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
+
+
+def cholesky(a: Array, /, *, upper: bool = False) -> Array:
+    """L with a = L·Lᴴ from the lower triangle, or U with a = Uᴴ·U from the upper one."""
+    return _cholesky(a, upper=upper)[0]
+
+
+@eager
+def _cholesky(a: Value, *, upper: bool) -> list[Value]:
+    return node("Cholesky", *inexact(a), check=True, upper=upper, symmetric_grad=True)[:1]
+
+
+def qr(a: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
+    """A QRResult, or for the mode "r" only R. Q is square if the mode is "complete"."""
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(f'the mode is "reduced", "complete" or "r", not {mode!r}')
+    factors = _qr(a, mode=mode)
+    return factors[0] if mode == "r" else QRResult(*factors)
+
+
+@eager
+def _qr(a: Value, *, mode: str) -> list[Value]:
+    q, r = node("Qr", *inexact(a), complete=mode == "complete")
+    return [r] if mode == "r" else [q, r]
+
+
+def eigh(a: Array, UPLO: str = "L") -> EigResult:  # noqa: N803
+    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors in columns."""
+    return EigResult(*_eigh(a, upper=_is_upper(UPLO), vectors=True))
+
+
+def eigvalsh(a: Array, UPLO: str = "L") -> Array:  # noqa: N803
+    """The ascending eigenvalues of a Hermitian matrix."""
+    return _eigh(a, upper=_is_upper(UPLO), vectors=False)[0]
+
+
+def _is_upper(triangle: str) -> bool:
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError(f'UPLO is "L" or "U", not {triangle!r}')
+    return triangle.upper() == "U"
+
+
+@eager
+def _eigh(a: Value, *, upper: bool, vectors: bool) -> list[Value]:
+    w, v, _ = node("Eigh", *inexact(a), check=True, upper=upper, symmetric_grad=True)
+    return [w, v] if vectors else [w]
+
+
+def eig(a: Array) -> EigResult:
+    """The eigenvalues, and unit eigenvectors in columns. Both are complex, whatever their values."""
+    return EigResult(*_eig(a, vectors=True))
+
+
+def eigvals(a: Array) -> Array:
+    """The complex eigenvalues, ascending by their real and then their imaginary part."""
+    return _eig(a, vectors=False)[0]
+
+
+@eager
+def _eig(a: Value, *, vectors: bool) -> list[Value]:
+    w, v, _ = node("Eig", *inexact(a), check=True)
+    return [w, v] if vectors else [w]
+
+
+def svd(
+    a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    """An SVDResult with a = U·diag(S)·Vh, or without `compute_uv` only S."""
+    return SVDResult(*_svd(a, full=full_matrices, vectors=True)) if compute_uv else svdvals(a)
+
+
+def svdvals(x: Array, /) -> Array:
+    """The descending singular values."""
+    return _svd(x, full=False, vectors=False)[0]
+
+
+@eager
+def _svd(a: Value, *, full: bool, vectors: bool) -> list[Value]:
+    u, s, vh, _ = node("Svd", *inexact(a), check=True, full_matrices=full)
+    return [u, s, vh] if vectors else [s]

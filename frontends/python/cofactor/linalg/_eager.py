@@ -1,0 +1,85 @@
+"""Turns functions that build graphs into functions on arrays."""
+
+import functools
+import importlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from cofactor import _core
+from cofactor._arrays import Array, CuPy, PyTorch, cuda_index, library_of
+from cofactor._core import LinAlgError, Value
+from cofactor._program import Options, Program
+
+GraphFunction = Callable[..., Sequence[Value]]
+_Runner = Callable[[Sequence[Array]], list[Array]]
+
+
+def as_array(x: Any) -> Array:
+    return x if isinstance(library_of(type(x)), PyTorch | CuPy) else np.asarray(x)
+
+
+def eager(build: GraphFunction) -> Callable[..., list[Array]]:
+    """The positional arguments become the graph's inputs. Keywords are fixed in the graph.
+
+    There is a graph for each choice of keywords, element types, ranks and devices.
+    """
+
+    def call(*operands: Any, **keywords: Hashable) -> list[Array]:
+        arrays, kinds = [], []
+        for operand in operands:
+            array = operand if type(operand) is np.ndarray else as_array(operand)
+            gpu = None if type(array) is np.ndarray else cuda_index(array)
+            arrays.append(array)
+            kinds.append((type(array), array.dtype, array.ndim, gpu))
+        try:
+            return _prepare(build, *kinds, **keywords)(arrays)
+        except ValueError as error:
+            raise LinAlgError(*error.args) from None  # as NumPy does for a wrong shape
+
+    return call
+
+
+# Each entry keeps the workspace of its largest call.
+@functools.lru_cache(maxsize=128)
+def _prepare(
+    build: GraphFunction, /, *kinds: tuple[type, Any, int, int | None], **keywords: Hashable
+) -> _Runner:
+    classes, dtypes, ranks, gpus = zip(*kinds, strict=True)
+    names = [getattr(dtype, "name", str(dtype)).removeprefix("torch.") for dtype in dtypes]
+    graph = _core.trace(
+        build.__name__.lstrip("_"),
+        lambda inputs: build(*inputs, **keywords),
+        list(zip(names, ranks, strict=True)),
+    )
+    device = next((f"cuda:{index}" for index in gpus if index is not None), "cpu")
+    program = Program(graph, Options(device))
+    if any(isinstance(library_of(kind), PyTorch) for kind in classes):
+        autograd = importlib.import_module("cofactor.torch._autograd")
+        return functools.partial(autograd.run_differentiably, program)
+    if any(shape == [] for _, _, shape, _ in graph.outputs()):
+        return lambda arrays: [output[()] for output in program.run(arrays)]  # NumPy's scalars
+    return program.run
+
+
+def node(op: str, *inputs: Value, check: bool = False, **attributes: int) -> list[Value]:
+    return _core.apply(op, inputs, {key: int(value) for key, value in attributes.items()}, check)
+
+
+def is_integral(x: Value) -> bool:
+    return "int" in x.dtype or x.dtype == "bool"
+
+
+def promoted(*values: Value) -> list[Value]:
+    """The values in their common type, by NumPy's rules. Beside others, bfloat16 is float32."""
+    names = {value.dtype for value in values}
+    if len(names) == 1:
+        return list(values)
+    common = np.result_type(*(name.replace("bfloat16", "float32") for name in names))
+    return [_core.cast(value, common.name) for value in values]
+
+
+def inexact(*values: Value) -> list[Value]:
+    """The same, with integers taken as float64."""
+    return promoted(*(_core.cast(x, "float64") if is_integral(x) else x for x in values))
