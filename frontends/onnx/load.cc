@@ -1,4 +1,6 @@
 // From the bytes of a file to a model.
+#include "cofactor/frontends/onnx/load.h"
+
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "cofactor/frontends/onnx/import.h"
@@ -27,7 +29,7 @@ absl::Status ExplainUnreadable(std::string_view bytes) {
   return Invalid("not an ONNX model");
 }
 
-absl::StatusOr<onnx::ModelProto> ParseBinary(const std::string& bytes) {
+absl::StatusOr<onnx::ModelProto> ParseBinary(std::string_view bytes) {
   onnx::ModelProto model;
   if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import_size() == 0)
     return ExplainUnreadable(bytes);
@@ -59,11 +61,19 @@ absl::StatusOr<Graph> PrepareAndImport(absl::StatusOr<onnx::ModelProto> model,
 
 }  // namespace
 
+absl::StatusOr<onnx::ModelProto> ReadModel(const Path& path) {
+  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+  return Annotate(HasExtension(path, ".onnxtxt") ? ParseText(bytes) : ParseBinary(bytes),
+                  path.string());
+}
+
 absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warning) {
-  COFACTOR_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
-  auto model =
-      HasExtension(path, ".onnxtxt") ? ParseText(bytes) : ParseBinary(std::exchange(bytes, {}));
+  COFACTOR_ASSIGN_OR_RETURN(onnx::ModelProto model, ReadModel(path));
   return Annotate(PrepareAndImport(std::move(model), path, on_warning), path.string());
+}
+
+absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const WarningHandler& on_warning) {
+  return PrepareAndImport(ParseBinary(bytes), std::nullopt, on_warning);
 }
 
 absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler& on_warning) {

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "commands.h"
+#include "time_limit.h"
 
 namespace cofactor::command {
 namespace {
@@ -59,6 +60,8 @@ class CommandLine {
         AddWithModel("inspect", "Show inputs, outputs, operators and placement", Inspect);
     inspect->add_flag("--dot", args_.dot, "Print the graph for Graphviz");
     AddDevice(inspect);
+
+    AddFit();
   }
 
   int Main(int argc, char** argv) {
@@ -68,7 +71,7 @@ class CommandLine {
       return app_.exit(error) == 0 ? 0 : 2;
     }
     args_.session.on_failure = on_failure_ == "nan" ? OnFailure::kNan : OnFailure::kError;
-    absl::Status status = chosen_(args_);
+    absl::Status status = RunChosen();
     if (!std::cout.flush()) status.Update(absl::InternalError("cannot write to standard output"));
     if (!status.ok()) std::cerr << "cofactor: " << status.message() << '\n';
     return ExitStatusOf(status);
@@ -76,6 +79,12 @@ class CommandLine {
 
  private:
   using Action = absl::Status (*)(const Arguments&);
+
+  absl::Status RunChosen() const {
+    std::optional<TimeLimit> limit;
+    if (timeout_) limit.emplace(std::chrono::duration<double>(*timeout_));
+    return chosen_(args_);
+  }
 
   CLI::App* Add(const char* name, const char* description, Action action) {
     return app_.add_subcommand(name, description)->callback([this, action] { chosen_ = action; });
@@ -86,6 +95,26 @@ class CommandLine {
     command->add_option("MODEL", args_.model, "A .onnx file, or ONNX's text syntax as .onnxtxt")
         ->required();
     return command;
+  }
+
+  void AddFit() {
+    CLI::App* fit = AddWithModel("fit", "Train a model's weights to minimise an output", Train);
+    fit->add_option("--loss", args_.fit.loss, "The output whose sum is minimised")->required();
+    AddInputs(fit);
+    fit->add_option("-o,--output", args_.output, "The .onnx file to write")->required();
+    AddList(fit, "--wrt", args_.gradient.wrt,
+            "A weight or input to train (all floating-point weights)");
+    const std::map<std::string, Optimizer> optimizers = {
+        {"adam", Optimizer::kAdam}, {"sgd", Optimizer::kSgd}, {"lbfgs", Optimizer::kLbfgs}};
+    const auto choose = [=, this](const std::string& name) {
+      args_.fit.optimizer = optimizers.at(name);
+    };
+    fit->add_option_function<std::string>("--optimizer", choose, "The method (adam)")
+        ->check(CLI::IsMember(optimizers));
+    fit->add_option("--steps", args_.fit.steps, "At most this many (1000)");
+    fit->add_option("--lr", args_.fit.learning_rate, "The learning rate (0.01; 1 for lbfgs)");
+    fit->add_option("--momentum", args_.fit.momentum, "For sgd (0)");
+    AddSessionFlags(fit);
   }
 
   // One value each time that the flag is given. Bound to a vector, CLI11 would split "[1,2]".
@@ -132,11 +161,15 @@ class CommandLine {
     command->add_flag_callback(
         "--no-fusion", [this] { args_.session.fuse = false; },
         "Run each node by itself, and compile nothing for a GPU");
+    command->add_option("--timeout", timeout_, "Fail if the work takes longer than this")
+        ->option_text("SECONDS")
+        ->check(CLI::Range(1e-9, 1e9));
   }
 
   CLI::App app_{"Runs and differentiates ONNX graphs with linear algebra in them.", "cofactor"};
   Arguments args_;
   std::string on_failure_;
+  std::optional<double> timeout_;
   Action chosen_ = nullptr;
 };
 
