@@ -17,6 +17,8 @@ target_compile_definitions(_core PRIVATE COFACTOR_VERSION="${cofactor_VERSION}")
 set_target_properties(_core PROPERTIES UNITY_BUILD ON CXX_SCAN_FOR_MODULES OFF)
 
 if(SKBUILD)
+  target_link_options(_core PRIVATE LINKER:--as-needed)
+  set_target_properties(_core PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _core DESTINATION cofactor)
   install(IMPORTED_RUNTIME_ARTIFACTS cofactor::cofactor cofactor::command DESTINATION cofactor/lib)
   if(TARGET cofactor::cofactor_cuda)

@@ -6,6 +6,7 @@
 
 #include "call.h"
 #include "cofactor/runtime/cancellation.h"
+#include "tensor.h"
 
 namespace cofactor::python {
 namespace {
@@ -32,12 +33,24 @@ std::vector<Tensor> Run(const Session& session, const std::vector<Tensor>& input
   return outputs;
 }
 
+// For one small matrix, the same steps in Python would take most of the time.
+nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
+  std::vector<Tensor> inputs;
+  inputs.reserve(arrays.size());
+  for (const nb::handle array : arrays) inputs.push_back(FromNumpy(array));
+  nb::list results;
+  for (Tensor& output : Run(session, inputs, std::nullopt))
+    results.append(ToNumpy(std::move(output)));
+  return results;
+}
+
 }  // namespace
 
 void BindSession(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def_static("create", CreateSession)
-      .def("run", Run, nb::arg(), nb::arg().none());
+      .def("run", Run, nb::arg(), nb::arg().none())
+      .def("run_on_numpy", RunOnNumpy);
 }
 
 }  // namespace cofactor::python

@@ -1,5 +1,4 @@
-// Tensors, to and from DLPack.
-#include "cofactor/runtime/tensor.h"
+#include "tensor.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/string_view.h>
@@ -39,47 +38,70 @@ Device DeviceOf(const DenseArray& array) {
   }
 }
 
-Tensor FromDlpack(nb::handle source, bool as_bfloat16) {
-  const auto array = std::make_shared<DenseArray>();
-  if (!nb::try_cast(source, *array, /*convert=*/false))
-    throw nb::type_error("it is not a dense array of numbers");
+nb::handle numpy_from_dlpack;
+
+Tensor FromDense(DenseArray dense) {
+  const auto array = std::make_shared<DenseArray>(std::move(dense));
   const DType dtype = TypeOf(*array);
-  const Tensor view = Tensor::Wrap(as_bfloat16 && dtype == kUint16 ? kBFloat16 : dtype,
-                                   Shape(array->shape_ptr(), array->shape_ptr() + array->ndim()),
-                                   {array, const_cast<void*>(array->data())}, DeviceOf(*array));
+  Tensor view =
+      Tensor::Wrap(dtype, Shape(array->shape_ptr(), array->shape_ptr() + array->ndim()),
+                   {array, const_cast<void*>(array->data())}, DeviceOf(*array));
   // A GPU reads a complex number in one piece, and a model may view pairs of reals as such.
   const size_t alignment = SizeOf(RealTypeOf(dtype)) * (view.device().is_cpu() ? 1 : 2);
   if (reinterpret_cast<uintptr_t>(view.data()) % alignment == 0) return view;
   return ValueWithoutGil([&] { return view.Clone(view.device()); });
 }
 
+Tensor FromDlpack(nb::handle source) {
+  DenseArray dense;
+  if (!nb::try_cast(source, dense, /*convert=*/false))
+    throw nb::type_error("it is not a dense array of numbers");
+  return FromDense(std::move(dense));
+}
+
 // The array keeps the Python object alive.
-template <class Framework>
-nb::ndarray<Framework> ViewOf(nb::pointer_and_handle<Tensor> self) {
+nb::ndarray<nb::array_api> ToDlpack(nb::pointer_and_handle<Tensor> self) {
   const Tensor& tensor = *self.p;
-  const bool lacks_type = std::is_same_v<Framework, nb::numpy> && tensor.dtype() == kBFloat16;
   const absl::InlinedVector<size_t, 6> shape(tensor.shape().begin(), tensor.shape().end());
   return {tensor.data(),
           shape.size(),
           shape.data(),
           self.h,
           /*strides=*/nullptr,
-          DlpackTypeOf(lacks_type ? kUint16 : tensor.dtype()),
+          DlpackTypeOf(tensor.dtype()),
           tensor.device().is_cpu() ? nb::device::cpu::value : nb::device::cuda::value,
           tensor.device().index};
 }
 
+template <DType kFrom, DType kTo>
+Tensor Reinterpret(const Tensor& tensor) {
+  if (tensor.dtype() != kFrom) throw nb::type_error("it has another element type");
+  return Tensor::Wrap(kTo, tensor.shape(), tensor.memory(), tensor.device());
+}
+
 }  // namespace
 
+Tensor FromNumpy(nb::handle array) {
+  DenseArray dense;
+  return nb::try_cast(array, dense, /*convert=*/false) ? FromDense(std::move(dense))
+                                                       : FromDlpack(array.attr("copy")());
+}
+
+nb::object ToNumpy(Tensor tensor) {
+  const nb::object owner = nb::cast(std::move(tensor));
+  return numpy_from_dlpack(ToDlpack({nb::inst_ptr<Tensor>(owner), owner}));
+}
+
 void BindTensor(nb::module_& module) {
+  numpy_from_dlpack = nb::getattr(nb::module_::import_("numpy"), "from_dlpack").release();
   nb::class_<Tensor>(module, "Tensor", nb::is_weak_referenceable())
       .def(nb::init<>())
       .def_prop_ro("dtype", [](const Tensor& tensor) { return NameOf(tensor.dtype()); })
       .def_prop_ro("is_cpu", [](const Tensor& tensor) { return tensor.device().is_cpu(); })
-      .def("to_numpy", ViewOf<nb::numpy>)
-      .def("to_dlpack", ViewOf<nb::array_api>);
-  module.def("from_dlpack", [](nb::handle source) { return FromDlpack(source, false); });
-  module.def("from_bfloat16_bits", [](nb::handle source) { return FromDlpack(source, true); });
+      .def("bfloat16_as_bits", Reinterpret<kBFloat16, kUint16>)
+      .def("bits_as_bfloat16", Reinterpret<kUint16, kBFloat16>)
+      .def("to_dlpack", ToDlpack);
+  module.def("from_dlpack", FromDlpack);
 }
 
 }  // namespace cofactor::python

@@ -45,13 +45,14 @@ class NumPy:
         dense = np.asarray(array, order="C")
         if dense.dtype.isbuiltin == 1:
             return _core.from_dlpack(dense)
-        if dense.dtype.name == "bfloat16":
-            return _core.from_bfloat16_bits(dense.view(np.uint16))
+        if dense.dtype.name == "bfloat16":  # which NumPy's DLPack lacks
+            return _core.from_dlpack(dense.view(np.uint16)).bits_as_bfloat16()
         return _core.from_dlpack(dense.astype(dense.dtype.newbyteorder("="), copy=False))
 
     def give(self, tensor: _core.Tensor) -> Array:
-        array = tensor.to_numpy()
-        return array.view(numpy_dtype("bfloat16")) if tensor.dtype == "bfloat16" else array
+        if tensor.dtype == "bfloat16":
+            return self.give(tensor.bfloat16_as_bits()).view(numpy_dtype("bfloat16"))
+        return np.from_dlpack(tensor.to_dlpack())
 
 
 class Dlpack(NumPy):

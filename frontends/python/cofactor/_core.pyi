@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 # The name, the element type, the shape, and whether a run may leave it out.
 _Port: TypeAlias = tuple[str, str, list[int | str | None] | None, bool]
@@ -22,15 +21,13 @@ class Tensor:
     def dtype(self) -> str: ...
     @property
     def is_cpu(self) -> bool: ...
-    def to_numpy(self) -> NDArray[Any]:
-        """A view, in which bfloat16 appears as uint16."""
+    def bfloat16_as_bits(self) -> Tensor: ...
+    def bits_as_bfloat16(self) -> Tensor: ...
     def to_dlpack(self) -> Any:
         """A view that has __dlpack__."""
 
 def from_dlpack(source: object, /) -> Tensor:
     """Views a dense array, or a capsule of one. Misaligned memory is copied."""
-
-def from_bfloat16_bits(source: NDArray[np.uint16], /) -> Tensor: ...
 
 class Graph:
     @staticmethod
@@ -57,6 +54,8 @@ class Session:
         /,
     ) -> Session: ...
     def run(self, inputs: Sequence[Tensor], timeout: float | None, /) -> list[Tensor]: ...
+    def run_on_numpy(self, arrays: list[Any], /) -> list[Any]:
+        """For arrays of NumPy's built-in types, in and out."""
 
 class Value:
     """A value of the graph that `trace` is building. It must not be used afterwards."""

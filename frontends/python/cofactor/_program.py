@@ -21,7 +21,7 @@ class Program:
         self.options = options
         self.input_names = [name for name, *_ in graph.inputs()]
         self.output_names = [name for name, *_ in graph.outputs()]
-        self._session = _core.Session.create(graph, *options)
+        self.session = _core.Session.create(graph, *options)
         self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
 
     def run(self, arrays: Sequence[Array | None], timeout: float | None = None) -> list[Array]:
@@ -41,7 +41,7 @@ class Program:
                 name = self.input_names[len(tensors)]
                 kind = getattr(array, "dtype", type(array).__name__)
                 raise TypeError(f'input "{name}" ({kind}) is unusable: {error}') from error
-        return list(map(leader.give, self._session.run(tensors, timeout)))
+        return list(map(leader.give, self.session.run(tensors, timeout)))
 
     def gradient(self, wrt: tuple[int, ...], of: tuple[int, ...]) -> "Program":
         """From the inputs and the cotangents of the outputs `of` to the gradients of `wrt`."""

@@ -38,7 +38,7 @@ def defined_symbols(nm: str, libraries: Iterable[Path]) -> set[str]:
 
 def main(package: Path, nm: str, strip: str) -> None:
     folder = package / "lib"
-    own = list(folder.iterdir())
+    own = [*package.glob("*.so"), *folder.iterdir()]
     needed = dependencies(own)
     system = [path for name, path in needed.items() if SYSTEM.match(name)]
     copies = {
@@ -46,7 +46,7 @@ def main(package: Path, nm: str, strip: str) -> None:
         for name, path in needed.items()
         if path not in system and not (folder / name).exists()
     }
-    binaries = [*package.glob("*.so"), *own, *copies.values()]
+    binaries = [*own, *copies.values()]
     run(strip, *binaries)
 
     with tempfile.NamedTemporaryFile("w") as new_names:

@@ -141,6 +141,13 @@ def test_types_are_promoted_as_in_numpy(name, operands):
     assert_allclose(found, expected, rtol=1e-12, strict=True)
 
 
+@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
+def test_a_field_of_packed_records_passes(dtype):
+    records = np.zeros((4, 4), [("flag", "i1"), ("x", dtype)])
+    records["x"] = SQUARE[0].real
+    assert_allclose(linalg.inv(records["x"].T), np.linalg.inv(SQUARE[0].real.T))
+
+
 def test_a_failed_matrix_is_named(arrays):
     a = np.array([np.eye(2), np.ones((2, 2))])
     with pytest.raises(LinAlgError, match=r'Inverse "inv": matrix \[1\] is singular'):
@@ -159,7 +166,7 @@ def test_shapes_that_numpy_refuses_are_refused(name, shape):
     operands = [2 if p.name == "n" else x for p in parameters if p.default is p.empty]
     try:
         expected = getattr(np.linalg, name)(*operands)
-    except ValueError:
+    except (ValueError, IndexError):
         with pytest.raises(ValueError, match=r"\w"):
             getattr(linalg, name)(*operands)
     else:

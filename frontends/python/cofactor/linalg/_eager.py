@@ -13,7 +13,8 @@ from cofactor._core import LinAlgError, Value
 from cofactor._program import Options, Program
 
 GraphFunction = Callable[..., Sequence[Value]]
-_Runner = Callable[[Sequence[Array]], list[Array]]
+_Kind = tuple[type, Any, int, int | None]  # the class, the element type, the rank and the GPU
+_Runner = Callable[[list[Array]], list[Array]]
 
 
 def as_array(x: Any) -> Array:
@@ -27,12 +28,15 @@ def eager(build: GraphFunction) -> Callable[..., list[Array]]:
     """
 
     def call(*operands: Any, **keywords: Hashable) -> list[Array]:
-        arrays, kinds = [], []
+        arrays = []
+        kinds: list[_Kind] = []
         for operand in operands:
-            array = operand if type(operand) is np.ndarray else as_array(operand)
-            gpu = None if type(array) is np.ndarray else cuda_index(array)
-            arrays.append(array)
-            kinds.append((type(array), array.dtype, array.ndim, gpu))
+            if type(operand) is np.ndarray:
+                kinds.append((np.ndarray, operand.dtype, operand.ndim, None))
+            else:
+                operand = as_array(operand)
+                kinds.append((type(operand), operand.dtype, operand.ndim, cuda_index(operand)))
+            arrays.append(operand)
         try:
             return _prepare(build, *kinds, **keywords)(arrays)
         except ValueError as error:
@@ -44,7 +48,7 @@ def eager(build: GraphFunction) -> Callable[..., list[Array]]:
 # Each entry keeps the workspace of its largest call.
 @functools.lru_cache(maxsize=128)
 def _prepare(
-    build: GraphFunction, /, *kinds: tuple[type, Any, int, int | None], **keywords: Hashable
+    build: GraphFunction, /, *kinds: _Kind, **keywords: Hashable
 ) -> _Runner:
     classes, dtypes, ranks, gpus = zip(*kinds, strict=True)
     names = [getattr(dtype, "name", str(dtype)).removeprefix("torch.") for dtype in dtypes]
@@ -58,9 +62,11 @@ def _prepare(
     if any(isinstance(library_of(kind), PyTorch) for kind in classes):
         autograd = importlib.import_module("cofactor.torch._autograd")
         return functools.partial(autograd.run_differentiably, program)
+    is_plain = device == "cpu" and all(dtype.isbuiltin == 1 for dtype in dtypes)
+    run: _Runner = program.session.run_on_numpy if is_plain else program.run
     if any(shape == [] for _, _, shape, _ in graph.outputs()):
-        return lambda arrays: [output[()] for output in program.run(arrays)]  # NumPy's scalars
-    return program.run
+        return lambda arrays: [output[()] for output in run(arrays)]  # NumPy's scalars
+    return run
 
 
 def node(op: str, *inputs: Value, check: bool = False, **attributes: int) -> list[Value]:
