@@ -1,20 +1,11 @@
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <cstring>
 
 #include "absl/base/no_destructor.h"
+#include "cofactor/runtime/cpu/host_memory.h"
 #include "cofactor/runtime/provider.h"
 
 namespace cofactor {
 namespace {
-
-// Large pages spare a large tensor most of its page faults and misses in the TLB.
-void AdviseHugePages(void* memory, size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  if (std::align(kHugePage, kHugePage, memory, bytes) != nullptr)
-    madvise(memory, bytes, MADV_HUGEPAGE);
-}
 
 // Work on the CPU is done by the time it is "queued".
 class CpuStream final : public Stream {
@@ -35,13 +26,9 @@ class HostProvider final : public Provider {
   Device device() const override { return {}; }
 
   absl::StatusOr<std::shared_ptr<void>> Allocate(size_t bytes) override {
-    void* memory = std::aligned_alloc(kAlignment, AlignUp(std::max<size_t>(bytes, 1)));
-    if (memory == nullptr) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("out of memory: cannot allocate ", bytes, " bytes on the CPU"));
-    }
-    AdviseHugePages(memory, bytes);
-    return std::shared_ptr<void>(memory, [](void* owned) { std::free(owned); });
+    if (std::shared_ptr<void> memory = AllocateOnHost(bytes)) return memory;
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes on the CPU"));
   }
 
   absl::Status Copy(void* target, const void* source, size_t bytes) override {

@@ -94,6 +94,18 @@ def test_outputs_are_writable_and_outlive_their_session(parse):
     assert_allclose(first, np.linalg.inv(A), atol=1e-6)
 
 
+def test_large_outputs_reuse_only_memory_that_is_free(parse):
+    session = Session(parse("g (double x, int64[1] n) => (double[] y) {y = Expand(x, n)}"))
+    size = 5_000_000
+    kept, dropped = (session.run(None, {"x": x, "n": [size]})[0] for x in (1, 2))
+    address = dropped.ctypes.data
+    del dropped
+    between = np.zeros(size)  # which would get that address, had it gone back to the system
+    again, larger = (session.run(None, {"x": 3, "n": [n]})[0] for n in (size, 2 * size))
+    assert again.ctypes.data == address
+    assert [np.unique(y).tolist() for y in (kept, between, again, larger)] == [[1], [0], [3], [3]]
+
+
 @pytest.mark.parametrize(
     ("feed", "error"),
     [
