@@ -47,9 +47,7 @@ def eager(build: GraphFunction) -> Callable[..., list[Array]]:
 
 # Each entry keeps the workspace of its largest call.
 @functools.lru_cache(maxsize=128)
-def _prepare(
-    build: GraphFunction, /, *kinds: _Kind, **keywords: Hashable
-) -> _Runner:
+def _prepare(build: GraphFunction, /, *kinds: _Kind, **keywords: Hashable) -> _Runner:
     classes, dtypes, ranks, gpus = zip(*kinds, strict=True)
     names = [getattr(dtype, "name", str(dtype)).removeprefix("torch.") for dtype in dtypes]
     graph = _core.trace(
