@@ -45,3 +45,10 @@ def test_custom_operator(programs, device):
     lines = subprocess.check_output([programs / "custom_operator", device], text=True).splitlines()
     assert_allclose(float(lines[0].split()[-1]), A_INVERSE.trace(), rtol=1e-5)
     assert lines[1] == "passed: 9 derivatives compared"
+
+
+def test_kalman_noise_finds_the_deviations_that_made_the_data(programs, device):
+    lines = subprocess.check_output([programs / "kalman_noise", device], text=True).splitlines()
+    found = {line.split()[0]: [float(word) for word in line.split()[2:]] for line in lines[:2]}
+    assert_allclose(found["process"], [0.5, 0.2], rtol=0.08)
+    assert_allclose(found["sensor"], [0.3, 1.5], rtol=0.08)

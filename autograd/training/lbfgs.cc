@@ -31,8 +31,8 @@ Values Direction(const Values& arguments) {
   r = r + EyeLike(r) * Cast(Equal(curvatures, 0), kFloat64);
   const auto last = [](Value rows) { return Slice(rows, 0, kHistory - 1, kHistory); };
   // The first step has length 1.
-  const Value scale = Where(Greater(last(curvatures), 0), last(curvatures) / Dot(last(y), last(y)),
-                            1 / L2Norm(g));
+  const Value scale =
+      Where(Greater(last(curvatures), 0), last(curvatures) / Dot(last(y), last(y)), 1 / L2Norm(g));
 
   const Value alpha = TriangularSolve(r, MatMul(s, g), {.upper = true});
   const Value partial = (g - MatMul(MatrixTranspose(y), alpha)) * scale;
@@ -90,8 +90,8 @@ struct Lbfgs {
       } else {
         too_long = length;
       }
-      length = std::isinf(too_long) ? 4 * length
-                                    : std::lerp(too_short, too_long, lower ? 0.5 : 0.25);
+      length =
+          std::isinf(too_long) ? 4 * length : std::lerp(too_short, too_long, lower ? 0.5 : 0.25);
     }
     return lower;
   }
@@ -114,11 +114,12 @@ absl::StatusOr<Step> LbfgsStep(const Objective& objective, const FitOptions& opt
   const auto moved = [](const Values& a) { return Values{a[0] + a[1] * a[2]}; };
   const auto product = [](const Values& a) { return Values{Dot(a[0], a[1])}; };
   COFACTOR_ASSIGN_OR_RETURN(const Session direction, Compile({x, rows, rows}, Direction, on));
-  COFACTOR_ASSIGN_OR_RETURN(const Session remember, Compile({rows, rows, x, x, x, x}, Remember, on));
+  COFACTOR_ASSIGN_OR_RETURN(const Session remember,
+                            Compile({rows, rows, x, x, x, x}, Remember, on));
   COFACTOR_ASSIGN_OR_RETURN(const Session move, Compile({x, x, Tensor::Scalar(1.0)}, moved, on));
   COFACTOR_ASSIGN_OR_RETURN(const Session dot, Compile({x, x}, product, on));
-  return Lbfgs{&objective, direction, remember, move, dot, {rows, rows},
-               options.learning_rate.value_or(1)};
+  return Lbfgs{
+      &objective, direction, remember, move, dot, {rows, rows}, options.learning_rate.value_or(1)};
 }
 
 }  // namespace cofactor::training

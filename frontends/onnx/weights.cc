@@ -61,12 +61,14 @@ absl::Status SaveWithWeights(const Path& model, const NamedTensors& weights, con
   COFACTOR_ASSIGN_OR_RETURN(onnx::ModelProto proto, ReadModel(model));
   proto.set_ir_version(std::max(proto.ir_version(), kIrWithWeightsApart));
   for (const auto& [name, tensor] : weights) {
-    COFACTOR_ASSIGN_OR_RETURN(onnx::TensorProto* const place, PlaceOf(name, *proto.mutable_graph()));
+    COFACTOR_ASSIGN_OR_RETURN(onnx::TensorProto* const place,
+                              PlaceOf(name, *proto.mutable_graph()));
     COFACTOR_ASSIGN_OR_RETURN(const Tensor on_host, tensor.To({}));
     COFACTOR_ASSIGN_OR_RETURN(*place, ToProto(on_host, name));
   }
   COFACTOR_RETURN_IF_ERROR(Embed(*proto.mutable_graph(), model));
-  return SaveMessage(proto, copy);
+  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes, Serialize(proto));
+  return ReplaceAtomically(copy, [&](const Path& file) { return WriteFile(file, {bytes}); });
 }
 
 }  // namespace cofactor

@@ -58,7 +58,8 @@ TEST_P(Training, AdamFollowsItsRecurrence) {
     const double gradient = std::sinh(w);
     mean = std::lerp(mean, gradient, 0.1);
     square = std::lerp(square, gradient * gradient, 0.001);
-    w -= 0.2 * mean / (1 - std::pow(0.9, t)) / (std::sqrt(square / (1 - std::pow(0.999, t))) + 1e-8);
+    w -=
+        0.2 * mean / (1 - std::pow(0.9, t)) / (std::sqrt(square / (1 - std::pow(0.999, t))) + 1e-8);
   }
   const auto result = Minimise(Cosh, Make({}, {3}), {.steps = 20, .learning_rate = 0.2});
   EXPECT_THAT(Weight(Must(result)), Holds({}, {w}, 1e-12));
@@ -109,15 +110,17 @@ TEST_P(Training, WeightsAndInputsOfSeveralTypesAreTrainedTogether) {
 }
 
 TEST_P(Training, ALossOrGradientThatIsNotFiniteIsAnError) {
-  EXPECT_EQ(ErrorOf(Minimise(Cosh, Make({}, {5}),
-                             {.optimizer = Optimizer::kSgd, .learning_rate = 100})),
-            "step 1: the loss is inf: try a lower learning rate");
+  EXPECT_EQ(
+      ErrorOf(Minimise(Cosh, Make({}, {5}), {.optimizer = Optimizer::kSgd, .learning_rate = 100})),
+      "step 1: the loss is inf: try a lower learning rate");
   EXPECT_EQ(ErrorOf(Minimise([](Value w) { return Sqrt(w); }, Make({}, {0}), {})),
             "the loss is 0, but its gradient is not finite with the initial weights");
 }
 
 TEST_P(Training, StopGradientHoldsAFactorConstant) {
-  const auto gradient = [](const Values& x) { return Values{Grad(x[0] * StopGradient(x[0]), x[0])}; };
+  const auto gradient = [](const Values& x) {
+    return Values{Grad(x[0] * StopGradient(x[0]), x[0])};
+  };
   EXPECT_THAT(Evaluate(gradient, {Make({2}, {3, -5})})[0], Holds({2}, {3, -5}));
 }
 

@@ -1,9 +1,8 @@
-"""Exports functions, runs the files with the command, and compares with PyTorch itself."""
+"""Exports functions, and compares their outputs and gradients with PyTorch's own."""
 
 import inspect
-import subprocess
-from pathlib import Path
 
+import cofactor
 import numpy as np
 import torch
 from cofactor.torch.exporter import export
@@ -54,88 +53,70 @@ def draw(name, sizes, dtype):
 def flatten(results):
     if isinstance(results, torch.Tensor):
         return [results]
-    return [tensor for part in results for tensor in flatten(part)]
+    parts = results.values() if isinstance(results, dict) else results
+    return [tensor for part in parts for tensor in flatten(part)]
 
 
-def arrays(tensors):
-    return {name: x.detach().resolve_conj().resolve_neg().numpy() for name, x in tensors.items()}
+def as_array(tensor):
+    return tensor.detach().resolve_conj().resolve_neg().numpy()
 
 
-class Runner:
-    """Works in the current folder."""
+def run(model, inputs, device="cpu"):
+    session = cofactor.Session(model, device)
+    outputs = session.run(None, {name: as_array(x) for name, x in inputs.items()})
+    return dict(zip((output.name for output in session.get_outputs()), outputs, strict=True))
 
-    def __init__(self, programs, device="cpu"):
-        self.command = Path(programs, "cofactor")
-        self.device = device
 
-    def call(self, *arguments):
-        result = subprocess.run([self.command, *arguments], capture_output=True, text=True)
-        if result.returncode:
-            raise RuntimeError(result.stderr)
+def compare(exported, function, arguments, tolerance=1e-9, device="cpu"):
+    """The outputs, and the gradients for random cotangents."""
+    model = cofactor.Model(exported.model_proto)
+    inputs = {info.name: x for info, x in zip(model.inputs, flatten(arguments), strict=True)}
+    varied = {name: x for name, x in inputs.items() if x.is_floating_point() or x.is_complex()}
+    for x in varied.values():
+        x.requires_grad_()
+    results = flatten(function(*arguments))
+    expected = {info.name: y for info, y in zip(model.outputs, results, strict=True)}
+    smooth = {name: y for name, y in expected.items() if y.requires_grad and varied}
+    cotangents = {f"{name}_grad": torch.randn_like(y) for name, y in smooth.items()}
+    if smooth:
+        gradients = torch.autograd.grad(
+            [*smooth.values()], [*varied.values()], [*cotangents.values()], materialize_grads=True
+        )
+        expected |= {f"{name}_grad": g for name, g in zip(varied, gradients, strict=True)}
+        model = cofactor.grad(model, of=smooth)
+    actual = run(model, inputs | cotangents, device)
+    for name, tensor in expected.items():
+        wanted = as_array(tensor)
+        absolute = tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
+        assert_allclose(actual[name], wanted, tolerance, absolute, err_msg=name, strict=True)
 
-    def run(self, path, inputs):
-        np.savez("in.npz", **arrays(inputs))
-        self.call("run", path, "-i", "in.npz", "-o", "out.npz", "--device", self.device)
-        return dict(np.load("out.npz"))
 
-    def compare(self, path, function, inputs, names, tolerance):
-        """The outputs with these names, and the gradients for random cotangents."""
-        varied = {
-            name: x.requires_grad_()
-            for name, x in inputs.items()
-            if x.is_floating_point() or x.is_complex()
+def check_batched(function, make_arguments, tolerance=1e-9):
+    """Traces with a batch of 3 along the first axis of each argument, and compares with 5."""
+    traced = make_arguments(3)
+    exported = export(function, traced, dynamic_shapes=[{0: "batch"}] * len(traced))
+    compare(exported, function, make_arguments(5), tolerance)
+
+
+def check_cases(cases, dtype, open_axes, tolerance=1e-9):
+    """All in one file, which is faster. Each has inputs and outputs that bear its name."""
+    parameters = {case: list(inspect.signature(f).parameters) for case, f in cases.items()}
+    kinds = {f"{case}.{kind}": kind for case in cases for kind in parameters[case]}
+
+    def results(*tensors):
+        given = dict(zip(kinds, tensors, strict=True))
+        return {
+            f"{case}.{i}": y
+            for case, f in cases.items()
+            for i, y in enumerate(flatten(f(*(given[f"{case}.{p}"] for p in parameters[case]))))
         }
-        outputs = dict(zip(names, flatten(function(*inputs.values())), strict=True))
-        smooth = {name: y for name, y in outputs.items() if y.requires_grad}
-        cotangents = {f"{name}_grad": torch.randn_like(y) for name, y in smooth.items()}
-        expected = dict(outputs)
-        if smooth:
-            gradients = torch.autograd.grad(
-                [*smooth.values()], [*varied.values()], [*cotangents.values()], allow_unused=True
-            )
-            for (name, x), gradient in zip(varied.items(), gradients, strict=True):
-                expected[f"{name}_grad"] = torch.zeros_like(x) if gradient is None else gradient
-            self.call("grad", path, "-o", "grad.onnx", *(f"--of={name}" for name in smooth))
-        actual = self.run("grad.onnx" if smooth else path, inputs | cotangents)
-        for name, wanted in arrays(expected).items():
-            scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
-            assert_allclose(
-                actual[name], wanted, tolerance, tolerance * scale, err_msg=name, strict=True
-            )
 
-    def check(self, function, traced, inputs, dynamic_shapes, tolerance=1e-9):
-        """Exports with one list of arguments, and compares with another."""
-        inputs = {f"x{i}": x for i, x in enumerate(inputs)}
-        names = [f"y{i}" for i in range(len(flatten(function(*traced))))]
-        options = {"input_names": list(inputs), "output_names": names}
-        export(function, tuple(traced), "model.onnx", dynamic_shapes=dynamic_shapes, **options)
-        self.compare("model.onnx", function, inputs, names, tolerance)
-
-    def check_cases(self, cases, dtype=torch.float64, open_axes="bmnk", tolerance=1e-9):
-        """All in one file, which is faster. Each has inputs and outputs that bear its name."""
-        torch.manual_seed(0)
-        parameters = {case: list(inspect.signature(f).parameters) for case, f in cases.items()}
-        kinds = {f"{case}.{kind}": kind for case in cases for kind in parameters[case]}
-
-        def results(*tensors):
-            given = dict(zip(kinds, tensors, strict=True))
-            return {
-                f"{case}.{i}": y
-                for case, f in cases.items()
-                for i, y in enumerate(flatten(f(*(given[f"{case}.{p}"] for p in parameters[case]))))
-            }
-
-        def function(*tensors):
-            return list(results(*tensors).values())
-
-        traced = [draw(kind, TRACED, dtype) for kind in kinds.values()]
-        names = list(results(*traced))
-        shapes = [
-            {i: axis for i, axis in enumerate(INPUTS[kind][0]) if axis in open_axes}
-            for kind in kinds.values()
-        ]
-        options = {"input_names": list(kinds), "output_names": names, "dynamic_shapes": shapes}
-        export(function, tuple(traced), "model.onnx", **options)
-        sizes = TRACED | {axis: RUN[axis] for axis in open_axes}
-        inputs = {name: draw(kind, sizes, dtype) for name, kind in kinds.items()}
-        self.compare("model.onnx", function, inputs, names, tolerance)
+    traced = tuple(draw(kind, TRACED, dtype) for kind in kinds.values())
+    shapes = [
+        {i: axis for i, axis in enumerate(INPUTS[kind][0]) if axis in open_axes}
+        for kind in kinds.values()
+    ]
+    names = {"input_names": list(kinds), "output_names": list(results(*traced))}
+    exported = export(results, traced, dynamic_shapes=shapes, **names)
+    sizes = TRACED | {axis: RUN[axis] for axis in open_axes}
+    compare(exported, results, [draw(kind, sizes, dtype) for kind in kinds.values()], tolerance)

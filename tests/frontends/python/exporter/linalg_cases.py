@@ -104,7 +104,9 @@ DECOMPOSITIONS = {
     "lstsq": lambda tall, long_rhs: linalg.lstsq(tall, long_rhs),
     "lstsq_vectors": lambda wide, v: linalg.lstsq(wide, v, driver="gelsd"),
     "lstsq_residuals": lambda tall, long_rhs: linalg.lstsq(tall, long_rhs, driver="gels"),
-    "lstsq_cutoff": lambda wide, rhs: linalg.lstsq(wide.detach(), rhs.detach(), 0.6, driver="gelss"),
+    "lstsq_cutoff": lambda wide, rhs: linalg.lstsq(
+        wide.detach(), rhs.detach(), 0.6, driver="gelss"
+    ),
     "matrix_rank": lambda rhs: (
         linalg.matrix_rank(rhs @ rhs.mH),
         linalg.matrix_rank(rhs @ rhs.mH, hermitian=True),
@@ -126,7 +128,10 @@ NORMS_AND_PRODUCTS = {
     "norm": lambda x: (linalg.norm(x), linalg.norm(x, 1, (0, 2), True), linalg.norm(x, dim=-1)),
     "old_norm": lambda x: (x.norm(), x.norm(1, 1), torch.norm(x, "nuc", (1, 2))),
     "cond": lambda a: [linalg.cond(a), *(linalg.cond(a.detach(), order) for order in ORDERS)],
-    "cross": lambda triples: (linalg.cross(triples, triples[:1] ** 2), triples.cross(1 / triples, 2)),
+    "cross": lambda triples: (
+        linalg.cross(triples, triples[:1] ** 2),
+        triples.cross(1 / triples, 2),
+    ),
     "matmul": lambda tall, rhs, w: (linalg.matmul(tall, rhs), tall @ w, w @ rhs, w @ w),
     "vecdot": lambda x, y: linalg.vecdot(x, y, dim=1),
     "multi_dot": lambda v, single, w: linalg.multi_dot([v, single, single, w]),

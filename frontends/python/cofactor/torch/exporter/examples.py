@@ -74,7 +74,10 @@ class Examples:
         """An input without a given name has that of its parameter. Outputs follow by themselves."""
         bound = inspect.signature(module.forward).bind(*self.args, **self.kwargs).arguments
         own_names = {x: name for name, x in bound.items() if torch.is_tensor(x)}
-        names = [*input_names, *(own_names.get(x, "") for x in list(self._axes)[len(input_names) :])]
+        names = [
+            *input_names,
+            *(own_names.get(x, "") for x in list(self._axes)[len(input_names) :]),
+        ]
         if unknown := dynamic_axes.keys() - {*names, *output_names}:
             raise ValueError(f"dynamic_axes names {sorted(unknown)}, but the inputs are {names}")
         for name, tensor in zip(names, self._axes, strict=False):

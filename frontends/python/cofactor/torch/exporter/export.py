@@ -62,7 +62,9 @@ class Exported:
 
 
 def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
-    module: torch.nn.Module = type(getattr(function, "__name__", "function"), (torch.nn.Module,), {})()
+    module: torch.nn.Module = type(
+        getattr(function, "__name__", "function"), (torch.nn.Module,), {}
+    )()
     is_builtin = inspect.isbuiltin(function)  # these have no signature
     module.forward = (lambda *args, **kw: function(*args, **kw)) if is_builtin else function
     return module
@@ -111,7 +113,9 @@ def export(
 
     if keep_initializers_as_inputs or not export_params:
         for weight in proto.graph.initializer:
-            declared = onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+            declared = onnx.helper.make_tensor_value_info(
+                weight.name, weight.data_type, weight.dims
+            )
             proto.graph.input.append(declared)
     if not export_params:
         proto.graph.ClearField("initializer")

@@ -26,7 +26,9 @@ def keep_gradient_stops(module: fx.GraphModule) -> None:
             continue
         for node in list(filter(_ends_gradient, part.graph.nodes)):
             example = node.meta.get("val")
-            if isinstance(example, Tensor) and (example.is_floating_point() or example.is_complex()):
+            if isinstance(example, Tensor) and (
+                example.is_floating_point() or example.is_complex()
+            ):
                 with part.graph.inserting_after(node):
                     stop = part.graph.call_function(torch.ops.cofactor.stop_gradient.default)
                 stop.meta = dict(node.meta)

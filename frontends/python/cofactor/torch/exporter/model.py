@@ -9,7 +9,17 @@ from onnx import helper
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 from .errors import ExportError, UnsupportedError
-from .graph import LINALG_DOMAIN, OPSET, Graph, Value, all_nodes, element_type, live_nodes, names_read, tensor_proto
+from .graph import (
+    LINALG_DOMAIN,
+    OPSET,
+    Graph,
+    Value,
+    all_nodes,
+    element_type,
+    live_nodes,
+    names_read,
+    tensor_proto,
+)
 from .translate import describe, translate
 
 AxisNames = Mapping[int, str]
@@ -62,7 +72,9 @@ def make_model(
     `axis_names` has an entry for each of the first inputs.
     """
     signature, fx_graph = program.graph_signature, program.graph
-    placeholders = list(zip(signature.input_specs, fx_graph.find_nodes(op="placeholder"), strict=True))
+    placeholders = list(
+        zip(signature.input_specs, fx_graph.find_nodes(op="placeholder"), strict=True)
+    )
     arguments = [
         node
         for spec, node in placeholders

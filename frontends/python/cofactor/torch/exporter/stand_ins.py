@@ -11,7 +11,9 @@ from typing import Any
 import torch
 from torch import Tensor, linalg
 
-torch.library.define("cofactor::lstsq", "(Tensor a, Tensor b, float? rtol) -> (Tensor, Tensor, Tensor)")
+torch.library.define(
+    "cofactor::lstsq", "(Tensor a, Tensor b, float? rtol) -> (Tensor, Tensor, Tensor)"
+)
 
 
 @torch.library.register_fake("cofactor::lstsq")

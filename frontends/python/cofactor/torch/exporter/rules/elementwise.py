@@ -202,7 +202,9 @@ def _define_comparison(name: str, compare: Callable[[Value, Value], Value]) -> N
         dtype = torch.result_type(*(stand_ins.get(type(a), a) for a in call.examples))
         if dtype == torch.bool and name not in ("eq", "ne"):
             dtype = torch.int32
-        elif not any(isinstance(a, torch.Tensor) for a in call.examples) and dtype.is_floating_point:
+        elif (
+            not any(isinstance(a, torch.Tensor) for a in call.examples) and dtype.is_floating_point
+        ):
             dtype = torch.float64
         return compare(call.graph.value(x, dtype), call.graph.value(y, dtype))
 

@@ -9,7 +9,7 @@ from ..errors import UnsupportedError
 from ..graph import LINALG_DOMAIN, Operand, Value, concat, larger, smaller, where
 from .creation import eye
 from .registry import Call, rule
-from .shape import triangle
+from .shape import product, triangle
 
 Tolerance = Value | float | None
 
@@ -39,6 +39,13 @@ def inverse_ex(_: Call, a: Value, check_errors: bool = False) -> list[Value]:
 @rule("linalg_inv")
 def inverse(_: Call, a: Value) -> Value:
     return a.linalg("Inverse")
+
+
+@rule("linalg_tensorinv")
+def tensor_inverse(_: Call, a: Value, ind: int = 2) -> Value:
+    """PyTorch's own decomposition loses the check."""
+    rows, columns = a.sizes()[:ind], a.sizes()[ind:]
+    return a.reshape([product(rows), product(columns)]).linalg("Inverse").reshape(columns + rows)
 
 
 @rule("linalg_solve_ex")
@@ -178,7 +185,9 @@ def _reflect(reflectors: Value, tau: Value, x: Value, adjoint: bool = False) -> 
     """
     k, m = tau.size(-1), reflectors.size(-2)
     identity = reflectors.graph.range(0, m).unsqueeze(1).equals(reflectors.graph.range(0, k))
-    v = (triangle(reflectors, False, -1).slice(-1, 0, k) + identity).shaped([None] * reflectors.rank)
+    v = (triangle(reflectors, False, -1).slice(-1, 0, k) + identity).shaped(
+        [None] * reflectors.rank
+    )
     scale = tau.unsqueeze(-1)
     coupling = scale * (v.adjoint() @ v)
     flags = {"upper": 1, "unit_diagonal": 1, "check": 0}

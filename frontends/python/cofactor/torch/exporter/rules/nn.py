@@ -26,9 +26,7 @@ def log_sigmoid(_: Call, x: Value) -> Value:
 
 
 @rule("elu")
-def elu(
-    _: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: Operand = 1
-) -> Value:
+def elu(_: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: Operand = 1) -> Value:
     return where(x > 0, x, (x * input_scale).op("Elu") * alpha) * scale
 
 
