@@ -37,7 +37,7 @@ def main() -> None:
     with Client(cluster) as client, get_task_stream() as stream:
         # Each worker unpickles the session once, and keeps it with its plans. None needs the file.
         shared = client.scatter(session, broadcast=True)
-        scores = z.map_blocks(log_likelihood, shared, drop_axis=1, meta=np.float32([]))
+        scores = z.map_blocks(log_likelihood, shared, drop_axis=1, meta=np.empty(0, np.float32))
         np.save(arguments.result, scores.compute())
     workers = {task["worker"] for task in stream.data}
     print(f"{z.npartitions} chunks ran on {len(workers)} workers")

@@ -2,11 +2,16 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from cofactor import linalg
 from cofactor._core import LinAlgError, __version__
 from cofactor._model import Model, ValueInfo, grad
 from cofactor._session import Session
+
+if TYPE_CHECKING:
+    from cofactor import backend as backend
+    from cofactor import torch as torch
 
 __all__ = ["LinAlgError", "Model", "Session", "ValueInfo", "__version__", "grad", "linalg"]
 

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import weakref
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -106,9 +107,11 @@ class PyTorch(NumPy):
 NUMPY = NumPy()
 
 
-@functools.cache
-def library_of(kind: type) -> NumPy:
+def _find_library(kind: type) -> NumPy:
     if issubclass(kind, np.ndarray | np.generic) or not hasattr(kind, "__dlpack__"):
         return NUMPY
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
     return PyTorch() if "torch" in packages else CuPy() if "cupy" in packages else Dlpack()
+
+
+library_of: Callable[[type], NumPy] = functools.cache(_find_library)

@@ -13,6 +13,8 @@ from cofactor._session import Session
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
+_SESSION_OPTIONS = {"threads", "on_failure", "check_condition", "fuse"}
+
 
 class PreparedModel(base.BackendRep):
     def __init__(self, session: Session) -> None:
@@ -32,7 +34,7 @@ class PreparedModel(base.BackendRep):
 
 def prepare(model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> PreparedModel:
     """`device` is "CPU", "CUDA" or "CUDA:N". Keywords that a Session does not take are ignored."""
-    options = {key: kwargs[key] for key in kwargs.keys() & Session.__init__.__kwdefaults__.keys()}
+    options = {key: kwargs[key] for key in kwargs.keys() & _SESSION_OPTIONS}
     return PreparedModel(Session(model, device.lower(), **options))
 
 

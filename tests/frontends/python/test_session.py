@@ -11,7 +11,7 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cofactor import LinAlgError, Model, Session, grad
+from cofactor import LinAlgError, Model, Session, grad, linalg
 
 INVERSE = "g (float[batch,2,2] a) => (float[batch,2,2] y) {y = cofactor.linalg.Inverse(a)}"
 WEIGHTED = """g (double[n,n] a, double scale) => (double[n,n] y, double d)
@@ -65,23 +65,23 @@ class OnlyDlpack:
         return self._array.__dlpack__(**options)
 
 
-@pytest.mark.parametrize(
-    "disguise",
-    [
-        np.asfortranarray,
-        lambda a: a[::-1].copy()[::-1],
-        lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
-        lambda a: np.frombuffer(a.tobytes(), a.dtype).reshape(a.shape),
-        lambda a: np.frombuffer(b"." + a.tobytes(), a.dtype, offset=1).reshape(a.shape),
-        lambda a: a.astype(">f4"),
-        lambda a: OnlyDlpack(np.asfortranarray(a)),
-        memoryview,
-        np.ndarray.tolist,
-    ],
-    ids="fortran reversed strided read_only misaligned big_endian dlpack buffer list".split(),
-)
-def test_any_layout_passes(session, disguise):
-    assert_allclose(session.run(None, {"a": disguise(A)})[0], np.linalg.inv(A), atol=1e-6)
+LAYOUTS = {
+    "fortran": np.asfortranarray(A),
+    "reversed": A[::-1].copy()[::-1],
+    "strided": np.repeat(A, 2, axis=-1)[..., ::2],
+    "read_only": np.frombuffer(A.tobytes(), A.dtype).reshape(A.shape),
+    "misaligned": np.frombuffer(b"." + A.tobytes(), A.dtype, offset=1).reshape(A.shape),
+    "big_endian": A.astype(">f4"),
+    "dlpack": OnlyDlpack(np.asfortranarray(A)),
+    "buffer": memoryview(A),
+    "list": A.tolist(),
+}
+
+
+@pytest.mark.parametrize("a", LAYOUTS.values(), ids=LAYOUTS.keys())
+def test_any_layout_passes(session, a):
+    assert_allclose(session.run(None, {"a": a})[0], np.linalg.inv(A), atol=1e-6)
+    assert_allclose(linalg.inv(a), np.linalg.inv(A), atol=1e-6)
 
 
 def test_outputs_are_writable_and_outlive_their_session(parse):

@@ -70,7 +70,7 @@ def _eigh(a: Value, *, upper: bool, vectors: bool) -> list[Value]:
 
 
 def eig(a: Array) -> EigResult:
-    """The eigenvalues, and unit eigenvectors in columns. Both are complex, whatever their values."""
+    """The eigenvalues, and unit eigenvectors in columns. Both are always complex."""
     return EigResult(*_eig(a, vectors=True))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cofactor import _core
-from cofactor._arrays import Array, CuPy, PyTorch, cuda_index, library_of
+from cofactor._arrays import NUMPY, Array, CuPy, PyTorch, cuda_index, library_of
 from cofactor._core import LinAlgError, Value
 from cofactor._program import Options, Program
 
@@ -18,7 +18,10 @@ _Runner = Callable[[list[Array]], list[Array]]
 
 
 def as_array(x: Any) -> Array:
-    return x if isinstance(library_of(type(x)), PyTorch | CuPy) else np.asarray(x)
+    library = library_of(type(x))
+    if isinstance(library, PyTorch | CuPy):
+        return x
+    return np.asarray(x) if library is NUMPY else np.from_dlpack(x, device="cpu")
 
 
 def eager(build: GraphFunction) -> Callable[..., list[Array]]:

@@ -39,7 +39,7 @@ def _list_axes(x: Array, axis: Axes) -> tuple[int, ...]:
 def norm(
     x: Array, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False
 ) -> Array:
-    """A vector norm along one axis, or a matrix norm along two. By default, that of all elements."""
+    """A vector norm along one axis, or a matrix norm along two. By default, of all elements."""
     x = as_array(x)
     axes = _list_axes(x, axis)
     if len(axes) == 2:

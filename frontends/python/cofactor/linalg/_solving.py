@@ -92,8 +92,8 @@ def _pinv(a: Value, *rtol: Value, fixed_default: bool = False) -> list[Value]:
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
     """The least-squares solution of least norm, the residuals, the rank and the singular values.
 
-    The residuals are sums of squares, and empty unless `a` is tall and of full rank. Unlike NumPy's,
-    this function also takes stacks of matrices.
+    The residuals are sums of squares, and empty unless `a` is tall and of full rank. Unlike
+    NumPy's, this function also takes stacks of matrices.
     """
     a = as_array(a)
     rtol = [] if rcond is None or rcond < 0 else [rcond]

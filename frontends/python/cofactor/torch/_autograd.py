@@ -12,7 +12,7 @@ from cofactor._program import Program
 def run_differentiably(program: Program, arrays: Sequence[Array | None]) -> list[torch.Tensor]:
     tensors = [x if x is None or torch.is_tensor(x) else _copy_to_tensor(x) for x in arrays]
     if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors):
-        return list(_Run.apply(program, *tensors))  # type: ignore[no-untyped-call, unused-ignore]
+        return list(_Run.apply(program, *tensors))
     return [torch.as_tensor(output) for output in program.run(tensors)]
 
 

@@ -2,11 +2,12 @@
 
 import inspect
 
-import cofactor
 import numpy as np
 import torch
-from cofactor.torch.exporter import export
 from numpy.testing import assert_allclose
+
+import cofactor
+from cofactor.torch.exporter import export
 
 TRACED = {"b": 3, "m": 7, "n": 4, "k": 2}
 RUN = {"b": 2, "m": 8, "n": 5, "k": 3}

@@ -3,16 +3,17 @@
 import io
 from pathlib import Path
 
-import cofactor
 import numpy as np
 import onnx
 import pytest
 import torch
-from cofactor.torch.exporter import ExportError, export
 from comparison import check_batched, compare, run
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import linalg, nn
 from torch.export import Dim
+
+import cofactor
+from cofactor.torch.exporter import ExportError, export
 
 SINGULAR = torch.tensor([[[2.0, 0], [0, 1]], [[1, 2], [2, 4]]])
 

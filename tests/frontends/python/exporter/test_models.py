@@ -6,8 +6,9 @@ import runpy
 from pathlib import Path
 
 import pytest
-from cofactor.torch.exporter import export
 from comparison import compare
+
+from cofactor.torch.exporter import export
 
 if "COFACTOR_MODEL_CASES" not in os.environ:
     pytest.skip("COFACTOR_MODEL_CASES is not set", allow_module_level=True)
