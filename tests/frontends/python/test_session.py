@@ -11,7 +11,7 @@ import onnx
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cofactor import LinAlgError, Model, Session, grad
+from cofactor import LinAlgError, Model, Session, grad, linalg
 
 INVERSE = "g (float[batch,2,2] a) => (float[batch,2,2] y) {y = cofactor.linalg.Inverse(a)}"
 WEIGHTED = """g (double[n,n] a, double scale) => (double[n,n] y, double d)
@@ -65,23 +65,23 @@ class OnlyDlpack:
         return self._array.__dlpack__(**options)
 
 
-@pytest.mark.parametrize(
-    "disguise",
-    [
-        np.asfortranarray,
-        lambda a: a[::-1].copy()[::-1],
-        lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
-        lambda a: np.frombuffer(a.tobytes(), a.dtype).reshape(a.shape),
-        lambda a: np.frombuffer(b"." + a.tobytes(), a.dtype, offset=1).reshape(a.shape),
-        lambda a: a.astype(">f4"),
-        lambda a: OnlyDlpack(np.asfortranarray(a)),
-        memoryview,
-        np.ndarray.tolist,
-    ],
-    ids="fortran reversed strided read_only misaligned big_endian dlpack buffer list".split(),
-)
-def test_any_layout_passes(session, disguise):
-    assert_allclose(session.run(None, {"a": disguise(A)})[0], np.linalg.inv(A), atol=1e-6)
+LAYOUTS = {
+    "fortran": np.asfortranarray(A),
+    "reversed": A[::-1].copy()[::-1],
+    "strided": np.repeat(A, 2, axis=-1)[..., ::2],
+    "read_only": np.frombuffer(A.tobytes(), A.dtype).reshape(A.shape),
+    "misaligned": np.frombuffer(b"." + A.tobytes(), A.dtype, offset=1).reshape(A.shape),
+    "big_endian": A.astype(">f4"),
+    "dlpack": OnlyDlpack(np.asfortranarray(A)),
+    "buffer": memoryview(A),
+    "list": A.tolist(),
+}
+
+
+@pytest.mark.parametrize("a", LAYOUTS.values(), ids=LAYOUTS.keys())
+def test_any_layout_passes(session, a):
+    assert_allclose(session.run(None, {"a": a})[0], np.linalg.inv(A), atol=1e-6)
+    assert_allclose(linalg.inv(a), np.linalg.inv(A), atol=1e-6)
 
 
 def test_outputs_are_writable_and_outlive_their_session(parse):
@@ -92,6 +92,18 @@ def test_outputs_are_writable_and_outlive_their_session(parse):
     del session
     gc.collect()
     assert_allclose(first, np.linalg.inv(A), atol=1e-6)
+
+
+def test_large_outputs_reuse_only_memory_that_is_free(parse):
+    session = Session(parse("g (double x, int64[1] n) => (double[] y) {y = Expand(x, n)}"))
+    size = 5_000_000
+    kept, dropped = (session.run(None, {"x": x, "n": [size]})[0] for x in (1, 2))
+    address = dropped.ctypes.data
+    del dropped
+    between = np.zeros(size)  # which would get that address, had it gone back to the system
+    again, larger = (session.run(None, {"x": 3, "n": [n]})[0] for n in (size, 2 * size))
+    assert again.ctypes.data == address
+    assert [np.unique(y).tolist() for y in (kept, between, again, larger)] == [[1], [0], [3], [3]]
 
 
 @pytest.mark.parametrize(
