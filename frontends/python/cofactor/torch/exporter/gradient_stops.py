@@ -5,6 +5,9 @@ from torch import Tensor, fx
 
 torch.library.define("cofactor::stop_gradient", "(Tensor x) -> Tensor")
 torch.library.register_fake("cofactor::stop_gradient", lambda x: torch.empty_like(x))
+torch.library.register_vmap(
+    "cofactor::stop_gradient", lambda _, axes, x: (torch.ops.cofactor.stop_gradient(x), axes[0])
+)
 
 
 def _ends_gradient(node: fx.Node) -> bool:

@@ -16,7 +16,6 @@ torch.library.define(
 )
 
 
-@torch.library.register_fake("cofactor::lstsq")
 def _lstsq_shapes(a: Tensor, b: Tensor, rtol: float | None) -> tuple[Tensor, Tensor, Tensor]:
     batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return (
@@ -24,6 +23,9 @@ def _lstsq_shapes(a: Tensor, b: Tensor, rtol: float | None) -> tuple[Tensor, Ten
         a.new_empty(batch, dtype=torch.int64),
         a.new_empty((*batch, torch.sym_min(*a.shape[-2:])), dtype=a.dtype.to_real()),
     )
+
+
+torch.library.register_fake("cofactor::lstsq", _lstsq_shapes)
 
 
 def _describe(x: Tensor) -> str:
@@ -51,6 +53,27 @@ def _lstsq(input: Tensor, b: Tensor, rcond: float | None = None, driver: str | N
             values.detach() if driver in ("gelsd", "gelss") else nothing,
         )
     )
+
+
+def _cov(
+    input: Tensor,
+    correction: int = 1,
+    fweights: Tensor | None = None,
+    aweights: Tensor | None = None,
+) -> Tensor:
+    x = torch.atleast_2d(input) * 1.0
+    importance = 1 if aweights is None else aweights
+    weights = torch.ones_like(x[0].real) * importance * (1 if fweights is None else fweights)
+    total = weights.sum()
+    centred = x - (x * weights).sum(1, keepdim=True) / total
+    freedom = total - correction * (weights * importance).sum() / total
+    return (centred @ (centred * weights).mH / freedom.clamp(min=0)).squeeze()
+
+
+def _corrcoef(input: Tensor) -> Tensor:
+    covariance = torch.atleast_2d(_cov(input))
+    deviations = covariance.diagonal().real.sqrt()
+    return (covariance / deviations / deviations.unsqueeze(1)).squeeze()
 
 
 def _svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> Any:
@@ -100,7 +123,6 @@ def _old_norm(
     p: float | str | None = "fro",
     dim: Any = None,
     keepdim: bool = False,
-    out: None = None,
     dtype: torch.dtype | None = None,
 ) -> Any:
     if p == "nuc":
@@ -134,12 +156,20 @@ def _linspace(start: Any, end: Any, steps: int, dtype: Any = None, **options: An
     return (start * (1 - share) + end * share).to(dtype or torch.get_default_dtype())
 
 
+_ALWAYS: dict[Callable[..., Any], Callable[..., Any]] = {
+    linalg.lstsq: _lstsq,
+    torch.corrcoef: _corrcoef,
+    torch.cov: _cov,
+    Tensor.corrcoef: _corrcoef,
+    Tensor.cov: _cov,
+    Tensor.data.__get__: Tensor.detach,
+}
 _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
     linalg.cond: _cond,
     linalg.matrix_norm: _matrix_norm,
     linalg.multi_dot: _multi_dot,
     linalg.norm: _norm,
-    torch.chain_matmul: lambda *tensors, out=None: _multi_dot(tensors),
+    torch.chain_matmul: lambda *tensors: _multi_dot(tensors),
     torch.kron: _kron,
     torch.linspace: _linspace,
     torch.norm: _old_norm,
@@ -148,6 +178,8 @@ _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
     Tensor.norm: _old_norm,
     Tensor.svd: _svd,
 }
+# PyTorch takes these too.
+_NUMPY_NAMES = {"a": "input", "x": "input", "axis": "dim", "keepdims": "keepdim"}
 
 
 def _has_open_size(argument: Any) -> bool:
@@ -167,8 +199,10 @@ class StandIns(torch.overrides.TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if func is linalg.lstsq:
-            func = _lstsq
-        elif func in _FOR_OPEN_SIZES and _has_open_size([*args, *kwargs.values()]):
-            func = _FOR_OPEN_SIZES[func]
-        return func(*args, **kwargs)
+        stand_in = _ALWAYS.get(func)
+        if func in _FOR_OPEN_SIZES and _has_open_size([*args, *kwargs.values()]):
+            stand_in = _FOR_OPEN_SIZES[func]
+        if stand_in is None or kwargs.get("out") is not None:
+            return func(*args, **kwargs)
+        named = {_NUMPY_NAMES.get(key, key): x for key, x in kwargs.items() if key != "out"}
+        return stand_in(*args, **named)

@@ -28,7 +28,7 @@ def as_traced(graph: Graph, result: Any, example: Any) -> Any:
     """Gives results the types and shapes of their examples."""
     if isinstance(example, list | tuple):
         return [as_traced(graph, *pair) for pair in zip(result, example, strict=True)]
-    if example is None:
+    if result is None:
         return None
     dtype, shape = describe(example)
     return graph.value(result, dtype).shaped(shape)
@@ -59,7 +59,10 @@ def _origin(node: fx.Node) -> str:
 def _apply(graph: Graph, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
     arguments: Any = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
     if node.target is operator.getitem:
-        return operator.getitem(*arguments[0])
+        results, position = arguments[0]
+        if results[position] is None:
+            raise ExportError(f"cannot export result {position} of {_origin(node.args[0])}")
+        return results[position]
     example = _example(node)
     dtype, shape = describe(example[0] if isinstance(example, list | tuple) else example)
     sizes = tuple(n if isinstance(n, int) else None for n in shape)

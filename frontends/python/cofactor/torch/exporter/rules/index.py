@@ -25,6 +25,15 @@ def masked_select(_: Call, x: Value, mask: Value) -> Value:
     return x.reshape([-1]).op("Gather", _nonzero(mask.reshape([-1])).squeeze(0))
 
 
+@rule("masked_scatter")
+def masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
+    flags = mask.expand(x.sizes())
+    counts = flags.to(torch.int64).reshape([-1]).op("CumSum", 0).reshape(flags.shape_vector())
+    # The first element stands for those that are not chosen.
+    padded = concat([call.graph.full([1], 0, x.dtype), source.reshape([-1])], 0)
+    return where(flags, padded.op("Gather", counts), x)
+
+
 class _Indexing:
     """NumPy's advanced indexing, as GatherND and ScatterND take it: the indexed axes first."""
 

@@ -181,7 +181,8 @@ def qr(call: Call, a: Value, mode: str = "reduced") -> list[Value]:
 def _reflect(reflectors: Value, tau: Value, x: Value, adjoint: bool = False) -> Value:
     """H₁·H₂·…·x or (H₁·H₂·…)ᴴ·x, where Hᵢ = I - τᵢ·vᵢ·vᵢᴴ.
 
-    The product is I - V·T·Vᴴ with T = (I + diag(τ)·U)⁻¹·diag(τ), where U is Vᴴ·V above its diagonal.
+    The product is I - V·T·Vᴴ with T = (I + diag(τ)·U)⁻¹·diag(τ), where U is the part of Vᴴ·V above
+    the diagonal.
     """
     k, m = tau.size(-1), reflectors.size(-2)
     identity = reflectors.graph.range(0, m).unsqueeze(1).equals(reflectors.graph.range(0, k))

@@ -1,6 +1,7 @@
 """Layers. Those that have no rule here are decomposed by PyTorch."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -113,6 +114,16 @@ def convolution(
     return x.op("ConvTranspose" if transposed else "Conv", weight, bias, **attributes)
 
 
+def _pool_adaptively(x: Value, sizes: list[Size], pool: Callable[[Value, Value], Value]) -> Value:
+    """Gives `pool` each axis in turn as the last, with a column of flags for each window."""
+    for axis, m in enumerate(sizes, -len(sizes)):
+        n = x.size(axis)
+        position, window = x.graph.range(0, n).unsqueeze(1), x.graph.range(0, m)
+        inside = ((position + 1) * m > window * n) & (position * m < (window + 1) * n)
+        x = pool(x.swap(axis, -1), inside).shaped([None] * x.rank).swap(axis, -1)
+    return x
+
+
 def _define_pools(rank: int) -> None:
     def pool(op: str, x: Value, kernel: Any, stride: Any, padding: Any, **attributes: Any) -> Value:
         batch_axis = [0] if x.rank == rank + 1 else []
@@ -153,15 +164,18 @@ def _define_pools(rank: int) -> None:
         return pool("MaxPool", x, kernel, stride, padding, **options)
 
     @rule(f"_adaptive_avg_pool{rank}d")
-    def adaptive_average(call: Call, x: Value, output_size: list[Size]) -> Value:
-        """Along each axis, a product with the matrix of its windows."""
-        for axis, m in zip(range(-rank, 0), output_size, strict=True):
-            n = x.size(axis)
-            position, window = call.graph.range(0, n).unsqueeze(1), call.graph.range(0, m)
-            inside = ((position + 1) * m > window * n) & (position * m < (window + 1) * n)
-            weights = call.cast(inside) / call.cast(inside).op("ReduceSum", [0])
-            x = (x.swap(axis, -1) @ weights).shaped([None] * x.rank).swap(axis, -1)
-        return x
+    def adaptive_average(_: Call, x: Value, output_size: list[Size]) -> Value:
+        def means(x: Value, inside: Value) -> Value:
+            return x @ (inside.to(x.dtype) / inside.to(x.dtype).op("ReduceSum", [0]))
+
+        return _pool_adaptively(x, output_size, means)
+
+    @rule(f"adaptive_max_pool{rank}d")
+    def adaptive_largest(_: Call, x: Value, output_size: list[Size]) -> list[Value | None]:
+        def maxima(x: Value, inside: Value) -> Value:
+            return where(inside, x.unsqueeze(-1), -math.inf).op("ReduceMax", [-2], keepdims=0)
+
+        return [_pool_adaptively(x, output_size, maxima), None]
 
 
 for _rank in (1, 2, 3):

@@ -25,6 +25,12 @@ def add_product(
     return product if beta == 0 else product + (c if beta == 1 else c * beta)
 
 
+@rule("addbmm")
+def add_products(call: Call, c: Value, a: Value, b: Value, **factors: Operand) -> Value:
+    (count, m, k), n = a.sizes(), b.size(2)
+    return add_product(call, c, a.swap(0, 1).reshape([m, count * k]), b.reshape([count * k, n]), **factors)
+
+
 @rule("linalg_cross")
 def cross(_: Call, a: Value, b: Value, dim: int = -1) -> Value:
     def turned(x: Value, by: int) -> Value:

@@ -4,7 +4,7 @@ import torch
 
 from ..graph import Size, Value
 from . import elementwise
-from .registry import Call, rule
+from .registry import Call, Rule, rule
 from .shape import product
 
 
@@ -48,7 +48,7 @@ def nearest(_: Call, x: Value) -> Value:
     return x.to(torch.float64).op("Round")
 
 
-for _name, _rule in {
+_PYTHON_OPERATORS: dict[str, Rule] = {
     "abs": elementwise.absolute,
     "add": elementwise.add,
     "and_": elementwise.bitwise("And"),
@@ -65,5 +65,6 @@ for _name, _rule in {
     "sym_min": elementwise.minimum,
     "sym_not": elementwise.unary("Not"),
     "truediv": elementwise.divide,
-}.items():
+}
+for _name, _rule in _PYTHON_OPERATORS.items():
     rule(f"python::{_name}")(_rule)
