@@ -6,7 +6,7 @@ include(cmake/layers.cmake)
 
 # Each layer sees the headers of those before it, and no others.
 cofactor_layer(runtime
-  PUBLIC absl::status absl::statusor absl::strings absl::synchronization absl::inlined_vector
+  PUBLIC absl::status absl::statusor absl::strings absl::inlined_vector
   PRIVATE absl::flat_hash_map absl::flat_hash_set Eigen3::Eigen LAPACK::LAPACK Threads::Threads
           ${CMAKE_DL_LIBS})
 cofactor_layer(ops PUBLIC cofactor_runtime PRIVATE absl::absl_check hwy::hwy)
@@ -19,16 +19,19 @@ add_library(cofactor_onnx OBJECT ${onnx_sources})
 target_link_libraries(cofactor_onnx
   PRIVATE cofactor_frontends ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 target_precompile_headers(cofactor_onnx PRIVATE cmake/precompiled.h <onnx/onnx_pb.h>)
+if(COFACTOR_SANITIZE MATCHES thread)  # which changes the layout of protobuf's messages
+  target_compile_options(cofactor_onnx PRIVATE -fno-sanitize=thread)
+endif()
 
 # Highway compiles these files once for each target, by including them again.
 set(simd_sources
   ops/elementwise/cpu/activations.cc ops/matmul/cpu/small.cc ops/nn/cpu/rows.cc
   ops/fusion/cpu/interpreter.cc
-  ops/linalg/cpu/inverse_blocked.cc
+  ops/linalg/cpu/bulk.cc ops/linalg/cpu/inverse_blocked.cc ops/linalg/cpu/decomposition_small.cc
   ops/linalg/cpu/decomposition_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc)
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS -O3)
+  COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS "${COFACTOR_SIMD_OPTIONS}")
 set_source_files_properties(ops/elementwise/cpu/kernels.cc PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-fwrapv;-fvect-cost-model=dynamic")
 
@@ -36,7 +39,7 @@ add_library(cofactor SHARED library/default_registry.cc)
 add_library(cofactor::cofactor ALIAS cofactor)
 target_precompile_headers(cofactor REUSE_FROM cofactor_runtime)
 target_link_libraries(cofactor
-  PUBLIC absl::status absl::statusor absl::strings absl::synchronization
+  PUBLIC absl::status absl::statusor absl::strings
   PRIVATE cofactor_runtime cofactor_ops cofactor_autograd cofactor_frontends cofactor_onnx)
 cofactor_expose(cofactor public library/cofactor.h runtime ops autograd frontends)
 cofactor_hide_foreign_symbols(cofactor)
@@ -67,6 +70,8 @@ include(cmake/install.cmake)
 if(COFACTOR_BUILD_TESTS)
   enable_testing()
   add_subdirectory(examples)
-  add_subdirectory(frontends/python)
+  if(NOT COFACTOR_SANITIZE)
+    add_subdirectory(frontends/python)
+  endif()
   add_subdirectory(tests)
 endif()

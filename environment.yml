@@ -25,6 +25,7 @@ dependencies:
   # Tests
   - gtest>=1.15
   - gmock>=1.15
+  - rapidcheck
   - onnx=1.22
   - numpy>=2
   - pytest>=8

@@ -22,7 +22,7 @@ struct SharedRules {
     table["StopGradient"] = [](const RuleContext&) { return Gradients(); };
   }
 
-  absl::Mutex mutex;
+  std::mutex mutex;
   RuleTable table;
 };
 
@@ -42,14 +42,14 @@ absl::Status AddGradientRule(std::string_view op, GradientRule rule) {
   if (Registry::Default().FindOp(op) == nullptr)
     return Invalid("there is no operator \"", op, "\"");
   if (!rule) return Invalid("the gradient rule for ", op, " is empty");
-  const absl::MutexLock lock(Rules().mutex);
+  const std::scoped_lock lock(Rules().mutex);
   if (!Rules().table.emplace(op, std::move(rule)).second)
     return Invalid(op, " has a gradient rule already");
   return absl::OkStatus();
 }
 
 const GradientRule* FindGradientRule(std::string_view op) {
-  const absl::MutexLock lock(Rules().mutex);
+  const std::scoped_lock lock(Rules().mutex);
   const auto found = Rules().table.find(op);
   return found == Rules().table.end() ? nullptr : &found->second;
 }

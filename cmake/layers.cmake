@@ -46,7 +46,10 @@ endfunction()
 
 function(cofactor_hide_foreign_symbols target)
   target_link_options(${target} PRIVATE
-    LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map LINKER:--no-undefined)
+    LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map)
+  if(NOT COFACTOR_SANITIZE)  # whose runtime is in the program
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
 endfunction()
 
 # cofactor_embed_headers(OUTPUT HEADER...): writes the source of fusion::EmbeddedHeaders().

@@ -20,6 +20,9 @@ add_link_options(LINKER:--as-needed)
 # out the targets whose vectors have no size at compile time.
 set(COFACTOR_SIMD_TARGETS
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128))")
+set(COFACTOR_SIMD_OPTIONS -O3)
+
+include(cmake/sanitizers.cmake)
 
 find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)

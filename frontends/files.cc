@@ -12,6 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+absl::Status ReadError(const Path& path, int code) {
+  return absl::NotFoundError(
+      absl::StrCat("cannot read ", path.string(), ": ", std::strerror(code)));
+}
+
 absl::Status WriteError(std::error_code error) {
   const bool full = error == std::errc::no_space_on_device || error == std::errc::file_too_large;
   return {full ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInvalidArgument,
@@ -34,12 +39,30 @@ absl::Status MoveIntoPlace(const Path& made, const Path& target) {
 
 }  // namespace
 
+absl::StatusOr<InputFile> InputFile::Open(const Path& path, size_t offset) {
+  std::error_code error;
+  const size_t size = fs::file_size(path, error);
+  if (error) return ReadError(path, error.value());
+  offset = std::min(offset, size);
+  InputFile input;
+  input.size_ = size - offset;
+  input.file_.reset(std::fopen(path.c_str(), "rb"));
+  if (!input.file_ || std::fseek(input.file_.get(), static_cast<int64_t>(offset), SEEK_SET) != 0)
+    return ReadError(path, errno);
+  return input;
+}
+
+absl::Status InputFile::operator()(char* memory, size_t count) const {
+  if (std::fread(memory, 1, count, file_.get()) == count) return absl::OkStatus();
+  return Invalid("it cannot be read to its end");
+}
+
 absl::StatusOr<std::string> ReadFile(const Path& path) {
   std::ifstream file(path, std::ios::binary);
   file.peek();  // a folder opens, but cannot be read
-  if (file.fail())
-    return absl::NotFoundError(
-        absl::StrCat("cannot read ", path.string(), ": ", std::strerror(errno)));
+  if (file.fail()) return ReadError(path, errno);
+  if (std::error_code no_size; fs::file_size(path, no_size) > INT32_MAX && !no_size)
+    return Invalid(path.string(), ": ONNX's format holds at most 2 GiB in one file");
   std::ostringstream bytes;
   bytes << file.rdbuf();
   return std::move(bytes).str();

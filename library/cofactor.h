@@ -26,5 +26,6 @@
 #include "cofactor/runtime/builder.h"
 #include "cofactor/runtime/cancellation.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
+#include "cofactor/runtime/limits.h"
 #include "cofactor/runtime/registry.h"
 #include "cofactor/runtime/session.h"

@@ -3,6 +3,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/container/flat_hash_set.h"
 #include "cofactor/runtime/inference.h"
+#include "cofactor/runtime/limits.h"
 #include "cofactor/runtime/registry.h"
 #include "cofactor/runtime/rewrite.h"
 
@@ -106,6 +107,8 @@ std::vector<Value> GraphBuilder::Apply(std::string_view op, const std::vector<Va
 }
 
 std::vector<Value> GraphBuilder::Add(Node node) {
+  if (graph_.values.size() > kMaxValues)
+    Fail(Invalid(node.Describe(), ": the graph grows past the limit of ", kMaxValues, " values"));
   auto outputs = status_.ok() ? Infer(graph_, node) : status_;
   if (!outputs.ok()) return {node.op->outputs.size(), Fail(outputs.status())};
   node.outputs.clear();
@@ -118,13 +121,18 @@ std::vector<Value> GraphBuilder::Add(Node node) {
 
 GraphBuilder::Traced GraphBuilder::Trace(const std::vector<TensorType>& parameters,
                                          const Body& body) {
+  if (nesting_ == kMaxNesting)
+    Fail(Invalid("subgraphs are nested more than ", kMaxNesting, " deep"));
   const size_t first_node = graph_.nodes.size();
   const auto first_value = static_cast<ValueId>(graph_.values.size());
   std::vector<ValueId> ids;
   ids.reserve(parameters.size());
   for (const TensorType& type : parameters) ids.push_back(NewValue({.type = type}).id());
   std::vector<GraphOutput> outputs;
-  for (const Value output : body((*this)[ids])) {
+  ++nesting_;
+  const std::vector<Value> results = body((*this)[ids]);
+  --nesting_;
+  for (const Value output : results) {
     outputs.push_back({absl::StrCat("result_", outputs.size()), IdOf(output)});
     if (outputs.back().value == kNoValue) Fail(Invalid("a result of a subgraph has no value"));
   }

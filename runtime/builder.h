@@ -85,6 +85,7 @@ class GraphBuilder {
   Graph graph_;
   absl::Status status_;
   const Scope* scope_ = nullptr;
+  int nesting_ = 0;  // of the calls of Trace in progress
 };
 
 // Adds a node to the builder of its inputs, and returns all of its outputs or the first.

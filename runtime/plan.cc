@@ -194,7 +194,7 @@ bool Plan::Fits(std::span<const Tensor> tensors) const {
 
 absl::StatusOr<Tensor> DeviceConstants::Get(const Tensor& host, Device device) {
   if (device.is_cpu()) return host;
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (copies_.size() >= purge_at_) {
     absl::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
     purge_at_ = 2 * copies_.size() + 1;

@@ -2,10 +2,10 @@
 // never changes, so any number of threads can run it, each with an Executor of its own.
 #pragma once
 
+#include <mutex>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
 #include "cofactor/runtime/kernel.h"
 
 namespace cofactor {
@@ -47,7 +47,7 @@ class DeviceConstants {
   absl::StatusOr<Tensor> Get(const Tensor& host, Device device);
 
  private:
-  absl::Mutex mutex_;
+  std::mutex mutex_;
   absl::flat_hash_map<std::pair<const void*, size_t>, std::weak_ptr<void>> copies_;
   size_t purge_at_ = 0;
 };

@@ -14,15 +14,15 @@ constexpr size_t kPlansPerStage = 16;
 
 void TimeSteps(Plan& plan, const StepHandler& on_step) {
   for (Step& step : plan.steps) {
-    step.kernel.run = [&on_step, run = std::move(step.kernel.run),
-                       label = absl::StrCat(step.label, ": ", ToString(step.result))](
-                          const KernelArgs& args) {
-      const auto begin = std::chrono::steady_clock::now();
-      absl::Status status = run(args);
-      status.Update(args.stream.Wait());
-      on_step({label, begin, std::chrono::steady_clock::now()});
-      return status;
-    };
+    step.kernel.run =
+        [&on_step, run = std::move(step.kernel.run),
+         label = absl::StrCat(step.label, ": ", ToString(step.result))](const KernelArgs& args) {
+          const auto begin = std::chrono::steady_clock::now();
+          absl::Status status = run(args);
+          status.Update(args.stream.Wait());
+          on_step({label, begin, std::chrono::steady_clock::now()});
+          return status;
+        };
   }
 }
 
@@ -91,7 +91,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
                                                              bool with_fusion) {
   auto& plans = states_[stage].plans;
   {
-    const absl::MutexLock lock(plans_mutex_);
+    const std::scoped_lock lock(plans_mutex_);
     const auto found = std::ranges::find_if(plans, [&](const auto& plan) {
       return plan->with_fusion == with_fusion && plan->Fits(inputs);
     });
@@ -104,7 +104,7 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
       Plan plan, MakePlan(stages_[stage].graph, inputs, stages_[stage].by_value, context_.provider,
                           context_.options.threads, with_fusion, context_.constants));
   if (context_.options.on_step) TimeSteps(plan, context_.options.on_step);
-  const absl::MutexLock lock(plans_mutex_);
+  const std::scoped_lock lock(plans_mutex_);
   context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
   if (plans.size() == kPlansPerStage) plans.pop_back();
   return plans.emplace_front(std::make_shared<const Plan>(std::move(plan)));

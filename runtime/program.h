@@ -60,7 +60,7 @@ class Program {
   const Graph graph_;
   const std::vector<Stage> stages_;
   ProgramContext& context_;
-  absl::Mutex plans_mutex_;
+  std::mutex plans_mutex_;
   std::vector<StageState> states_;
 };
 

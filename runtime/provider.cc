@@ -4,12 +4,15 @@
 
 #include <filesystem>
 #include <map>
+#include <mutex>
 
 #include "absl/base/no_destructor.h"
-#include "absl/synchronization/mutex.h"
+#include "cofactor/runtime/limits.h"
 
 namespace cofactor {
 namespace {
+
+std::atomic<size_t> memory_limit = 0;
 
 absl::StatusOr<const CudaPlugin*> OpenCudaPlugin() {
   Dl_info self{};
@@ -36,14 +39,40 @@ const absl::StatusOr<const CudaPlugin*>& LoadedCudaPlugin() {
 
 }  // namespace
 
+void SetMemoryLimit(size_t bytes) { memory_limit = bytes; }
+
+absl::StatusOr<std::shared_ptr<void>> Provider::Allocate(size_t bytes) {
+  const auto refuse = [&](const auto&... why) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "out of memory: cannot allocate ", bytes, " bytes on ", device().ToString(), ": ", why...));
+  };
+  const size_t chosen = memory_limit;
+  const size_t limit = chosen > 0 ? chosen : installed_bytes();
+  size_t held = held_bytes_;
+  do {
+    if (bytes > limit - std::min(held, limit))
+      return refuse("the limit is ", limit, ", of which ", held, " are in use");
+  } while (!held_bytes_.compare_exchange_weak(held, held + bytes));
+  const absl::StatusOr<void*> memory = Acquire(bytes);
+  if (!memory.ok()) {
+    held_bytes_ -= bytes;
+    return absl::IsResourceExhausted(memory.status()) ? refuse(memory.status().message())
+                                                      : memory.status();
+  }
+  return std::shared_ptr<void>(*memory, [this, bytes](void* owned) {
+    Release(owned, bytes);
+    held_bytes_ -= bytes;
+  });
+}
+
 absl::Status LoadCudaKernels() { return LoadedCudaPlugin().status(); }
 
 absl::StatusOr<Provider*> ProviderFor(Device device) {
   if (device.is_cpu()) return &CpuProvider();
   COFACTOR_ASSIGN_OR_RETURN(const CudaPlugin* plugin, LoadedCudaPlugin());
-  static absl::Mutex mutex(absl::kConstInit);
+  static std::mutex mutex;
   static absl::NoDestructor<std::map<int, std::unique_ptr<Provider>>> gpus;
-  const absl::MutexLock lock(mutex);
+  const std::scoped_lock lock(mutex);
   std::unique_ptr<Provider>& gpu = (*gpus)[device.index];
   if (!gpu) {
     COFACTOR_ASSIGN_OR_RETURN(gpu, plugin->new_provider(device.index));

@@ -1,6 +1,7 @@
 // What the runtime needs of a device: memory, copies and a stream. Kernels come from the Registry.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -38,10 +39,18 @@ class Provider {
   virtual ~Provider() = default;
 
   virtual Device device() const = 0;
-  virtual absl::StatusOr<std::shared_ptr<void>> Allocate(size_t bytes) = 0;
+  // Within the limit of SetMemoryLimit.
+  absl::StatusOr<std::shared_ptr<void>> Allocate(size_t bytes);
   // Copies within the device, or between it and the host, and waits.
   virtual absl::Status Copy(void* target, const void* source, size_t bytes) = 0;
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
+
+ private:
+  virtual size_t installed_bytes() const = 0;
+  virtual absl::StatusOr<void*> Acquire(size_t bytes) = 0;
+  virtual void Release(void* memory, size_t bytes) = 0;
+
+  std::atomic<size_t> held_bytes_ = 0;
 };
 
 constexpr size_t AlignUp(size_t bytes) {

@@ -7,7 +7,7 @@ absl::Status Registry::AddOp(OpDef op) {
   if (name.empty() || op.inputs.empty() || (!op.shape_rule && op.control == nullptr)) {
     return Invalid("the operator \"", name, "\" needs a name, an input and a shape rule");
   }
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   if (!ops_.insert(std::pair(name, std::move(op))).second) {
     return Invalid("an operator named \"", name, "\" is already registered");
   }
@@ -16,33 +16,33 @@ absl::Status Registry::AddOp(OpDef op) {
 
 void Registry::AddKernel(std::string_view op, DeviceKind device, TypeSet types,
                          KernelFactory factory) {
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   kernels_[std::string(op)].push_front({device, types, std::move(factory)});
 }
 
 void Registry::AddPass(Pass pass) {
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   passes_.push_back(std::move(pass));
 }
 
 void Registry::SetFuser(DeviceKind device, Fuser fuser) {
-  const absl::MutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   fusers_[device] = std::move(fuser);
 }
 
 Fuser Registry::fuser(DeviceKind device) const {
-  const absl::ReaderMutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return fusers_.contains(device) ? fusers_.at(device) : Fuser();
 }
 
 const OpDef* Registry::FindOp(std::string_view name) const {
-  const absl::ReaderMutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const auto found = ops_.find(name);
   return found == ops_.end() ? nullptr : &found->second;
 }
 
 const KernelFactory* Registry::FindKernel(const OpDef& op, DeviceKind device, DType type) const {
-  const absl::ReaderMutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   const auto found = kernels_.find(op.name);
   if (found == kernels_.end()) return nullptr;
   for (const KernelEntry& entry : found->second) {
@@ -52,7 +52,7 @@ const KernelFactory* Registry::FindKernel(const OpDef& op, DeviceKind device, DT
 }
 
 std::vector<const OpDef*> Registry::ops() const {
-  const absl::ReaderMutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   std::vector<const OpDef*> all;
   all.reserve(ops_.size());
   for (const auto& [name, op] : ops_) all.push_back(&op);
@@ -60,7 +60,7 @@ std::vector<const OpDef*> Registry::ops() const {
 }
 
 std::vector<Pass> Registry::passes() const {
-  const absl::ReaderMutexLock lock(mutex_);
+  const std::scoped_lock lock(mutex_);
   return passes_;
 }
 

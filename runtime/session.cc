@@ -26,7 +26,7 @@ class Session::Impl {
     }
     COFACTOR_ASSIGN_OR_RETURN(std::unique_ptr<Executor> executor, BorrowExecutor());
     const absl::Cleanup give_back = [&] {
-      const absl::MutexLock lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       idle_executors_.push_back(std::move(executor));
     };
     return program->Run(*executor, std::move(slots), outputs, home);
@@ -37,14 +37,14 @@ class Session::Impl {
 
  private:
   absl::StatusOr<std::unique_ptr<Executor>> BorrowExecutor() {
-    const absl::MutexLock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (idle_executors_.empty()) return Executor::Create(context.provider);
     std::unique_ptr<Executor> executor = std::move(idle_executors_.back());
     idle_executors_.pop_back();
     return executor;
   }
 
-  absl::Mutex mutex_;
+  std::mutex mutex_;
   std::vector<std::unique_ptr<Executor>> idle_executors_;
 };
 

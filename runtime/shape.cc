@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "absl/strings/str_join.h"
+#include "cofactor/runtime/limits.h"
 
 namespace cofactor {
 
@@ -26,6 +27,8 @@ Shape Unravel(int64_t offset, const Shape& shape) {
 
 absl::Status CheckShape(const Shape& shape) {
   constexpr int64_t kMaxElements = int64_t{1} << 48;
+  if (shape.size() > kMaxRank)
+    return Invalid("the rank is ", shape.size(), ", and the limit is ", kMaxRank);
   int64_t extent = 1;
   for (const int64_t size : shape) {
     if (size < 0) return Invalid("the shape ", ToString(shape), " has a negative size");

@@ -21,7 +21,7 @@ int64_t Product(std::span<const int64_t> sizes);
 Shape StridesOf(const Shape& shape);
 // The position in `shape` of the element with the given row-major offset.
 Shape Unravel(int64_t offset, const Shape& shape);
-// Refuses negative sizes, and shapes whose bytes or strides would overflow.
+// Refuses negative sizes, too many axes, and shapes whose bytes or strides would overflow.
 absl::Status CheckShape(const Shape& shape);
 // "[2,3]"
 std::string ToString(const Shape& shape);

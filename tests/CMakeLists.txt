@@ -1,10 +1,11 @@
 find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter)
 
-cofactor_sources(sources support runtime ops autograd frontends)
+cofactor_sources(sources support runtime ops autograd frontends compatibility manual)
 add_executable(cofactor_tests ${sources})
 target_include_directories(cofactor_tests PRIVATE .)
-target_link_libraries(cofactor_tests PRIVATE cofactor Eigen3::Eigen hwy::hwy GTest::gmock_main)
+target_link_libraries(cofactor_tests PRIVATE cofactor Eigen3::Eigen hwy::hwy GTest::gmock_main rapidcheck)
 target_compile_definitions(cofactor_tests PRIVATE "${COFACTOR_SIMD_TARGETS}")
 # Tests take far longer to compile than to run.
 target_compile_options(cofactor_tests PRIVATE -O0)
@@ -23,5 +24,14 @@ endif()
 # Tests find the lane templates and the examples relative to the source tree.
 include(GoogleTest)
 gtest_discover_tests(cofactor_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_TIMEOUT 60)
-add_test(NAME command COMMAND Python::Interpreter -m pytest --quiet -rs
-  tests --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set(pytest_options --quiet -rs --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+if(COFACTOR_SANITIZE)
+  list(APPEND pytest_options --sanitized)
+endif()
+add_test(NAME command COMMAND Python::Interpreter -m pytest tests ${pytest_options}
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(command PROPERTIES TIMEOUT 5400 COST 1000)
+
+if(COFACTOR_SANITIZE MATCHES fuzzer OR COFACTOR_LINT)
+  add_subdirectory(fuzz)
+endif()

@@ -18,6 +18,12 @@ sys.path.append(str(ROOT / ".dev/test-packages"))
 
 def pytest_addoption(parser):
     parser.addoption("--bin", default=ROOT / "build/bin", help="the folder of the built programs")
+    parser.addoption("--sanitized", action="store_true", help="those have a sanitizer")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A build with a sanitizer has no Python module, which the interpreter could not load."""
+    return (config.getoption("--sanitized") and collection_path.name == "python") or None
 
 
 def pytest_configure(config):

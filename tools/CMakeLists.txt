@@ -7,3 +7,7 @@ if(TARGET cofactor_cuda)
   add_dependencies(command cofactor_cuda)
 endif()
 target_compile_definitions(command PRIVATE COFACTOR_VERSION="${PROJECT_VERSION}")
+
+add_library(eigen_peer MODULE EXCLUDE_FROM_ALL benchmarks/eigen.cc)
+target_link_libraries(eigen_peer PRIVATE Eigen3::Eigen)
+target_compile_options(eigen_peer PRIVATE -O3 -march=native)

@@ -71,32 +71,44 @@ absl::StatusOr<Tensor> FromFortranOrder(const Tensor& stored) {
   return result;
 }
 
-}  // namespace
-
-absl::StatusOr<Tensor> ParseNpy(std::string_view bytes) {
-  if (bytes.starts_with("PK"))
+// Leaves in `size` the bytes that follow the header.
+absl::StatusOr<std::string> ReadHeader(size_t& size, ReadBytes read) {
+  constexpr size_t kMaxHeaderBytes = 1 << 16;
+  const auto take = [&](size_t count) -> absl::StatusOr<std::string> {
+    if (count > size) return Invalid("the file is cut off in its header");
+    size -= count;
+    std::string bytes(count, '\0');
+    COFACTOR_RETURN_IF_ERROR(read(bytes.data(), count));
+    return bytes;
+  };
+  COFACTOR_ASSIGN_OR_RETURN(const std::string magic, take(std::min(size, kMagic.size())));
+  if (magic.starts_with("PK"))
     return Invalid("it is a zip archive, such as a .npz file, not a .npy file");
-  if (!absl::ConsumePrefix(&bytes, kMagic)) return Invalid("it is not a .npy file");
-  absl::Status cut_off = Invalid("the file is cut off in its header");
-  if (bytes.size() < 6) return cut_off;
-  const int version = static_cast<unsigned char>(bytes[0]);
+  if (magic != kMagic) return Invalid("it is not a .npy file");
+  COFACTOR_ASSIGN_OR_RETURN(const std::string versions, take(2));
+  const int version = static_cast<unsigned char>(versions[0]);
   if (version < 1 || version > 3)
     return Unsupported("version ", version, " of the .npy format is not supported");
-  const size_t length_bytes = version == 1 ? 2 : 4;
+  COFACTOR_ASSIGN_OR_RETURN(const std::string length_bytes, take(version == 1 ? 2 : 4));
   uint32_t length = 0;
-  bytes.copy(reinterpret_cast<char*>(&length), length_bytes, 2);
-  bytes.remove_prefix(2 + length_bytes);
-  if (bytes.size() < length) return cut_off;
-  std::string header(bytes.substr(0, length));
-  std::erase_if(header, [](char c) { return c == ' ' || c == '\'' || c == '"'; });
+  length_bytes.copy(reinterpret_cast<char*>(&length), sizeof(length));
+  if (length > kMaxHeaderBytes)
+    return Invalid("its header has ", length, " bytes, and the limit is ", kMaxHeaderBytes);
+  return take(length);
+}
 
+}  // namespace
+
+absl::StatusOr<Tensor> ReadNpy(size_t size, ReadBytes read) {
+  COFACTOR_ASSIGN_OR_RETURN(std::string header, ReadHeader(size, read));
+  std::erase_if(header, [](char c) { return c == ' ' || c == '\'' || c == '"'; });
   COFACTOR_ASSIGN_OR_RETURN(const std::string_view description, Field(header, "descr:", ','));
   COFACTOR_ASSIGN_OR_RETURN(const std::string_view fortran_order,
                             Field(header, "fortran_order:", ','));
   COFACTOR_ASSIGN_OR_RETURN(const std::string_view sizes, Field(header, "shape:(", ')'));
   COFACTOR_ASSIGN_OR_RETURN(const DType dtype, ParseType(description));
   COFACTOR_ASSIGN_OR_RETURN(const Shape shape, ParseShape(sizes));
-  COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, TensorFromBytes(dtype, shape, bytes.substr(length)));
+  COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, ReadTensor(dtype, shape, size, read));
   if (description.starts_with('>')) SwapBytes(tensor);
   return fortran_order == "True" ? FromFortranOrder(tensor) : tensor;
 }

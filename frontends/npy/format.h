@@ -3,11 +3,12 @@
 
 #include <string>
 
-#include "cofactor/runtime/tensor.h"
+#include "cofactor/frontends/raw_tensor.h"
 
 namespace cofactor {
 
-absl::StatusOr<Tensor> ParseNpy(std::string_view bytes);
+// From a file of `size` bytes. The header is checked before any memory is taken for the data.
+absl::StatusOr<Tensor> ReadNpy(size_t size, ReadBytes read);
 
 // The file is the header, and then the bytes of the data.
 struct NpyParts {

@@ -31,15 +31,14 @@ absl::StatusOr<Tensor> ReadMember(zip_t* archive, const zip_stat_t& member) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(archive, member.index, 0), zip_fclose);
   if (!file) return Invalid(zip_strerror(archive));
-  COFACTOR_ASSIGN_OR_RETURN(const Tensor buffer,
-                            Tensor::Allocate(kUint8, {static_cast<int64_t>(member.size)}));
+  const auto damaged = [&] { return Invalid("it is damaged: ", zip_file_strerror(file.get())); };
+  absl::StatusOr<Tensor> tensor = ReadNpy(member.size, [&](char* memory, size_t count) {
+    return std::cmp_equal(zip_fread(file.get(), memory, count), count) ? absl::OkStatus()
+                                                                       : damaged();
+  });
   // The checksum is compared when a read meets the end.
-  char beyond = 0;
-  if (zip_fread(file.get(), buffer.data(), member.size) != buffer.size() ||
-      zip_fread(file.get(), &beyond, 1) != 0) {
-    return Invalid("it is damaged: ", zip_file_strerror(file.get()));
-  }
-  return ParseNpy(BytesOf(buffer));
+  if (char beyond = 0; tensor.ok() && zip_fread(file.get(), &beyond, 1) != 0) return damaged();
+  return tensor;
 }
 
 absl::StatusOr<NamedTensors> ReadArchive(const Path& path) {
@@ -89,8 +88,8 @@ absl::Status WriteArchive(const NamedTensors& tensors, const Path& path) {
 }  // namespace
 
 absl::StatusOr<Tensor> LoadNpy(const Path& path) {
-  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  return Annotate(ParseNpy(bytes), path.string());
+  COFACTOR_ASSIGN_OR_RETURN(InputFile file, InputFile::Open(path));
+  return Annotate(ReadNpy(file.size(), file), path.string());
 }
 
 absl::StatusOr<NamedTensors> LoadNpz(const Path& path) {

@@ -16,8 +16,11 @@ using ControlOutputs = absl::StatusOr<std::vector<Value>>;
 Value FoldedCondition(Value condition) {
   const Graph& graph = condition.builder().graph();
   std::vector<ValueId> captured;
-  absl::StatusOr<Graph> alone =
-      Extract(graph, 0, condition.info().producer + 1, {{"condition", condition.id()}}, captured);
+  // Only so far back, or many branches would cost the square of their number.
+  constexpr int kNodesLookedAt = 1000;
+  const int end = condition.info().producer + 1;
+  absl::StatusOr<Graph> alone = Extract(graph, std::max(end - kNodesLookedAt, 0), end,
+                                        {{"condition", condition.id()}}, captured);
   if (!alone.ok()) return condition;
   for (Node& node : alone->nodes) node.check = false;
   alone = Simplify(*alone);

@@ -81,6 +81,7 @@ class Importer {
   // Adds the nodes of a subgraph, in a scope of its own, and returns its outputs.
   absl::StatusOr<std::vector<Value>> ReadSubgraph(const onnx::GraphProto& graph,
                                                   const std::vector<Value>& inputs) {
+    COFACTOR_RETURN_IF_ERROR(builder_.status());
     if (graph.input_size() != std::ssize(inputs))
       return Invalid("it has ", graph.input_size(), " inputs, but is given ", inputs.size());
     scopes_.emplace_back();

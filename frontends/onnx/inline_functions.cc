@@ -4,6 +4,7 @@
 #include "cofactor/frontends/onnx/node_order.h"
 #include "cofactor/frontends/onnx/prepare.h"
 #include "cofactor/frontends/onnx/translate.h"
+#include "cofactor/runtime/limits.h"
 
 namespace cofactor {
 namespace {
@@ -117,11 +118,17 @@ class Inliner {
   }
 
  private:
-  // Against recursion, and against a small file that doubles at every level.
-  static constexpr int kMaxDepth = 100;
+  // Against a small file that doubles at every level.
   static constexpr int64_t kMaxNodes = 1'000'000;
+  static constexpr size_t kMaxBytes = size_t{1} << 30;
 
   absl::Status Append(NodeProtos nodes, onnx::GraphProto& graph, int depth) {
+    if (depth > 2 * kMaxNesting)
+      return Invalid("subgraphs are nested more than ", kMaxNesting, " deep");
+    if (nodes_met_ += 1 + nodes.size(); nodes_met_ > kMaxNodes || bytes_added_ > kMaxBytes) {
+      return Invalid("the functions expand past the limit of ", kMaxNodes, " nodes or ", kMaxBytes,
+                     " bytes");
+    }
     for (onnx::NodeProto& node : nodes) {
       const auto found =
           functions_.find({ShortDomain(node.domain()), node.op_type(), node.overload()});
@@ -135,17 +142,16 @@ class Inliner {
         continue;
       }
       const onnx::FunctionProto& function = *found->second;
-      nodes_added_ += 1 + function.node_size();
-      if (depth > kMaxDepth)
-        return Invalid("the function ", function.name(), " calls itself, or lies more than ",
-                       kMaxDepth, " calls deep");
-      if (nodes_added_ > kMaxNodes)
-        return Invalid("the functions expand to more than ", kMaxNodes, " nodes");
+      if (depth >= kMaxNesting) {
+        return Invalid("the function ", function.name(), " calls itself, or is nested more than ",
+                       kMaxNesting, " deep");
+      }
       COFACTOR_RETURN_IF_ERROR(
           Annotate(CheckCall(function, node), node.op_type() + " \"" + LabelOf(node) + "\""));
       const std::string prefix = absl::StrCat(function.name(), "#", ++calls_, "/");
-      COFACTOR_RETURN_IF_ERROR(
-          Append(Instantiation(function, node, prefix).Body(), graph, depth + 1));
+      NodeProtos body = Instantiation(function, node, prefix).Body();
+      for (const onnx::NodeProto& added : body) bytes_added_ += added.ByteSizeLong();
+      COFACTOR_RETURN_IF_ERROR(Append(std::move(body), graph, depth + 1));
     }
     return absl::OkStatus();
   }
@@ -153,7 +159,8 @@ class Inliner {
   // By domain, name and overload.
   std::map<std::array<std::string_view, 3>, const onnx::FunctionProto*> functions_;
   int64_t calls_ = 0;
-  int64_t nodes_added_ = 0;
+  int64_t nodes_met_ = 0;
+  size_t bytes_added_ = 0;
 };
 
 }  // namespace

@@ -6,10 +6,15 @@
 #include "cofactor/frontends/onnx/import.h"
 #include "cofactor/frontends/onnx/onnx.h"
 #include "cofactor/frontends/onnx/prepare.h"
+#include "cofactor/runtime/limits.h"
 #include "onnx/defs/parser.h"
 
 namespace cofactor {
 namespace {
+
+// A subgraph lies three messages below its parent. This leaves the usual excess to the importer,
+// whose message names the node.
+constexpr int kMaxMessageDepth = 10 * kMaxNesting;
 
 absl::Status ExplainUnreadable(std::string_view bytes) {
   const auto seems = [](std::string_view what) {
@@ -25,20 +30,43 @@ absl::Status ExplainUnreadable(std::string_view bytes) {
     return seems("a web page, or ONNX's text syntax, whose name must end in .onnxtxt");
   // A model begins with its IR version, which is field 1.
   if (bytes.starts_with("\x08"))
-    return Invalid("the model is cut off or damaged after ", bytes.size(), " bytes");
+    return Invalid("the model is cut off or damaged after ", bytes.size(),
+                   " bytes, or its subgraphs are nested more than ", kMaxNesting, " deep");
   return Invalid("not an ONNX model");
 }
 
 absl::StatusOr<onnx::ModelProto> ParseBinary(std::string_view bytes) {
+  if (bytes.size() > INT32_MAX) return Invalid("ONNX's format holds at most 2 GiB in one file");
+  google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                static_cast<int>(bytes.size()));
+  stream.SetRecursionLimit(kMaxMessageDepth);
   onnx::ModelProto model;
-  if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import_size() == 0)
+  if (!model.ParseFromCodedStream(&stream) || !stream.ConsumedEntireMessage() ||
+      !model.has_graph() || model.opset_import_size() == 0) {
     return ExplainUnreadable(bytes);
+  }
   return model;
+}
+
+// Outside strings and comments. ONNX's parser recurses into each bracket, with no limit.
+int DeepestBracket(std::string_view text) {
+  int deepest = 0;
+  int depth = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    if (c == '#') at = std::min(text.find('\n', at), text.size());
+    while (c == '"' && ++at < text.size() && text[at] != '"') at += text[at] == '\\' ? 1 : 0;
+    if (absl::StrContains("([{<", c)) deepest = std::max(deepest, ++depth);
+    if (absl::StrContains(")]}>", c) && !text.substr(0, at).ends_with('=')) --depth;
+  }
+  return deepest;
 }
 
 absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
   const std::string source(absl::StripPrefix(text, "\xEF\xBB\xBF"));  // a byte-order mark
   if (source.find('\0') != std::string::npos) return Invalid("it is not UTF-8 text");
+  if (DeepestBracket(source) > 2 * kMaxNesting + 8)
+    return Invalid("its subgraphs or types are nested more than ", kMaxNesting, " deep");
   onnx::ModelProto model;
   try {
     onnx::OnnxParser parser(source.c_str());

@@ -1,7 +1,5 @@
 #include "cofactor/frontends/onnx/tensor_proto.h"
 
-#include <fstream>
-
 #include "absl/strings/numbers.h"
 #include "cofactor/frontends/onnx/onnx.h"
 #include "cofactor/frontends/raw_tensor.h"
@@ -59,22 +57,9 @@ absl::StatusOr<Path> ResolveLocation(const std::string& location, const Path& mo
   }
 }
 
-absl::StatusOr<std::string> ReadRange(const Path& path, uint64_t offset, uint64_t length) {
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  if (!file) return Invalid("it cannot be read: ", std::strerror(errno));
-  const auto size = static_cast<uint64_t>(file.tellg());
-  if (offset > size || length > size - offset) {
-    return Invalid("it has ", size, " bytes, too few for ", length, " at offset ", offset,
-                   ": it may be cut off");
-  }
-  std::string bytes(length, '\0');
-  if (!file.seekg(static_cast<int64_t>(offset)).read(bytes.data(), std::ssize(bytes)))
-    return Invalid("it cannot be read: ", std::strerror(errno));
-  return bytes;
-}
-
-absl::StatusOr<std::string> ExternalBytes(const onnx::TensorProto& proto, const Path& model,
-                                          uint64_t length) {
+absl::StatusOr<Tensor> ReadExternal(const onnx::TensorProto& proto, const Path& model, DType dtype,
+                                    const Shape& shape) {
+  uint64_t length = Product(shape) * SizeOf(dtype);
   std::string location;
   uint64_t offset = 0;
   for (const auto& entry : proto.external_data()) {
@@ -86,8 +71,13 @@ absl::StatusOr<std::string> ExternalBytes(const onnx::TensorProto& proto, const 
     }
   }
   const std::string context = "external data \"" + location + "\"";
-  COFACTOR_ASSIGN_OR_RETURN(const Path file, Annotate(ResolveLocation(location, model), context));
-  return Annotate(ReadRange(file, offset, length), context);
+  COFACTOR_ASSIGN_OR_RETURN(const Path path, Annotate(ResolveLocation(location, model), context));
+  COFACTOR_ASSIGN_OR_RETURN(const InputFile file, Annotate(InputFile::Open(path, offset), context));
+  if (length > file.size()) {
+    return Invalid(context, ": it has ", file.size(), " bytes from offset ", offset,
+                   " on, and not ", length, ": it may be cut off");
+  }
+  return Annotate(ReadTensor(dtype, shape, length, file), context);
 }
 
 }  // namespace
@@ -101,9 +91,7 @@ absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, const std::opti
     return TensorFromBytes(dtype, shape, TypedFieldBytes(proto, dtype));
   }
   if (!file) return Invalid("it has external data, but the model is not from a file");
-  COFACTOR_ASSIGN_OR_RETURN(const std::string bytes,
-                            ExternalBytes(proto, *file, Product(shape) * SizeOf(dtype)));
-  return TensorFromBytes(dtype, shape, bytes);
+  return ReadExternal(proto, *file, dtype, shape);
 }
 
 absl::StatusOr<TensorType> FromProto(const onnx::TypeProto& proto) {

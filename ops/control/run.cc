@@ -31,9 +31,9 @@ absl::StatusOr<Tensor> StackItems(const TensorList& items, Device device) {
   COFACTOR_ASSIGN_OR_RETURN(Tensor stack, Tensor::Allocate(items[0].dtype(), shape, device));
   for (int64_t i = 0; i < std::ssize(items); ++i) {
     if (items[i].shape() != items[0].shape()) {
-      return absl::OutOfRangeError(
-          absl::StrCat("a value that is kept for each iteration is ", ToString(items[0].shape()),
-                       " in the first, but ", ToString(items[i].shape()), " in iteration ", i));
+      return absl::OutOfRangeError(absl::StrCat("a value that is kept for each iteration is ",
+                                                ToString(items[0].shape()), " in the first, but ",
+                                                ToString(items[i].shape()), " in iteration ", i));
     }
     COFACTOR_RETURN_IF_ERROR(ItemOf(stack, i).CopyFrom(items[i]));
   }

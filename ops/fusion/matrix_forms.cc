@@ -93,7 +93,8 @@ int64_t RealMultiplications(DType dtype) { return kComplexTypes.Has(dtype) ? 4 :
 }  // namespace
 
 std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node) {
-  if (std::ranges::count(kProductOps, node.op->name) == 0) return {};
+  const DType dtype = graph.ElementType(node);
+  if (std::ranges::count(kProductOps, node.op->name) == 0 || !kInexactTypes.Has(dtype)) return {};
   // A vector is a row on the left and a column on the right.
   Shape a = KnownShapeOf(graph, node.inputs[0]);
   Shape b = KnownShapeOf(graph, node.inputs[1]);
@@ -112,7 +113,6 @@ std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node) {
     form.operands[0].outer.push_back(std::exchange(block.m, 1));
     form.operands[1].outer.push_back(1);
   }
-  const DType dtype = graph.ElementType(node);
   form.cost = block.m * block.n * block.k * RealMultiplications(dtype);
   form.record = [=](const Blocks& in, std::vector<ScalarIds>& out) {
     VisitSymbol(dtype, [&]<class V>() { block.Record<V>(in, out[0]); });

@@ -69,8 +69,7 @@ ScalarProgram Region::Finish(absl::FunctionRef<bool(ValueId)> is_wanted) && {
       if (!is_wanted(output)) continue;
       const ScalarIds& ids = scalars_.at({output, {}});
       const auto port = static_cast<int>(program_.outputs.size());
-      program_.outputs.push_back(
-          {output, graph_[output].type.dtype, static_cast<int>(ids.size())});
+      program_.outputs.push_back({output, graph_[output].type.dtype, static_cast<int>(ids.size())});
       for (int e = 0; e < std::ssize(ids); ++e)
         recorder_.Append({ScalarOp::kStore, {ids[e], -1, -1, -1}, port, e});
     }

@@ -71,7 +71,9 @@ std::optional<SplitNode> SplitInto(const NodeForm& form, int64_t items, DType pr
       }
       divisor = next;
     }
-    std::erase_if(map.terms, [&](auto term) { return term.second == 0 || (items > 1 && term.first == items); });
+    std::erase_if(map.terms, [&](auto term) {
+      return term.second == 0 || (items > 1 && term.first == items);
+    });
   }
   return split;
 }

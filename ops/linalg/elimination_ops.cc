@@ -57,22 +57,23 @@ std::vector<Value> LowerSolve(const Replacement& r) {
   return {LuSolveWithInfo({factors[0], factors[1]}, r.inputs[1]).result, factors[2]};
 }
 
-// The L of A = L·Lᴴ, whichever factor the node was given.
-Value LowerFactor(const Replacement& r) {
-  return r.node.Flag("upper") ? Adjoint(r.inputs[0]) : r.inputs[0];
-}
-
 std::vector<Value> LowerCholeskySolve(const Replacement& r) {
-  const Value l = LowerFactor(r);
-  const Value lt = r.node.Flag("upper") ? r.inputs[0] : Adjoint(l);
-  const std::vector<Value> halfway =
-      r.builder.Apply("TriangularSolve", {l, r.inputs[1]}, {}, r.node.check);
-  return {TriangularSolveWithInfo(lt, halfway[0], {.upper = true}).result, halfway[1]};
+  const bool upper = r.node.Flag("upper");
+  // Fᴴ·X = B is Xᴴ·F = Bᴴ, which spares a copy of the factor F.
+  const auto solve = [&](Value b, bool adjoint, bool check) {
+    std::vector<Value> found =
+        r.builder.Apply("TriangularSolve", {r.inputs[0], adjoint ? Adjoint(b) : b},
+                        {{"upper", int64_t{upper}}, {"left", int64_t{!adjoint}}}, check);
+    if (adjoint) found[0] = Adjoint(found[0]);
+    return found;
+  };
+  const std::vector<Value> halfway = solve(r.inputs[1], upper, r.node.check);
+  return {solve(halfway[0], !upper, false)[0], halfway[1]};
 }
 
 // A⁻¹ = L⁻ᴴ·L⁻¹
 std::vector<Value> LowerCholeskyInverse(const Replacement& r) {
-  const Value l = LowerFactor(r);
+  const Value l = r.node.Flag("upper") ? Adjoint(r.inputs[0]) : r.inputs[0];
   const std::vector<Value> inverse =
       r.builder.Apply("TriangularSolve", {l, EyeLike(l)}, {}, r.node.check);
   return {MatMul(Adjoint(inverse[0]), inverse[0]), inverse[1]};

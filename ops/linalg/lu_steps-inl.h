@@ -20,7 +20,16 @@
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
-enum class LuStep { kLoad, kInspect, kStoreFactors, kScaleRows, kLoadRhs, kAdjugate, kStore };
+enum class LuStep {
+  kLoad,
+  kInspect,
+  kFindOrder,
+  kStoreFactors,
+  kScaleRows,
+  kLoadRhs,
+  kAdjugate,
+  kStore
+};
 
 // T is the upper or lower triangle of the matrix, or the transpose of that.
 struct Triangle {
@@ -57,6 +66,29 @@ class LuItem {
   COFACTOR_PORTABLE View<T> rhs() const { return {At<T>(layout_.rhs), layout_.row_stride, 1}; }
   // From 1, as in LAPACK.
   COFACTOR_PORTABLE int* pivots() const { return At<int>(layout_.pivots); }
+  // Row i of the factors came from row order()[i] of the matrix.
+  COFACTOR_PORTABLE int* order() const { return At<int>(layout_.order); }
+
+  COFACTOR_PORTABLE const T* given_matrix() const {
+    return static_cast<const T*>(p_.a) + operands_[LuProblem::kA] * p_.m * p_.n;
+  }
+  COFACTOR_PORTABLE const T* given_rhs() const {
+    return static_cast<const T*>(p_.b) + operands_[LuProblem::kB] * p_.n * p_.k;
+  }
+  COFACTOR_PORTABLE T* result() const {
+    return static_cast<T*>(p_.result) + item_ * p_.n * (HasRightHandSide(kTask) ? p_.k : p_.m);
+  }
+
+  // Whether the matrix is loaded as it is.
+  COFACTOR_PORTABLE bool ordinary() const { return finite() && !scaled(); }
+  COFACTOR_PORTABLE bool failed() const {
+    return SingularIsFailure(kTask) ? state().info != 0 : state().info < 0;
+  }
+
+  // Reads the diagonal itself, since the libraries' own `info` cannot be relied on.
+  COFACTOR_PORTABLE bool PivotFails(int i) const {
+    return kTask == LuTask::kCholesky ? !(Re(matrix()(i, i)) > 0) : IsZero(matrix()(i, i));
+  }
 
   COFACTOR_PORTABLE R Magnitude(int i, int j) const {
     const R magnitude = MagnitudeOrInfinity(Given(i, j));
@@ -66,7 +98,8 @@ class LuItem {
   template <LuStep kStep>
   COFACTOR_PORTABLE void Do(int i, int j) const {
     if constexpr (kStep == LuStep::kLoad) Load(i, j);
-    if constexpr (kStep == LuStep::kInspect) Inspect();
+    if constexpr (kStep == LuStep::kInspect) Inspect(i);
+    if constexpr (kStep == LuStep::kFindOrder) FindOrder();
     if constexpr (kStep == LuStep::kStoreFactors)
       kTask == LuTask::kCholesky ? StoreCholesky(i, j) : StoreFactors(i, j);
     if constexpr (kStep == LuStep::kScaleRows) ScaleRows(i, j);
@@ -86,15 +119,10 @@ class LuItem {
     return reinterpret_cast<U*>(memory_ + offset);
   }
   COFACTOR_PORTABLE R* exponents() const { return At<R>(layout_.exponents); }
-  // Row i of the factors came from row order()[i] of the matrix.
-  COFACTOR_PORTABLE int* order() const { return At<int>(layout_.order); }
 
   COFACTOR_PORTABLE bool finite() const { return state().largest < Infinity<R>(); }
   COFACTOR_PORTABLE bool scaled() const { return state().largest < 1 / kScale; }
   COFACTOR_PORTABLE R scale() const { return scaled() ? kScale : 1; }
-  COFACTOR_PORTABLE bool failed() const {
-    return SingularIsFailure(kTask) ? state().info != 0 : state().info < 0;
-  }
   static COFACTOR_PORTABLE bool IsMultiplier(int i, int j) {
     return kTask == LuTask::kLuSolve && i > j;
   }
@@ -103,16 +131,15 @@ class LuItem {
     if (kTask == LuTask::kTriangularSolve && !p_.options.Reads(i, j))
       return Splat<T>(i == j ? 1 : 0);
     if (kTask == LuTask::kCholesky && j > i) return {};
-    const T* const a = static_cast<const T*>(p_.a) + operands_[LuProblem::kA] * p_.m * p_.n;
+    const T* const a = given_matrix();
     if (kTask == LuTask::kCholesky && i == j) return FromReal<T>(Re(a[Index{i} * p_.n + i]));
     return kTask == LuTask::kCholesky && p_.options.upper ? a[Index{j} * p_.n + i]
                                                           : a[Index{i} * p_.n + j];
   }
 
-  // The offset of element (i, j) of the n×k matrix B or X of an item.
-  COFACTOR_PORTABLE Index RhsOffset(Index item, int i, int j) const {
-    return item * p_.n * p_.k +
-           (p_.options.rhs_transposed ? Index{j} * p_.n + i : Index{i} * p_.k + j);
+  // The offset of element (i, j) of the n×k matrix B or X.
+  COFACTOR_PORTABLE Index RhsOffset(int i, int j) const {
+    return p_.options.rhs_transposed ? Index{j} * p_.n + i : Index{i} * p_.k + j;
   }
 
   COFACTOR_PORTABLE T AsSolved(T x) const { return p_.options.ConjugatesRhs(kTask) ? Conj(x) : x; }
@@ -123,20 +150,16 @@ class LuItem {
     matrix()(i, j) = finite() ? element : Splat<T>(i == j ? 1 : 0);
   }
 
-  // Reads the diagonal itself, since the libraries' own `info` cannot be relied on.
-  COFACTOR_PORTABLE void Inspect() const {
+  // The pivots before `first` are known to be good.
+  COFACTOR_PORTABLE void Inspect(int first) const {
     int info = finite() ? 0 : kInfoNotFinite;
-    for (int i = 0; i < p_.steps() && info == 0; ++i) {
-      if (kTask == LuTask::kCholesky ? !(Re(matrix()(i, i)) > 0) : IsZero(matrix()(i, i)))
-        info = i + 1;
+    for (int i = first; i < p_.steps() && info == 0; ++i) {
+      if (PivotFails(i)) info = i + 1;
     }
     state().info = info;
     p_.SetInfo(item_, info);
     if constexpr (kTask == LuTask::kDeterminant || kTask == LuTask::kCofactor) MultiplyPivots();
     if constexpr (kTask == LuTask::kDeterminant) StoreDeterminant();
-    if constexpr (kTask != LuTask::kDeterminant && kTask != LuTask::kFactor &&
-                  kTask != LuTask::kCholesky)
-      FindOrder();
   }
 
   COFACTOR_PORTABLE void MultiplyPivots() const {
@@ -172,8 +195,7 @@ class LuItem {
 
   COFACTOR_PORTABLE void StoreFactors(int i, int j) const {
     const T element = i <= j && scaled() ? matrix()(i, j) * (1 / kScale) : matrix()(i, j);
-    static_cast<T*>(p_.result)[(item_ * p_.m + i) * p_.n + j] =
-        failed() ? NotANumber<T>() : element;
+    result()[Index{i} * p_.n + j] = failed() ? NotANumber<T>() : element;
     if (i == j) static_cast<int*>(p_.second_result)[item_ * p_.steps() + i] = pivots()[i];
   }
 
@@ -181,8 +203,7 @@ class LuItem {
     const View<T> factor = p_.options.upper ? matrix().Transposed() : matrix();
     T element = p_.options.Reads(i, j) ? factor(i, j) * (scaled() ? 1 / kRootOfScale : R{1}) : T{};
     if (i == j) element = FromReal<T>(Re(element));
-    static_cast<T*>(p_.result)[(item_ * p_.n + i) * p_.n + j] =
-        failed() ? NotANumber<T>() : element;
+    result()[Index{i} * p_.n + j] = failed() ? NotANumber<T>() : element;
   }
 
   // U = D·Ũ, as in CofactorsFromLu.
@@ -193,7 +214,7 @@ class LuItem {
   COFACTOR_PORTABLE void LoadRhs(int i, int j) const {
     if constexpr (HasRightHandSide(kTask)) {
       const int row = p_.options.transposed ? i : order()[i];
-      const T given = static_cast<const T*>(p_.b)[RhsOffset(operands_[LuProblem::kB], row, j)];
+      const T given = given_rhs()[RhsOffset(row, j)];
       rhs()(i, j) = AsSolved(given) * scale();
     } else {
       rhs()(i, j) = FromReal<T>(i == j ? (kTask == LuTask::kInverse ? scale() : 1) : 0);
@@ -215,11 +236,10 @@ class LuItem {
 
   COFACTOR_PORTABLE void Store(int i, int j) const {
     const int row = HasRightHandSide(kTask) && !p_.options.transposed ? i : order()[i];
-    const Index offset =
-        kTask == LuTask::kInverse ? RhsOffset(item_, j, row) : RhsOffset(item_, row, j);
+    const Index offset = kTask == LuTask::kInverse ? RhsOffset(j, row) : RhsOffset(row, j);
     const R headroom = kTask == LuTask::kCofactor ? state().product.CofactorHeadroom() : 0;
     const T element = headroom == 0 ? AsSolved(rhs()(i, j)) : MulByFloorPow2(rhs()(i, j), headroom);
-    static_cast<T*>(p_.result)[offset] = failed() ? NotANumber<T>() : element;
+    result()[offset] = failed() ? NotANumber<T>() : element;
   }
 
   const LuProblem& p_;
@@ -247,6 +267,7 @@ COFACTOR_PORTABLE void RunLuSteps(const LuProblem& p, Engine& engine) {
   if constexpr (kTask == LuTask::kFactor || kTask == LuTask::kCholesky) {
     engine.template ForEach<LuStep::kStoreFactors>(p.m, p.n);
   } else if constexpr (kTask != LuTask::kDeterminant) {
+    engine.template ForEach<LuStep::kFindOrder>(1, 1);
     if (p.n == 0 || p.k == 0) return;
     if constexpr (kTask == LuTask::kCofactor) engine.template ForEach<LuStep::kScaleRows>(p.n, p.n);
     engine.template ForEach<LuStep::kLoadRhs>(p.n, p.k);

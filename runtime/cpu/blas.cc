@@ -1,7 +1,9 @@
 #include "cofactor/runtime/cpu/blas.h"
 
+#include <condition_variable>
+#include <mutex>
+
 #include "absl/base/no_destructor.h"
-#include "absl/synchronization/mutex.h"
 #include "cofactor/runtime/cpu/fortran.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 
@@ -25,8 +27,8 @@ class ThreadCountLock {
  public:
   explicit ThreadCountLock(int threads) {
     if (openblas_set_num_threads == nullptr) return;
-    const auto compatible = [&] { return state_.holders == 0 || state_.threads == threads; };
-    const absl::MutexLock lock(state_.mutex, absl::Condition(&compatible));
+    std::unique_lock lock(state_.mutex);
+    state_.vacated.wait(lock, [&] { return state_.holders == 0 || state_.threads == threads; });
     if (state_.holders++ > 0) return;
     state_.threads = threads;
     state_.original = openblas_get_num_threads();
@@ -37,13 +39,16 @@ class ThreadCountLock {
 
   ~ThreadCountLock() {
     if (openblas_set_num_threads == nullptr) return;
-    const absl::MutexLock lock(state_.mutex);
-    if (--state_.holders == 0) openblas_set_num_threads(state_.original);
+    const std::scoped_lock lock(state_.mutex);
+    if (--state_.holders > 0) return;
+    openblas_set_num_threads(state_.original);
+    state_.vacated.notify_all();
   }
 
  private:
   struct State {
-    absl::Mutex mutex;
+    std::mutex mutex;
+    std::condition_variable vacated;
     int holders = 0;
     int threads = 0;
     int original = 0;

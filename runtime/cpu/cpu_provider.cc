@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <cstring>
 
 #include "absl/base/no_destructor.h"
@@ -25,12 +27,6 @@ class HostProvider final : public Provider {
  public:
   Device device() const override { return {}; }
 
-  absl::StatusOr<std::shared_ptr<void>> Allocate(size_t bytes) override {
-    if (std::shared_ptr<void> memory = AllocateOnHost(bytes)) return memory;
-    return absl::ResourceExhaustedError(
-        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes on the CPU"));
-  }
-
   absl::Status Copy(void* target, const void* source, size_t bytes) override {
     if (bytes > 0) std::memmove(target, source, bytes);
     return absl::OkStatus();
@@ -39,6 +35,18 @@ class HostProvider final : public Provider {
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
     return std::make_unique<CpuStream>();
   }
+
+ private:
+  size_t installed_bytes() const override { return installed_bytes_; }
+
+  absl::StatusOr<void*> Acquire(size_t bytes) override {
+    if (void* const memory = AllocateOnHost(bytes)) return memory;
+    return absl::ResourceExhaustedError("the system refuses");
+  }
+
+  void Release(void* memory, size_t bytes) override { FreeOnHost(memory, bytes); }
+
+  size_t installed_bytes_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 };
 
 }  // namespace

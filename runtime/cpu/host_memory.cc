@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 #include <map>
+#include <mutex>
 
 #include "absl/base/no_destructor.h"
-#include "absl/synchronization/mutex.h"
 #include "cofactor/runtime/provider.h"
 
 namespace cofactor {
@@ -29,7 +29,10 @@ void AdviseWholeHugePages(void* memory, size_t bytes, int advice) {
 
 // Large pages spare a large tensor most of its page faults and misses in the TLB.
 Block NewBlock(size_t bytes) {
-  Block block(std::aligned_alloc(Provider::kAlignment, bytes));
+  void* memory = nullptr;
+  Block block(posix_memalign(&memory, Provider::kAlignment, std::max<size_t>(bytes, 1)) == 0
+                  ? memory
+                  : nullptr);
   if (block) AdviseWholeHugePages(block.get(), bytes, MADV_HUGEPAGE);
   return block;
 }
@@ -37,7 +40,7 @@ Block NewBlock(size_t bytes) {
 class LargeBlocks {
  public:
   Block Take(size_t bytes) {
-    const absl::MutexLock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (auto kept = kept_.extract(bytes)) {
       kept_bytes_ -= bytes;
       return std::move(kept.mapped());
@@ -48,7 +51,7 @@ class LargeBlocks {
   }
 
   void Keep(Block block, size_t bytes) {
-    const absl::MutexLock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     if (kept_bytes_ + bytes > kMostKeptBytes) return;
     AdviseWholeHugePages(block.get(), bytes, MADV_FREE);
     kept_.emplace(bytes, std::move(block));
@@ -56,20 +59,25 @@ class LargeBlocks {
   }
 
  private:
-  absl::Mutex mutex_;
+  std::mutex mutex_;
   std::multimap<size_t, Block> kept_;
   size_t kept_bytes_ = 0;
 };
 
+LargeBlocks& Large() {
+  static absl::NoDestructor<LargeBlocks> blocks;
+  return *blocks;
+}
+
 }  // namespace
 
-std::shared_ptr<void> AllocateOnHost(size_t bytes) {
-  bytes = AlignUp(std::max<size_t>(bytes, 1));
-  if (bytes < kLargeBytes) return NewBlock(bytes);
-  static absl::NoDestructor<LargeBlocks> large;
-  Block block = large->Take(bytes);
-  if (!block) return nullptr;
-  return {block.release(), [bytes](void* memory) { large->Keep(Block(memory), bytes); }};
+void* AllocateOnHost(size_t bytes) {
+  return (bytes < kLargeBytes ? NewBlock(bytes) : Large().Take(bytes)).release();
+}
+
+void FreeOnHost(void* memory, size_t bytes) {
+  Block block(memory);
+  if (bytes >= kLargeBytes) Large().Keep(std::move(block), bytes);
 }
 
 }  // namespace cofactor

@@ -31,18 +31,19 @@ absl::StatusOr<std::unique_ptr<Provider>> CudaProvider::Create(int index) {
   return provider;
 }
 
-absl::StatusOr<std::shared_ptr<void>> CudaProvider::Allocate(size_t bytes) {
+absl::StatusOr<void*> CudaProvider::Acquire(size_t bytes) {
   const DeviceScope scope(index_);
   void* memory = nullptr;
   absl::Status status = Check(
       cudaMallocFromPoolAsync(&memory, std::max<size_t>(bytes, 1), pool_, own_stream_->native()));
   status.Update(own_stream_->Wait());
-  COFACTOR_RETURN_IF_ERROR(
-      Annotate(status, absl::StrCat("cannot allocate ", bytes, " bytes on ", device().ToString())));
-  return std::shared_ptr<void>(memory, [this](void* owned) {
-    const DeviceScope free_scope(index_);
-    cudaFreeAsync(owned, own_stream_->native());
-  });
+  COFACTOR_RETURN_IF_ERROR(status);
+  return memory;
+}
+
+void CudaProvider::Release(void* memory, size_t /*bytes*/) {
+  const DeviceScope scope(index_);
+  cudaFreeAsync(memory, own_stream_->native());
 }
 
 absl::Status CudaProvider::Copy(void* target, const void* source, size_t bytes) {
@@ -50,7 +51,7 @@ absl::Status CudaProvider::Copy(void* target, const void* source, size_t bytes) 
 }
 
 absl::Status CudaProvider::Query(absl::FunctionRef<absl::Status(CudaStream&)> ask) {
-  const absl::MutexLock lock(query_mutex_);
+  const std::scoped_lock lock(query_mutex_);
   return own_stream_->Run([&] { return ask(*own_stream_); });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "absl/synchronization/mutex.h"
+#include <mutex>
+
 #include "cofactor/runtime/cuda/stream.h"
 
 namespace cofactor::cuda {
@@ -10,7 +11,6 @@ class CudaProvider final : public Provider {
   static absl::StatusOr<std::unique_ptr<Provider>> Create(int index);
 
   Device device() const override { return {DeviceKind::kCuda, index_}; }
-  absl::StatusOr<std::shared_ptr<void>> Allocate(size_t bytes) override;
   absl::Status Copy(void* target, const void* source, size_t bytes) override;
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
     return CudaStream::Create(index_);
@@ -25,10 +25,15 @@ class CudaProvider final : public Provider {
  private:
   explicit CudaProvider(int index) : index_(index) {}
 
+  // The driver refuses by itself what the GPU does not have.
+  size_t installed_bytes() const override { return SIZE_MAX; }
+  absl::StatusOr<void*> Acquire(size_t bytes) override;
+  void Release(void* memory, size_t bytes) override;
+
   int index_;
   int max_shared_bytes_ = 0;
   cudaMemPool_t pool_ = nullptr;
-  absl::Mutex query_mutex_;
+  std::mutex query_mutex_;
   std::unique_ptr<CudaStream> own_stream_;  // orders the pool's allocations, and serves Query
 };
 

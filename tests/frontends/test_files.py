@@ -1,5 +1,6 @@
 """A file as users save it gives the same result as a clean one."""
 
+import json
 import zipfile
 from pathlib import Path
 
@@ -112,6 +113,36 @@ def test_old_opsets_are_upgraded_and_newer_ones_run_with_a_warning(cofactor, res
     assert "warning: the model has opset 99" in cofactor("run", newer, "-i", "1").stderr
 
 
+def test_a_newer_ir_version_runs_with_a_warning(cofactor, model):
+    path = model("g (double x) => (y) {y = Neg(x)}", '<ir_version: 99, opset_import: ["": 20]>')
+    result = cofactor("run", path, "-i", "1")
+    assert "warning: the model has IR version 99" in result.stderr
+    assert result.stdout == "y: float64[]\n-1\n"
+
+
+@pytest.mark.parametrize(("opset", "expected"), [(11, 0.25), (13, 0.5)])
+def test_softmax_has_the_meaning_of_its_opset(result, opset, expected):
+    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 2, 2])
+    path = save_model([helper.make_node("Softmax", ["x"], ["y"], axis=1)], [x], opset=opset)
+    assert_array_equal(result(path, "-i", "[[[0,0],[0,0]]]"), np.full((1, 2, 2), expected))
+
+
+@pytest.mark.parametrize("size", [-1, "a + 1/2"])
+def test_a_dimension_may_be_negative_or_a_formula(result, size):
+    x = helper.make_tensor_value_info("x", TensorProto.DOUBLE, [size, 2])
+    path = save_model([helper.make_node("Neg", ["x"], ["y"])], [x])
+    assert_array_equal(result(path, "-i", "[[1., 4.], [2, -3e0]]"), [[-1, -4], [-2, 3]])
+    assert_array_equal(result(path, "-i", "[[1, 4]]"), [[-1, -4]])
+
+
+def test_names_are_escaped_in_json(cofactor):
+    name = 'a "b"\\\n出力'
+    x = helper.make_tensor_value_info("x", TensorProto.DOUBLE, [2])
+    path = save_model([helper.make_node("Neg", ["x"], ["y"], name)], [x])
+    cofactor("bench", path, "--profile", "trace.json")
+    assert name in json.loads(Path("trace.json").read_text())["traceEvents"][-1]["name"]
+
+
 def test_external_data(result, refused):
     Path("blobs").mkdir()
     Path("snapshot").mkdir()
@@ -134,6 +165,11 @@ def test_external_data(result, refused):
     Path("outside").write_bytes(bytes(64))
     Path("blobs/weights").symlink_to("../outside")
     refused("run", path, says="outside the model's folder")
+    for location in ("../outside", str(Path("outside").resolve())):
+        moved = onnx.load(path, load_external_data=False)
+        moved.graph.initializer[0].external_data[0].value = location
+        Path(path).write_bytes(moved.SerializeToString())
+        refused("run", path, says="outside the model's folder")
 
 
 def test_microsofts_operators_and_the_default_of_check(cofactor, result, model):

@@ -1,6 +1,5 @@
 // Fused regions against the same graph run node by node.
-#include "support/device_test.h"
-#include "support/reference.h"
+#include "support/random_graph.h"
 
 namespace cofactor::testing {
 namespace {
@@ -19,6 +18,15 @@ class Fusion : public DeviceTest {
           << "output " << i;
   }
 
+  static GraphFunction WithGradient(const GraphFunction& function) {
+    return [function](const Values& x) {
+      Values outputs = function(x);
+      const Values gradients = Grad(Sum(Real(outputs[0] * outputs[0])) + Sum(Real(outputs[1])), x);
+      outputs.insert(outputs.end(), gradients.begin(), gradients.end());
+      return outputs;
+    };
+  }
+
   // The kernels that fusion makes of a graph that needs no simplifying, and the nodes beside them.
   static std::pair<size_t, size_t> KernelsAndOtherNodes(const GraphFunction& function,
                                                         const Tensors& inputs) {
@@ -29,40 +37,8 @@ class Fusion : public DeviceTest {
     return {fused.kernels.size(), fused.graph.nodes.size() - fused.kernels.size()};
   }
 
-  Tensor RandomBatch(int count, int n, DType dtype) {
-    random_.complex = kComplexTypes.Has(dtype);
-    Matrices matrices;
-    while (std::ssize(matrices) < count) matrices.push_back(Gaussian(n, n, random_) * 0.3);
-    return Stack(matrices, dtype);
-  }
-
   Random random_{11};
 };
-
-// One step of a random graph on [batch,3,3] values. Each keeps them well-conditioned and near 1.
-Value RandomStep(unsigned kind, Value a, Value b) {
-  const Value definite = MatMul(a, Adjoint(a)) + EyeLike(a);
-  switch (kind % 16) {
-    case 0: return MatMul(a, b) * 0.5;
-    case 1: return Inverse(definite);
-    case 2: return Solve(definite, b);
-    case 3: return Cholesky(definite) * 0.5;
-    case 4: return TriangularSolve(definite, b, {.upper = true, .left = false});
-    case 5: return Qr(definite).q;
-    case 6: return b / Unsqueeze(Det(definite), {-2, -1});
-    case 7: return Cast(Unsqueeze(Slogdet(definite).logabsdet, {-2, -1}), b.dtype()) * b * 0.3;
-    case 8: return Concat({Slice(a, -1, 1, 3), Slice(MatrixTranspose(b), -1, -1, -2, -1)}, -1);
-    case 9:
-      return Gather(a, a.builder().Vector({2, 0, 2}), -2) - PadAxis(Slice(b, -1, 0, 2), -1, 1, 0);
-    case 10: return Where(Less(Real(a), Real(b) + 0.01), a, -b);
-    case 11: return Cast(Tanh(Real(a)) * Pow(Real(definite * Conj(definite)) + 1, -0.3), a.dtype());
-    case 12: return a - Sum(b, {-1}, true) * 0.3 + Cast(Max(Real(a), {-2}, true), a.dtype()) * 0.3;
-    // These mix the items, or iterate, and so end a region.
-    case 13: return a - Mean(b, {0}, true);
-    case 14: return a + Slice(b, 0, -1, INT64_MIN, -1) * 0.5;
-    default: return Cast(Unsqueeze(Svd(definite).s, {-1}), b.dtype()) * b * 0.2;
-  }
-}
 
 TEST_P(Fusion, RandomGraphsAndTheirGradientsAgree) {
   for (unsigned seed = 0; seed < (on_gpu() ? 12 : 96) && !HasFailure(); ++seed) {
@@ -70,20 +46,33 @@ TEST_P(Fusion, RandomGraphsAndTheirGradientsAgree) {
     // 3 is also the size of the other axes.
     const int batch = std::array{67, 1, 3}[seed % 3];
     SCOPED_TRACE(absl::StrCat("seed ", seed));
-    const auto graph = [seed](const Values& x) {
-      std::mt19937 choices(seed);
-      Values values = {x[0], x[0] * x[1], MatMul(x[1], x[0])};
-      for (int step = 0; step < 6; ++step) {
-        const Value other = values[choices() % values.size()];
-        values.push_back(RandomStep(choices(), values.back(), other));
-      }
-      Values outputs = Grad(Real(values.back() * values[4]), x);
-      outputs.insert(outputs.end(), {values.back(), values[5]});
-      return outputs;
-    };
-    const Tensor weights = Must(RandomBatch(1, 3, dtype).Reshaped({3, 3}));
-    ExpectSameAsUnfused(graph, {RandomBatch(batch, 3, dtype), weights}, 4000 * EpsilonOf(dtype));
+    std::mt19937 choices(seed);
+    Steps steps;
+    while (steps.size() < 6) steps.push_back({choices(), choices()});
+    ExpectSameAsUnfused(WithGradient(RandomGraph(steps)), RandomGraphInputs(batch, dtype, random_),
+                        4000 * EpsilonOf(dtype));
   }
+}
+
+// On a GPU that is several kernels, which hand values on through memory.
+TEST_P(Fusion, ALongRegionAndItsGradientAgree) {
+  Steps steps;
+  while (steps.size() < 26) steps.emplace_back(steps.size() % 13, steps.size() / 2);
+  ExpectSameAsUnfused(WithGradient(RandomGraph(steps)), RandomGraphInputs(100, kFloat64, random_),
+                      1e-11);
+}
+
+// Each matrix meets many points, which are then the items of a region of their own.
+TEST_P(Fusion, AValueMayBeSharedByManyItems) {
+  const auto graph = [](const Values& x) {
+    const Value inverse = Inverse(MatMul(x[0], Adjoint(x[0])) + EyeLike(x[0]));
+    const Value points = Reshape(x[1], Shape{5, 300, 3, 1});
+    const Value moved = MatMul(Unsqueeze(inverse, {1}), points - 0.5);
+    return Values{Exp(-Sum(moved * points, {-2})), inverse};
+  };
+  ExpectSameAsUnfused(
+      WithGradient(graph),
+      {RandomBatch(5, 3, kFloat64, random_), RandomBatch(500, 3, kFloat64, random_)}, 1e-11);
 }
 
 TEST_P(Fusion, AFactorisationStaysInsideItsRegionAndASumOverTheBatchEndsIt) {
@@ -91,7 +80,7 @@ TEST_P(Fusion, AFactorisationStaysInsideItsRegionAndASumOverTheBatchEndsIt) {
   const auto cut = [&](const Values& x) {
     return Values{Exp(-(inside(x)[0] * Sum(inside(x)[0], {0}, true)))};
   };
-  const Tensor a = RandomBatch(100, 4, kFloat32);
+  const Tensor a = RandomBatch(100, 4, kFloat32, random_);
   EXPECT_EQ(KernelsAndOtherNodes(inside, {a}), std::pair(size_t{1}, size_t{0}));
   EXPECT_EQ(KernelsAndOtherNodes(cut, {a}), std::pair(size_t{2}, size_t{1}));
 }
@@ -123,6 +112,16 @@ TEST_P(Fusion, BoolsPivotsAndInfoCrossTheBoundary) {
                           Holds({2, 2, 2}, {1, 0, 0, 1, NAN, NAN, NAN, NAN})));
   inputs[2] = Make({2}, {3, 2}, kInt32);
   EXPECT_THAT(ErrorOf(Try(graph, inputs)), HasSubstr("has a pivot outside 1 to 2"));
+}
+
+TEST_P(Fusion, IntegersKeepDigitsThatAFloatWouldLose) {
+  const auto graph = [](const Values& x) {
+    const Value moved = Concat({Slice(x[0], 1, 1, 2), Slice(x[0], 1, 0, 1)}, 1);
+    return Values{MatMul(MatMul(moved, x[1]), x[1]), Equal(moved, 0x1p24)};
+  };
+  EXPECT_THAT(
+      Evaluate(graph, {Make({1, 2}, {0x1p24 + 1, 3}, kInt32), Make({2, 2}, {1, 0, 1, 1}, kInt32)}),
+      ElementsAre(Holds({1, 2}, {0x1p25 + 5, 0x1p24 + 1}), Holds({1, 2}, {0, 0})));
 }
 
 TEST_P(Fusion, AConstantZeroDoesNotHideNan) {

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "absl/cleanup/cleanup.h"
 #include "cofactor/runtime/arena_layout.h"
 #include "support/device_test.h"
 
@@ -141,6 +142,27 @@ TEST_P(Running, AnImpossibleAllocationIsAnErrorAndTheSessionLivesOn) {
   EXPECT_TRUE(absl::IsResourceExhausted(run(int64_t{1} << 47).status()))
       << ErrorOf(run(int64_t{1} << 47));
   EXPECT_THAT(Must(run(2))["y"], Holds({2}, {1, 1}));
+}
+
+TEST_P(Running, TheMemoryLimitCountsWhatIsHeldAndARefusalLeavesNothingBehind) {
+  GraphBuilder g;
+  const Value wide = Expand(g.Input("x", kFloat64, {}), g.Input("shape", kInt64, {1}));
+  g.Output("y", Sum(CumSum(wide, 0)));
+  const Session session = Must(Session::Create(g.Build(), options()));
+  const auto run = [&](int64_t size) {
+    return session.Run({{"x", Tensor::Scalar(1.0)}, {"shape", Tensor::Vector<int64_t>({size})}});
+  };
+  SetMemoryLimit(1 << 20);
+  const absl::Cleanup lift = [] { SetMemoryLimit(0); };
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_THAT(ErrorOf(run(1 << 20)), HasSubstr("the limit is 1048576"));
+    {
+      const Tensor other = Must(Tensor::Allocate(kUint8, {900'000}, session.device()));
+      EXPECT_TRUE(absl::IsResourceExhausted(run(40'000).status()));
+    }
+    EXPECT_THAT(Must(run(4))["y"], Holds({}, {10}));
+  }
+  EXPECT_THAT(Must(run(40'000))["y"], Holds({}, {20'000 * 40'001.0}));
 }
 
 COFACTOR_TEST_ON(Running, ::testing::Values("cpu", "cuda"));

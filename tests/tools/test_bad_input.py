@@ -140,6 +140,23 @@ def test_a_full_disk_leaves_no_half_written_output(refused, inverse, output):
     )
 
 
+@pytest.mark.parametrize("output", ["out.npy", "out.npz", "out/output_0.pb"])
+def test_a_kill_while_writing_leaves_the_older_output(cofactor, inverse, output):
+    def die_after_1000_bytes():
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    np.save("a.npy", np.tile(np.eye(2, dtype=np.float32), (1000, 1, 1)))
+    Path(output).parent.mkdir(exist_ok=True)
+    Path(output).write_text("older")
+    arguments = "run", inverse, "-i", "a.npy", "-o", Path(output).parts[0]
+    cofactor(*arguments, status=-signal.SIGXFSZ, preexec_fn=die_after_1000_bytes)
+    assert Path(output).read_text() == "older"
+    cofactor(*arguments)
+    assert Path(output).stat().st_size > 16_000
+
+
 def test_gradient_requests_that_cannot_be_met(refused, model):
     path = model(
         "g (float[2,2] a, int64 n) => (float y, float z) {z, y = cofactor.linalg.Slogdet(a)}"

@@ -123,7 +123,9 @@ def test_bench_profiles_each_step(cofactor, tmp_path, device):
     ]
     a, y = (onnx.helper.make_tensor_value_info(v, onnx.TensorProto.FLOAT, [50, 3, 3]) for v in "ay")
     opsets = [onnx.helper.make_opsetid("", 20), onnx.helper.make_opsetid("cofactor.linalg", 1)]
-    model = onnx.helper.make_model(onnx.helper.make_graph(nodes, "g", [a], [y]), opset_imports=opsets)
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph(nodes, "g", [a], [y]), opset_imports=opsets
+    )
     onnx.save(model, tmp_path / "m.onnx")
     trace = tmp_path / "trace.json"
     flags = ["bench", tmp_path / "m.onnx", "--profile", trace, "--device", device]

@@ -8,9 +8,12 @@ import subprocess
 import sys
 from typing import Any
 
-from .models import ModelRow, model_rows
+from . import plot
+from .models import ModelRow
 from .peers import PEERS
-from .rows import ROWS, Row
+from .rows import Row
+from .vendors import VENDORS
+from .worker import all_rows
 
 AnyRow = Row | ModelRow
 Results = dict[str, dict[str, Any]]  # by the name of the row
@@ -96,19 +99,35 @@ def print_report(rows: list[AnyRow], results: dict[str, Results], device: str) -
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    others = [*PEERS, *VENDORS]
     parser.add_argument("--cofactor", default="cofactor", help="the command to time")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--rows", default="", help="a regular expression, such as 'Solve|/16$'")
-    parser.add_argument("--peers", nargs="*", choices=list(PEERS), default=list(PEERS))
-    parser.add_argument("--time-limit", type=float, default=300, help="seconds for each process")
+    parser.add_argument("--peers", nargs="*", choices=others, default=others)
+    parser.add_argument("--time-limit", type=float, default=900, help="seconds for each process")
     parser.add_argument("--models", default="", help="a folder of whole models to time as well")
+    parser.add_argument("--plot", help="an image file for the time of Inverse against n")
+    parser.add_argument("--cliffs", action="store_true", help="sweep the sizes of each operator")
+    parser.add_argument("--scaling", action="store_true", help="time larger batches and graphs")
     options = parser.parse_args()
-    known: list[AnyRow] = [*ROWS, *model_rows(options.models, options.device)]
+    if options.scaling:
+        from .scaling import report
+
+        report(options.cofactor, options.device)
+        return 0
+    if options.cliffs:
+        from .cliffs import sweep
+
+        sweep(options.rows, options.device)
+        return 0
+    known = all_rows(options.models, options.device)
     rows = [r for r in known if r.target(options.device) and re.search(options.rows, r.name)]
     if not rows:
         parser.error(f"no row matches {options.rows!r}")
     results = {name: measure(name, rows, options) for name in ["cofactor", "copy", *options.peers]}
     print_report(rows, results, options.device)
+    if options.plot:
+        plot.draw(results, options.device, options.plot)
     return 0 if all(result.get("right") for result in results["cofactor"].values()) else 1
 
 

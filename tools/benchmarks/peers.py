@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -98,20 +99,29 @@ def jax(row: Row, inputs: Inputs, device: str) -> Prepared:
     return Prepared(jx.__version__, lambda: function(*arrays).block_until_ready())
 
 
-def onnxruntime(row: Row, inputs: Inputs, device: str) -> Prepared:
-    import onnx.parser
+def on_onnxruntime(model: Path | bytes, inputs: Inputs, output: str, device: str) -> Prepared:
     import onnxruntime as ort
 
     provider = f"{device.upper()}ExecutionProvider"
-    if row.op != "Inverse" or provider not in ort.get_available_providers():
+    if provider not in ort.get_available_providers():
         raise NotOfferedError
-    model = onnx.parser.parse_model(row.model("com.microsoft")).SerializeToString()
     session = ort.InferenceSession(model, providers=[provider])
     binding = session.io_binding()
-    binding.bind_ortvalue_input("a", ort.OrtValue.ortvalue_from_numpy(inputs["a"], device))
-    binding.bind_ortvalue_output("y", ort.OrtValue.ortvalue_from_numpy(inputs["a"].copy(), device))
+    for name, values in inputs.items():
+        binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(values, device))
+    unwritten = np.zeros_like(session.run([output], inputs)[0])
+    binding.bind_ortvalue_output(output, ort.OrtValue.ortvalue_from_numpy(unwritten, device))
     run = _finishing(lambda: session.run_with_iobinding(binding), binding.synchronize_outputs)
     return Prepared(ort.__version__, run, lambda _: binding.copy_outputs_to_cpu()[0])
+
+
+def onnxruntime(row: Row, inputs: Inputs, device: str) -> Prepared:
+    if row.op != "Inverse":
+        raise NotOfferedError
+    import onnx.parser
+
+    model = onnx.parser.parse_model(row.model("com.microsoft")).SerializeToString()
+    return on_onnxruntime(model, inputs, "y", device)
 
 
 def copy(_row: Row, inputs: Inputs, device: str) -> Prepared:

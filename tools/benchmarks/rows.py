@@ -28,10 +28,12 @@ class Row:
     def target(self, device: str) -> float | None:
         return self.cpu_target if device == "cpu" else self.cuda_target
 
+    def batch(self, device: str) -> int:
+        return self.count or FULL_BATCH_BYTES[device] // (np.dtype(self.dtype).itemsize * self.n**2)
+
     def inputs(self, device: str) -> dict[str, Array]:
         """Gaussian matrices, so that every step has to pivot; the same in every process."""
-        full = FULL_BATCH_BYTES[device] // (np.dtype(self.dtype).itemsize * self.n**2)
-        count = self.count or full
+        count = self.batch(device)
         random = np.random.default_rng(0)
         # A large batch repeats a block: one of millions of random matrices may well be singular.
         block = min(count, 4099)

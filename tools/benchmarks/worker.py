@@ -8,8 +8,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,10 @@ import numpy as np
 
 from . import peers
 from .models import ModelRow, model_rows
+from .networks import network_rows
 from .rows import ROWS, Row
+from .timing import time_runs
+from .vendors import VENDORS
 
 # As in `cofactor bench`.
 WARM_UP_SECONDS = 0.1
@@ -25,23 +26,12 @@ MEASURED_SECONDS = 0.5
 MIN_RUNS = 5
 
 
-def time_runs(run: Callable[[], Any], min_runs: int, total_seconds: float) -> list[float]:
-    times: list[float] = []
-    spent = 0.0
-    while len(times) < min_runs or spent < total_seconds:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-        spent += times[-1]
-    return times
-
-
 def time_peer(name: str, row: Row | ModelRow, device: str) -> dict[str, Any]:
     inputs = row.inputs(device)
     if isinstance(row, ModelRow):
         prepared = row.prepare(name, inputs, device)
     else:
-        prepared = (peers.PEERS | {"copy": peers.copy})[name](row, inputs, device)
+        prepared = (peers.PEERS | VENDORS | {"copy": peers.copy})[name](row, inputs, device)
     right = name == "copy" or row.is_right(inputs, prepared.fetch(prepared.run()))
     time_runs(prepared.run, 1, WARM_UP_SECONDS)
     median = statistics.median(time_runs(prepared.run, MIN_RUNS, MEASURED_SECONDS))
@@ -74,9 +64,12 @@ def time_cofactor(command: str, row: Row | ModelRow, device: str) -> dict[str, A
     return {"ms": json.loads(report)["median_ms"], "right": right, "version": version}
 
 
+def all_rows(models: str, device: str) -> list[Row | ModelRow]:
+    return [*ROWS, *model_rows(models, device), *network_rows(models)]
+
+
 def main(contender: str, device: str, command: str, models: str, *row_names: str) -> None:
-    rows: dict[str, Row | ModelRow] = {row.name: row for row in ROWS}
-    rows |= {row.name: row for row in model_rows(models, device)}
+    rows = {row.name: row for row in all_rows(models, device)}
     for row in (rows[name] for name in row_names):
         try:
             if contender == "cofactor":

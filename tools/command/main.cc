@@ -87,7 +87,9 @@ class CommandLine {
   }
 
   CLI::App* Add(const char* name, const char* description, Action action) {
-    return app_.add_subcommand(name, description)->callback([this, action] { chosen_ = action; });
+    CLI::App* command = app_.add_subcommand(name, description);
+    AddLimits(command->callback([this, action] { chosen_ = action; }));
+    return command;
   }
 
   CLI::App* AddWithModel(const char* name, const char* description, Action action) {
@@ -161,9 +163,18 @@ class CommandLine {
     command->add_flag_callback(
         "--no-fusion", [this] { args_.session.fuse = false; },
         "Run each node by itself, and compile nothing for a GPU");
+  }
+
+  void AddLimits(CLI::App* command) {
     command->add_option("--timeout", timeout_, "Fail if the work takes longer than this")
         ->option_text("SECONDS")
         ->check(CLI::Range(1e-9, 1e9));
+    command
+        ->add_option_function<int64_t>("--memory-limit", SetMemoryLimit,
+                                       "For tensors on each device, as in 512MiB (what it has)")
+        ->option_text("BYTES")
+        ->transform(CLI::AsSizeValue(true))
+        ->check(CLI::Range(int64_t{1}, INT64_MAX));
   }
 
   CLI::App app_{"Runs and differentiates ONNX graphs with linear algebra in them.", "cofactor"};

@@ -4,6 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "cofactor/frontends/raw_tensor.h"
+#include "cofactor/runtime/limits.h"
 #include "literal.h"
 
 namespace cofactor::command {
@@ -17,15 +18,14 @@ class LiteralParser {
     // The first brackets give the rank, and the first list at each depth its size.
     const std::string_view opening = text_.substr(0, text_.find_first_not_of("[ \t\r\n"));
     shape_.assign(std::ranges::count(opening, '['), -1);
-    if (shape_.size() > kMaxRank) return Error("the lists are nested too deeply");
+    if (shape_.size() > kMaxRank)
+      return Error("the lists are nested more than ", kMaxRank, " deep");
     COFACTOR_RETURN_IF_ERROR(ParseItem(0));
     if (Peek() != '\0') return Error("there is more after the end");
     return TensorFromBytes(dtype_, shape_, bytes_);
   }
 
  private:
-  static constexpr size_t kMaxRank = 64;
-
   template <class... Parts>
   absl::Status Error(const Parts&... why) const {
     return Invalid("at character ", at_ + 1, " of the literal: ", why...);

@@ -15,7 +15,9 @@ nb::object ShapeFor(const TensorType& type) {
   if (!type.dims) return nb::none();
   nb::list shape;
   for (const Dim& dim : *type.dims)
-    shape.append(dim.size ? nb::cast(*dim.size) : dim.name.empty() ? nb::none() : nb::cast(dim.name));
+    shape.append(dim.size           ? nb::cast(*dim.size)
+                 : dim.name.empty() ? nb::none()
+                                    : nb::cast(dim.name));
   return shape;
 }
 

@@ -43,9 +43,8 @@ nb::handle numpy_from_dlpack;
 Tensor FromDense(DenseArray dense) {
   const auto array = std::make_shared<DenseArray>(std::move(dense));
   const DType dtype = TypeOf(*array);
-  Tensor view =
-      Tensor::Wrap(dtype, Shape(array->shape_ptr(), array->shape_ptr() + array->ndim()),
-                   {array, const_cast<void*>(array->data())}, DeviceOf(*array));
+  Tensor view = Tensor::Wrap(dtype, Shape(array->shape_ptr(), array->shape_ptr() + array->ndim()),
+                             {array, const_cast<void*>(array->data())}, DeviceOf(*array));
   // A GPU reads a complex number in one piece, and a model may view pairs of reals as such.
   const size_t alignment = SizeOf(RealTypeOf(dtype)) * (view.device().is_cpu() ? 1 : 2);
   if (reinterpret_cast<uintptr_t>(view.data()) % alignment == 0) return view;

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from cofactor import linalg
-from cofactor._core import LinAlgError, __version__
+from cofactor._core import LinAlgError, __version__, set_memory_limit
 from cofactor._model import Model, ValueInfo, grad
 from cofactor._session import Session
 
@@ -13,7 +13,16 @@ if TYPE_CHECKING:
     from cofactor import backend as backend
     from cofactor import torch as torch
 
-__all__ = ["LinAlgError", "Model", "Session", "ValueInfo", "__version__", "grad", "linalg"]
+__all__ = [
+    "LinAlgError",
+    "Model",
+    "Session",
+    "ValueInfo",
+    "__version__",
+    "grad",
+    "linalg",
+    "set_memory_limit",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

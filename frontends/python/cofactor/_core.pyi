@@ -14,6 +14,9 @@ __version__: str
 
 class LinAlgError(np.linalg.LinAlgError): ...
 
+def set_memory_limit(size: int) -> None:
+    """The most bytes that Cofactor's tensors may hold on each device; 0 for what it has."""
+
 class Tensor:
     def __init__(self) -> None:
         """Stands for an input that is left out."""

@@ -1,4 +1,5 @@
-#include "absl/synchronization/mutex.h"
+#include <mutex>
+
 #include "cofactor/ops/fusion/cpu/tile_program.h"
 #include "cofactor/ops/fusion/fuse.h"
 #include "cofactor/ops/linalg/cpu/batch_range.h"
@@ -23,13 +24,13 @@ absl::StatusOr<Kernel> InterpretedKernel(const fusion::ScalarProgram& scalars, i
   const size_t bytes = AlignUp(fusion::TileWorkspaceBytes(*program));
   const auto run = [=,
                     range = fusion::TileInterpreter(scalars.dtype, banks)](const KernelArgs& args) {
-    absl::Mutex mutex;
+    std::mutex mutex;
     absl::Status status;
     ParallelFor(threads, tiles, cycles, [&](Index begin, Index end, int worker) {
       const absl::Status own = range(*program, args, begin * tile, std::min(end * tile, items),
                                      args.workspace + worker * bytes);
       if (own.ok()) return;
-      const absl::MutexLock lock(mutex);
+      const std::scoped_lock lock(mutex);
       status.Update(own);
     });
     return status;
@@ -40,9 +41,10 @@ absl::StatusOr<Kernel> InterpretedKernel(const fusion::ScalarProgram& scalars, i
 }  // namespace
 
 void RegisterFusion(Registry& registry) {
-  registry.SetFuser(DeviceKind::kCpu,
-                    std::bind_front(fusion::Fuse, fusion::Backend{{MaxInterpretedCost, false}, 50'000,
-                                                                  InterpretedKernel}));
+  registry.SetFuser(
+      DeviceKind::kCpu,
+      std::bind_front(fusion::Fuse,
+                      fusion::Backend{{MaxInterpretedCost, false}, 50'000, InterpretedKernel}));
 }
 
 }  // namespace cofactor::cpu

@@ -2,12 +2,12 @@
 
 #include <nvrtc.h>
 
+#include <mutex>
 #include <semaphore>
 
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
-#include "absl/synchronization/mutex.h"
 #include "cofactor/ops/fusion/cuda/disk_cache.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 #include "cofactor/runtime/cuda/stream.h"
@@ -85,9 +85,9 @@ absl::StatusOr<cudaKernel_t> Load(const std::string& source, int device_index) {
 }  // namespace
 
 FutureKernel LoadFusedKernel(const std::string& source, int device_index) {
-  static absl::NoDestructor<absl::Mutex> mutex;
+  static std::mutex mutex;
   static absl::NoDestructor<absl::flat_hash_map<std::pair<int, std::string>, FutureKernel>> known;
-  const absl::MutexLock lock(*mutex);
+  const std::scoped_lock lock(mutex);
   FutureKernel& kernel = (*known)[{device_index, source}];
   const bool failed = kernel.valid() &&
                       kernel.wait_for(std::chrono::seconds(0)) == std::future_status::ready &&

@@ -23,7 +23,8 @@ class Launch {
       std::vector<uint64_t>& terms = inputs_[port];
       if (program.inputs[port].map.is_dense()) continue;
       for (const auto& [divisor, factor] : program.inputs[port].map.terms)
-        terms.insert(terms.end(), {INT64_MAX / divisor + uint64_t{1}, static_cast<uint64_t>(factor)});
+        terms.insert(terms.end(),
+                     {INT64_MAX / divisor + uint64_t{1}, static_cast<uint64_t>(factor)});
     }
   }
   Launch(const Launch&) = delete;
@@ -42,8 +43,8 @@ class Launch {
     for (const int port : outputs_)
       parameters.push_back(static_cast<const void*>(&args.outputs[port]));
     const auto blocks = static_cast<unsigned>((end - begin + threads_ - 1) / threads_);
-    return Check(cudaLaunchKernel(kernel, blocks, threads_, const_cast<void**>(parameters.data()), 0,
-                                  NativeStream(args.stream)));
+    return Check(cudaLaunchKernel(kernel, blocks, threads_, const_cast<void**>(parameters.data()),
+                                  0, NativeStream(args.stream)));
   }
 
  private:
@@ -58,7 +59,8 @@ absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int
   const fusion::Segments segments = fusion::CutIntoSegments(program);
   const auto launches = std::make_shared<std::list<Launch>>();
   for (size_t i = 0; i < segments.steps.size(); ++i)
-    launches->emplace_back(program, fusion::CudaSource(program, segments, i), provider.device().index);
+    launches->emplace_back(program, fusion::CudaSource(program, segments, i),
+                           provider.device().index);
   // The items go in rounds, so that the workspace does not grow with the batch.
   constexpr size_t kMaxWorkspaceBytes = 1 << 30;
   const size_t bytes_per_warp = 32 * SizeOf(program.dtype) * segments.slots;
@@ -76,9 +78,10 @@ absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int
 }  // namespace
 
 void RegisterFusion(Registry& registry) {
-  registry.SetFuser(DeviceKind::kCuda,
-                    std::bind_front(fusion::Fuse, fusion::Backend{{MaxThreadCost, true}, 200'000,
-                                                                  GeneratedKernel}));
+  registry.SetFuser(
+      DeviceKind::kCuda,
+      std::bind_front(fusion::Fuse,
+                      fusion::Backend{{MaxThreadCost, true}, 200'000, GeneratedKernel}));
 }
 
 }  // namespace cofactor::cuda

@@ -14,7 +14,8 @@ __device__ void StartCopy(const T* from, T* shared) {
 #if __CUDA_ARCH__ >= 800
   if constexpr (sizeof(T) >= 4) {
     const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from), "n"(sizeof(T)));
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(address), "l"(from),
+                 "n"(sizeof(T)));
   } else
 #endif
     *shared = *from;

@@ -24,7 +24,8 @@ ScalarIds StepsInOrder(const ScalarProgram& program) {
     const int first = i.element / kChunkElements * kChunkElements;
     ScalarIds& chunk = waiting[{i.target, first}];
     chunk.push_back(id);
-    if (std::ssize(chunk) < std::min(kChunkElements, program.outputs[i.target].size - first)) continue;
+    if (std::ssize(chunk) < std::min(kChunkElements, program.outputs[i.target].size - first))
+      continue;
     std::ranges::sort(chunk, {}, [&](ScalarId store) { return program.code[store].element; });
     steps.insert(steps.end(), chunk.begin(), chunk.end());
   }

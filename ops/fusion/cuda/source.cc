@@ -80,7 +80,8 @@ $6  if (failed) failures.Report(0, 0);
 }
 )",
                                    SpellType(program_.dtype), warps, parameters_, segments_.slots,
-                                   widest_chunk_ | 1, declarations_, body_, getenv("MINB") && warps == 1 ? getenv("MINB") : "");
+                                   widest_chunk_ | 1, declarations_, body_,
+                                   getenv("MINB") && warps == 1 ? getenv("MINB") : "");
     return source;
   }
 
@@ -98,7 +99,8 @@ $6  if (failed) failures.Report(0, 0);
     if (id < 0) return "";
     if (const Instruction& i = program_.code[id]; !defined_.contains(id)) {
       if (i.op == ScalarOp::kConstant) Define(id, SpellNumber(i.number));
-      if (i.op == ScalarOp::kLoad) Define(id, "in", i.target, "[", i.element, "]"), ++loads_[i.target];
+      if (i.op == ScalarOp::kLoad)
+        Define(id, "in", i.target, "[", i.element, "]"), ++loads_[i.target];
       if (!i.is_leaf()) Define(id, "carried[", 32 * segments_.slot[id], "]");
     }
     return absl::StrCat("v", id);
@@ -130,13 +132,13 @@ $6  if (failed) failures.Report(0, 0);
     const int first = store.element / kChunkElements * kChunkElements;
     const int width = std::min(kChunkElements, size - first);
     widest_chunk_ = std::max(widest_chunk_, width);
-    absl::SubstituteAndAppend(&body_, "  chunks[warp.index][warp.lane * $0 + $1] = $2;\n", width | 1,
-                              store.element - first, value);
+    absl::SubstituteAndAppend(&body_, "  chunks[warp.index][warp.lane * $0 + $1] = $2;\n",
+                              width | 1, store.element - first, value);
     if (store.element == first + width - 1) {
-      absl::SubstituteAndAppend(
-          &body_,
-          "  fusion::WriteChunk<$0, $1>(chunks[warp.index], warp.count, out$2 + (warp.first * $1 + $3));\n",
-          width, size, store.target, first);
+      absl::SubstituteAndAppend(&body_,
+                                "  fusion::WriteChunk<$0, $1>(chunks[warp.index], warp.count, "
+                                "out$2 + (warp.first * $1 + $3));\n",
+                                width, size, store.target, first);
     }
   }
 
@@ -148,16 +150,18 @@ $6  if (failed) failures.Report(0, 0);
     absl::StrAppend(&parameters_, ", const ", type, "* __restrict__ all", index);
     std::string block = port.map.is_dense() ? "warp.item" : "0";
     for (size_t term = 0; !port.map.is_dense() && term < port.map.terms.size(); ++term) {
-      absl::SubstituteAndAppend(&parameters_, ", Index reciprocal$0_$1, Index factor$0_$1", index, term);
-      absl::SubstituteAndAppend(&block, " + warp.Quotient(reciprocal$0_$1) * factor$0_$1", index, term);
+      absl::SubstituteAndAppend(&parameters_, ", Index reciprocal$0_$1, Index factor$0_$1", index,
+                                term);
+      absl::SubstituteAndAppend(&block, " + warp.Quotient(reciprocal$0_$1) * factor$0_$1", index,
+                                term);
     }
     std::string own = absl::StrCat("all", index, " + (", block, ") * ", port.size);
     const size_t bytes = SizeOf(RealTypeOf(port.dtype)) * 32 * (port.size | 1);
     if (port.map.is_dense() && port.size > 4 && 4 * loads >= port.size &&
         staged_bytes_ + bytes <= kMaxStagedBytes) {
       staged_bytes_ += bytes;
-      absl::SubstituteAndAppend(&declarations_, "  __shared__ $0 staged$1[kWarps][32 * $2];\n", type,
-                                index, port.size | 1);
+      absl::SubstituteAndAppend(&declarations_, "  __shared__ $0 staged$1[kWarps][32 * $2];\n",
+                                type, index, port.size | 1);
       own = absl::Substitute("warp.Stage<$0>(all$1, staged$1[warp.index])", port.size, index);
     }
     absl::StrAppend(&declarations_, "  const ", type, "* const in", index, " = ", own, ";\n");

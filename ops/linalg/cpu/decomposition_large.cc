@@ -1,4 +1,5 @@
-// The large tier: LAPACK.
+// One matrix at a time: the small tier, or else LAPACK.
+#include "cofactor/ops/linalg/cpu/decomposition_small.h"
 #include "cofactor/ops/linalg/cpu/decomposition_tiers.h"
 #include "cofactor/ops/linalg/decomposition_item.h"
 #include "cofactor/runtime/cpu/lapack.h"
@@ -20,10 +21,14 @@ void ReplaceByAdjoint(scalar::View<T> a, int n) {
 
 // Returns whether it converged.
 template <class T>
-bool CallLapack(const DecompositionShape& s,
-                const scalar::DecompositionWork<scalar::Number<T>>& work,
-                const lapack::Decompositions<T>& library) {
+bool Compute(const DecompositionShape& s, const scalar::DecompositionWork<scalar::Number<T>>& work,
+             const lapack::Decompositions<T>& library) {
   const auto data = [](auto view) { return reinterpret_cast<T*>(view.data); };
+  if constexpr (std::is_floating_point_v<T>) {
+    if (SuitsVectors<T>(s))
+      return DecomposeSmall(s, work.a.data, work.u.data, work.v.data, work.values.data,
+                            library.scratch);
+  }
   switch (s.task) {
     case Decomposition::kQr:
       library.Qr(data(work.a), data(work.factors), s.with_vectors ? data(work.u) : nullptr);
@@ -45,8 +50,7 @@ size_t WorkBytes(const DecompositionShape& shape) {
 }
 
 template <Decomposition kTask, class T>
-void DecomposeByLapack(const DecompositionProblem& p, Index begin, Index end,
-                       std::byte* workspace) {
+void DecomposeInTurn(const DecompositionProblem& p, Index begin, Index end, std::byte* workspace) {
   const DecompositionShape& s = p.shape;
   const lapack::Decompositions<T> library{s.rows(), s.columns(), s.width(),
                                           workspace + WorkBytes<T>(s)};
@@ -55,7 +59,7 @@ void DecomposeByLapack(const DecompositionProblem& p, Index begin, Index end,
     for (int j = 0; j < s.columns(); ++j) item.Measure(j);
     const RealType<T> largest = item.Largest();
     for (int j = 0; j < s.columns(); ++j) item.Load(j, largest);
-    const bool converged = s.steps() == 0 || CallLapack<T>(s, item.work, library);
+    const bool converged = s.steps() == 0 || Compute<T>(s, item.work, library);
     for (int j = 0; j < item.FinishedLines(s); ++j) item.Finish(j, largest, converged);
   }
 }
@@ -64,13 +68,13 @@ void DecomposeByLapack(const DecompositionProblem& p, Index begin, Index end,
 
 template <class T>
 DecompositionRange LargeDecomposition(Decomposition task) {
-  return VisitDecomposition(task, []<Decomposition kTask>() -> DecompositionRange {
-    return DecomposeByLapack<kTask, T>;
-  });
+  return VisitDecomposition(
+      task, []<Decomposition kTask>() -> DecompositionRange { return DecomposeInTurn<kTask, T>; });
 }
 
 template <class T>
 Index LargeWorkspaceBytes(const DecompositionShape& shape) {
+  if (SuitsVectors<T>(shape)) return WorkBytes<T>(shape) + SmallScratchBytes<T>(shape);
   return WorkBytes<T>(shape) +
          lapack::Decompositions<T>{shape.rows(), shape.columns(), shape.width()}.ScratchBytes();
 }

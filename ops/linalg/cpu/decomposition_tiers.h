@@ -28,7 +28,7 @@ Index TinyWorkspaceBytes(const DecompositionShape& s) {
   return (s.WorkElements() + 2 * operands) * Index{kGroupOfLanes<T> * sizeof(T)};
 }
 
-// Large: LAPACK, for use inside blas::ForEachItem.
+// Small and large, for use inside blas::ForEachItem.
 template <class T>
 DecompositionRange LargeDecomposition(Decomposition task);
 template <class T>

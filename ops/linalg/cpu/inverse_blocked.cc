@@ -58,7 +58,8 @@ class GaussJordan {
         spare_(pivots_ + strips_),
         staging_(reinterpret_cast<T*>(spare_ + n)),
         pivot_rows_(staging_ + Index{n} * kLanes),
-        row_at_(reinterpret_cast<int*>(pivot_rows_ + Index{columns_} * std::min(columns_, cpu::kInversePanel))) {}
+        row_at_(reinterpret_cast<int*>(pivot_rows_ +
+                                       Index{columns_} * std::min(columns_, cpu::kInversePanel))) {}
 
   static T& LaneAt(V* vectors, Index stride, unsigned row) {
     return reinterpret_cast<T*>(vectors + row / kLanes * stride)[row % kLanes];
@@ -90,12 +91,15 @@ class GaussJordan {
       const Range panel = {first, std::min(columns_, first + cpu::kInversePanel)};
       if (const int info = EliminateIn(panel); info != 0) return info;
       const int others = (columns_ - panel.size()) / kLeaf;
-      ParallelFor(threads_, threads_, Index{others} * strips_ * panel.size() * kLeaf / threads_,
-                  [&](Index begin, Index end, int /*worker*/) HWY_ATTR {
-                    const auto share = [&](Index i) { return static_cast<int>(others * i / threads_) * kLeaf; };
-                    Apply(panel, {share(begin), std::min(share(end), first)});
-                    Apply(panel, {std::max(share(begin), first) + panel.size(), share(end) + panel.size()});
-                  });
+      ParallelFor(
+          threads_, threads_, Index{others} * strips_ * panel.size() * kLeaf / threads_,
+          [&](Index begin, Index end, int /*worker*/) HWY_ATTR {
+            const auto share = [&](Index i) {
+              return static_cast<int>(others * i / threads_) * kLeaf;
+            };
+            Apply(panel, {share(begin), std::min(share(end), first)});
+            Apply(panel, {std::max(share(begin), first) + panel.size(), share(end) + panel.size()});
+          });
     }
     for (int k = 0; k < n_; ++k) At(row_at_[k], k) += 1;
     return 0;
@@ -110,7 +114,8 @@ class GaussJordan {
       return 0;
     }
     const int middle = columns.begin + columns.size() / (2 * kLeaf) * kLeaf;
-    for (Range half = {columns.begin, middle}, other = {middle, columns.end};; std::swap(half, other)) {
+    for (Range half = {columns.begin, middle}, other = {middle, columns.end};;
+         std::swap(half, other)) {
       if (const int info = EliminateIn(half); info != 0) return info;
       Apply(half, other);
       if (half.end == columns.end) return 0;

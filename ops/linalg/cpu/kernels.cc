@@ -55,12 +55,13 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   const double elements = static_cast<double>(p.n) * (static_cast<double>(p.m) + p.k);
   Batch<LuProblem> batch(p.count(), 1 + elements * (1 + p.steps() / 16.0), request);
   const int order = std::max(p.m, p.n);
-  const bool fills_lanes = FillsLanes(order, p.count());
+  const bool fills_lanes = FillsLanes(order, p.count()) && !getenv("NOLANES");
   if constexpr (std::is_floating_point_v<T>) {
     if (p.task == LuTask::kInverse && (order >= kMinBlockedInverse || !fills_lanes)) {
       // The threads share either the batch or each matrix.
       const int sharing = p.count() < batch.threads ? std::exchange(batch.threads, 1) : 1;
-      const auto range = [=, invert = BlockedInverse<T>()](const LuProblem& problem, Index begin, Index end, std::byte* workspace) {
+      const auto range = [=, invert = BlockedInverse<T>()](const LuProblem& problem, Index begin,
+                                                           Index end, std::byte* workspace) {
         invert(problem, begin, end, workspace, sharing);
       };
       return batch.InGroups(range, 1, BlockedInverseWorkspaceBytes<T>(order));
@@ -82,7 +83,7 @@ absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionP
   const double sweeps = s.task == Decomposition::kQr ? 0.25 : 3;
   const Batch<DecompositionProblem> batch(p.count, 50 + sweeps * s.rows() * s.lines() * s.steps(),
                                           request);
-  if (SuitsLanes<T>(p))
+  if (SuitsLanes<T>(p) && !getenv("NOLANES"))
     return batch.InGroups(TinyDecomposition<T>(s), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(s));
   return batch.ThroughLapack(LargeDecomposition<T>(s.task), LargeWorkspaceBytes<T>(s));
 }

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "cofactor/ops/linalg/cpu/bulk.h"
 #include "cofactor/ops/linalg/cpu/lu_tiers.h"
 #include "cofactor/ops/linalg/lu_steps-inl.h"
 
@@ -30,16 +31,28 @@ class SerialEngine {
   }
 
   COFACTOR_PORTABLE void Measure() const {
-    RealOf<T> largest = 0;
-    for (int i = 0; i < p_.m; ++i) {
-      for (int j = 0; j < p_.n; ++j) largest = std::max(largest, item_.Magnitude(i, j));
+    using R = RealOf<T>;
+    constexpr int kParts = sizeof(T) / sizeof(R);
+    const R* const parts = reinterpret_cast<const R*>(item_.given_matrix());
+    const Index width = Index{p_.n} * kParts;
+    R& largest = item_.state().largest;
+    if constexpr (Factors(kTask) && kTask != LuTask::kCholesky) {
+      largest = cpu::LargestIn(parts, {1, p_.m * width});
+    } else {
+      const cpu::Trapezoid below = {.rows = p_.n, .width = width, .end = 0, .end_step = kParts};
+      const cpu::Trapezoid above = {p_.n, width, kParts, kParts};
+      largest =
+          cpu::LargestIn(parts, p_.options.upper || kTask == LuTask::kLuSolve ? above : below);
+      for (int i = 0; i < p_.n; ++i) largest = std::max(largest, item_.Magnitude(i, i));
+      if (kTask == LuTask::kLuSolve && cpu::LargestIn(parts, below) == Infinity<R>())
+        largest = Infinity<R>();
     }
-    item_.state().largest = largest;
   }
 
   // In strips, since some steps transpose.
   template <LuStep kStep>
   COFACTOR_PORTABLE void ForEach(int m, int n) const {
+    if (item_.ordinary() && DoInBulk<kStep>()) return;
     constexpr int kStrip = 64;
     for (int left = 0; left < n; left += kStrip) {
       const int right = std::min(n, left + kStrip);
@@ -56,11 +69,78 @@ class SerialEngine {
   COFACTOR_PORTABLE void Cholesky() const { Arithmetic::Cholesky(item_.matrix(), p_.n); }
 
   COFACTOR_PORTABLE void Substitute(Triangle triangle) const {
-    Arithmetic::Substitute(item_.matrix(), p_.n, triangle, item_.rhs(), p_.k);
+    View<T> matrix = item_.matrix();
+    if (!Factors(kTask) && item_.ordinary()) {
+      // The input serves as it is: read by columns, it is its transpose.
+      matrix = {const_cast<T*>(item_.given_matrix()), 1, p_.n};
+      triangle = {!triangle.upper, !triangle.transposed, triangle.unit_diagonal};
+    }
+    Arithmetic::Substitute(matrix, p_.n, triangle, item_.rhs(), p_.k);
   }
 
  private:
   SerialEngine(const LuProblem& problem, const LuItem<kTask, T>& item) : p_(problem), item_(item) {}
+
+  // For an ordinary matrix most steps only move elements. Returns whether this one has been done.
+  template <LuStep kStep>
+  COFACTOR_PORTABLE bool DoInBulk() const {
+    if constexpr (kStep == LuStep::kLoad || kStep == LuStep::kStoreFactors) {
+      if (kStep == LuStep::kStoreFactors && item_.failed()) return false;
+      kStep == LuStep::kLoad ? LoadMatrix() : StoreMatrix();
+      for (int i = 0; i < p_.steps(); ++i) item_.template Do<kStep>(i, i);
+      return true;
+    } else if constexpr (HasRightHandSide(kTask) &&
+                         (kStep == LuStep::kLoadRhs || kStep == LuStep::kStore)) {
+      if (item_.failed() || (kIsComplex<T> && p_.options.ConjugatesRhs(kTask))) return false;
+      kStep == LuStep::kLoadRhs ? LoadRhs() : StoreRhs();
+      return true;
+    }
+    return false;
+  }
+
+  // Copies m rows of n elements, to rows or to columns.
+  static void Copy(const T* from, Index from_stride, int m, int n, bool transposes, T* to,
+                   Index to_stride) {
+    if (transposes) return cpu::TransposeMatrix(from, from_stride, m, n, sizeof(T), to, to_stride);
+    for (int i = 0; i < m; ++i) CopyRow(from + i * from_stride, n, to + i * to_stride);
+  }
+  static void CopyRow(const T* from, int n, T* to) {
+    n == 1 ? void(*to = *from) : void(std::copy_n(from, n, to));
+  }
+
+  // Cholesky gets the triangle that it does not read as it was given.
+  void LoadMatrix() const {
+    if (!Factors(kTask)) return;
+    Copy(item_.given_matrix(), p_.n, p_.m, p_.n, !p_.options.upper, item_.matrix().data,
+         item_.matrix().column_stride);
+  }
+
+  void StoreMatrix() const {
+    Copy(item_.matrix().data, item_.matrix().column_stride, p_.n, p_.m, !p_.options.upper,
+         item_.result(), p_.n);
+    for (Index i = 0; kTask == LuTask::kCholesky && i < p_.n; ++i) {
+      T* const row = item_.result() + i * p_.n;
+      p_.options.upper ? std::fill(row, row + i, T{}) : std::fill(row + i + 1, row + p_.n, T{});
+    }
+  }
+
+  void LoadRhs() const {
+    const View<T> x = item_.rhs();
+    if (p_.options.rhs_transposed)
+      return Copy(item_.given_rhs(), p_.n, p_.k, p_.n, true, x.data, x.row_stride);
+    for (int i = 0; i < p_.n; ++i)
+      CopyRow(item_.given_rhs() + Index{p_.options.transposed ? i : item_.order()[i]} * p_.k, p_.k,
+              &x(i, 0));
+  }
+
+  void StoreRhs() const {
+    const View<T> x = item_.rhs();
+    if (p_.options.rhs_transposed)
+      return Copy(x.data, x.row_stride, p_.n, p_.k, true, item_.result(), p_.n);
+    for (int i = 0; i < p_.n; ++i)
+      CopyRow(&x(i, 0), p_.k,
+              item_.result() + Index{p_.options.transposed ? item_.order()[i] : i} * p_.k);
+  }
 
   const LuProblem& p_;
   LuItem<kTask, T> item_;

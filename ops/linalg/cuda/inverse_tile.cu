@@ -22,7 +22,8 @@ __global__ void __launch_bounds__(Tile::kMaxThreadsPerBlock)
     T* const inverse = reinterpret_cast<T*>(shared + 1);
     const int size = p.n * p.n;
     Tile tile(static_cast<const T*>(p.a) + item * size, p.n, 1, p.n, shared->tile);
-    const int info = tile.Invert(inverse, shared->pivot_of_row, shared->row_at, shared->position_of);
+    const int info =
+        tile.Invert(inverse, shared->pivot_of_row, shared->row_at, shared->position_of);
     T* const result = static_cast<T*>(p.result) + item * size;
 #pragma unroll 8
     for (int e = Team::thread(); e < size; e += Tile::kThreads) result[e] = inverse[e];
@@ -37,7 +38,8 @@ void LaunchTileInverse(const LuProblem& p, int max_shared_bytes, cudaStream_t st
   using T = scalar::Number<Element>;
   VisitTile<T>(p.n, [&]<class Tile>() {
     LaunchTeams(TileInverseKernel<T, Tile>, p.count(), Tile::kThreads,
-                sizeof(InverseShared<T, Tile>) + p.n * p.n * sizeof(T), max_shared_bytes, stream, p);
+                sizeof(InverseShared<T, Tile>) + p.n * p.n * sizeof(T), max_shared_bytes, stream,
+                p);
   });
 }
 

@@ -20,7 +20,7 @@ Solver<Problem> OneLaunch(void (*launch)(const Problem&, Parameters...), auto...
 
 template <class T>
 absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& request) {
-  const bool square = p.m == p.n && p.n > 0 && (p.n <= 8 || !getenv("TILE"));
+  const bool square = p.m == p.n && p.n > 0;
   if (square && p.n <= MaxThreadOrder<T>(p.task) && Index{p.n} * p.k <= kMaxThreadRhsElements)
     return OneLaunch(LaunchThreadLu<T>);
   if constexpr (std::is_floating_point_v<T>) {

@@ -41,6 +41,20 @@ struct UnpackPivot {
   Items items;
 };
 
+// Follows one row of the factors back through the swaps. Later ones than its own do not move it.
+template <class Items>
+struct TraceRow {
+  __device__ void operator()(Index e) const {
+    const auto item = items[e / items.problem.n];
+    const auto i = static_cast<int>(e % items.problem.n);
+    int row = item.pivots()[i] - 1;
+    for (int k = i - 1; k >= 0; --k) row = item.pivots()[k] - 1 == row ? k : row;
+    item.order()[i] = row;
+  }
+
+  Items items;
+};
+
 template <class Items>
 struct MarkFailedMinor {
   __device__ void operator()(Index i) const {
@@ -80,10 +94,23 @@ __global__ void StepKernel(const __grid_constant__ Items items, int m, int n) {
   ForEachInTiles(m, n, [&](int i, int j) { item.template Do<kStep>(i, j); });
 }
 
+// One thread would wait for each element of a long diagonal in turn.
+template <class Items>
+__global__ void InspectKernel(const __grid_constant__ Items items) {
+  const auto item = items[blockIdx.x];
+  const int steps = items.problem.steps();
+  int first = steps;
+  for (int i = threadIdx.x; i < steps; i += kWarpSize)
+    first = min(first, item.PivotFails(i) ? i : steps);
+  first = LeastOfLanes<kWarpSize>(first);
+  if (threadIdx.x == 0) item.template Do<LuStep::kInspect>(first, 0);
+}
+
 template <LuTask kTask, class T>
 __global__ void BlockFactorKernel(const __grid_constant__ ChunkItems<kTask, T> items) {
   const LuItem<kTask, T> item = items[blockIdx.x];
-  FactorInBlock(item.matrix().data, items.problem.m, items.problem.m, items.problem.n, item.pivots());
+  FactorInBlock(item.matrix().data, items.problem.m, items.problem.m, items.problem.n,
+                item.pivots());
 }
 
 template <LuTask kTask, class T>
@@ -105,7 +132,13 @@ struct LibraryEngine {
 
   template <LuStep kStep>
   void ForEach(int m, int n) const {
-    Launch(StepKernel<kStep, Items>, m, n);
+    if constexpr (kStep == LuStep::kInspect) {
+      InspectKernel<<<items.chunk.count, kWarpSize, 0, stream>>>(items);
+    } else if constexpr (kStep == LuStep::kFindOrder && Factors(kTask)) {
+      cuda::ForEach(Index{items.chunk.count} * items.problem.n, TraceRow<Items>{items}, stream);
+    } else {
+      Launch(StepKernel<kStep, Items>, m, n);
+    }
   }
 
   void Factor() const {

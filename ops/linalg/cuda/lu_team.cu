@@ -134,8 +134,8 @@ __global__ void __launch_bounds__(Tile::kMaxThreadsPerBlock)
     TeamLuKernel(const __grid_constant__ LuProblem p, const __grid_constant__ LuLayout layout,
                  int team_bytes) {
   Team::ForEachItem(p.count(), team_bytes, [&](Index item, char* memory) {
-    Team::Prefetch(static_cast<const T*>(p.a) + p.batch(item)[LuProblem::kA] * p.m * p.n, p.m * p.n);
     const TeamEngine<kTask, T, Tile> engine{p, {p, layout, memory, item}, memory + layout.bytes};
+    Team::Prefetch(engine.item.given_matrix(), p.m * p.n);
     scalar::RunLuSteps<kTask>(p, engine);
   });
 }
@@ -147,12 +147,14 @@ void LaunchTeamLu(const LuProblem& p, int max_shared_bytes, cudaStream_t stream)
   using T = scalar::Number<Element>;
   const LuLayout layout = TeamLayout<Element>(p);
   const auto launch = [&](auto kernel, int team_size, Index tile_bytes) {
-    LaunchTeams(kernel, p.count(), team_size, layout.bytes + tile_bytes, max_shared_bytes, stream, p,
-                layout);
+    LaunchTeams(kernel, p.count(), team_size, layout.bytes + tile_bytes, max_shared_bytes, stream,
+                p, layout);
   };
   // Without a tile, about a thread for each 32 elements.
   const Index elements = Index{p.n} * (p.m + p.k);
-  const int team_size = elements <= 512 ? kSmallestTeam : (elements <= 2560 ? kWarpSize : (elements <= 10240 ? 128 : 256));
+  const int team_size = elements <= 512
+                            ? kSmallestTeam
+                            : (elements <= 2560 ? kWarpSize : (elements <= 10240 ? 128 : 256));
   VisitTask(p.task, [&]<LuTask kTask>() {
     if constexpr (!Factors(kTask)) {
       launch(TeamLuKernel<kTask, T, NoTile>, team_size, 0);

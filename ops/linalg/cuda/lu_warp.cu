@@ -9,8 +9,8 @@ namespace {
 template <class T, int kLanes, int kRows>
 class WarpLu : WarpRows<T, kLanes, kRows> {
   using Rows = WarpRows<T, kLanes, kRows>;
-  using Rows::count, Rows::first, Rows::ForEachElement, Rows::group, Rows::GroupMin, Rows::kOrder,
-      Rows::OwnRow, Rows::p, Rows::shared, Rows::Staged, Rows::thread;
+  using Rows::count, Rows::first, Rows::ForEachElement, Rows::group, Rows::kOrder, Rows::OwnRow,
+      Rows::p, Rows::shared, Rows::Staged, Rows::thread;
 
  public:
   explicit __device__ WarpLu(const Rows& rows) : Rows(rows) {
@@ -105,16 +105,14 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
     for (int r = 0; r < kRows; ++r) {
       if (place_[r] >= k * kWarpSize) largest = fmax(largest, fabs(a_[r][k]));
     }
-#pragma unroll
-    for (int hop = 1; hop < kLanes; hop *= 2)
-      largest = fmax(largest, __shfl_xor_sync(kWholeWarp, largest, hop));
+    largest = GreatestOfLanes<kLanes>(largest);
     int earliest = INT32_MAX;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       if (place_[r] >= k * kWarpSize && !(fabs(a_[r][k]) < largest))
         earliest = min(earliest, place_[r]);
     }
-    return GroupMin(earliest);
+    return LeastOfLanes<kLanes>(earliest);
   }
 
   template <bool kInvert>

@@ -220,7 +220,8 @@ class RegisterTile {
     chosen = LeastOfLanes<kLanes>(chosen);
     ForSearchedRows([&](int s, int i) {
       const int vacated = chosen / kPlaces * kPlaces + i;
-      places_[s] = places_[s] == chosen ? here + i : (places_[s] == here + i ? vacated : places_[s]);
+      places_[s] =
+          places_[s] == chosen ? here + i : (places_[s] == here + i ? vacated : places_[s]);
     });
     return chosen;
   }

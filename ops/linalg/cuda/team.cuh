@@ -66,9 +66,9 @@ void LaunchTeams(void (*kernel)(Parameters...), Index count, int team_size, Inde
                  int max_shared_bytes, cudaStream_t stream, const auto&... arguments) {
   constexpr int kBytesPerBlock = 32 << 10;
   const int bytes = PaddedTeamBytes(team_bytes);
-  const int teams = team_size > kWarpSize
-                        ? 1
-                        : std::clamp(kBytesPerBlock / bytes, 1, kThreadsPerBlockOfTeams / team_size);
+  const int teams = team_size > kWarpSize ? 1
+                                          : std::clamp(kBytesPerBlock / bytes, 1,
+                                                       kThreadsPerBlockOfTeams / team_size);
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);
   kernel<<<BlocksFor(count, teams), dim3(team_size, teams), teams * bytes, stream>>>(arguments...,
                                                                                      bytes);

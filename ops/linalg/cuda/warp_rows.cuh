@@ -3,8 +3,8 @@
 // built on this.
 #pragma once
 
+#include "cofactor/ops/linalg/cuda/largest.cuh"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
-#include "cofactor/runtime/cuda/for_each.cuh"
 
 namespace cofactor::cuda {
 
@@ -24,12 +24,6 @@ struct WarpRows {
   static __device__ int group() { return thread() / kLanes; }
   static __device__ int lane() { return thread() % kLanes; }
   static __device__ int OwnRow(int r) { return r * kLanes + lane(); }
-
-  static __device__ int GroupMin(int x) {
-#pragma unroll
-    for (int hop = 1; hop < kLanes; hop *= 2) x = min(x, __shfl_xor_sync(kWholeWarp, x, hop));
-    return x;
-  }
 
   __device__ T& Staged(int group, unsigned i, int j) const {
     return shared.rows[i / kLanes][group * kLanes + i % kLanes][j];
@@ -76,7 +70,7 @@ struct WarpRows {
   // Each lane gives the first failure that it knows of, or kNoFailure. Returns the matrix's `info`.
   static constexpr int kNoFailure = INT32_MAX;
   __device__ int SettleInfo(int own) const {
-    const int lowest = GroupMin(own);
+    const int lowest = LeastOfLanes<kLanes>(own);
     const int info = lowest == kNoFailure ? 0 : lowest;
     if (lane() == 0 && group() < count) p.SetInfo(first + group(), info);
     return info;

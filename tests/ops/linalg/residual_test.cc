@@ -98,6 +98,17 @@ TEST_P(Residual, Inverse) {
   });
 }
 
+// The threads of a CPU share it, and a GPU solves for its columns in parts.
+TEST_P(Residual, OneLargeInverse) {
+  constexpr int kOrder = 1100;
+  dtype_ = kFloat64;
+  const Matrix a = Gaussian(kOrder, kOrder, random_);
+  const Matrix probes = Gaussian(kOrder, 2, random_);
+  const Matrix y = Unstack(
+      Evaluate([](const Values& x) { return Values{Inverse(x[0])}; }, {Stack({a}, dtype_)})[0])[0];
+  ExpectSmall(y * (a * probes) - probes, a.Norm() * y.Norm() * probes.Norm(), 0);
+}
+
 TEST_P(Residual, Solve) {
   ForEachBatch([&] {
     for (const int columns : {1, Columns()}) {

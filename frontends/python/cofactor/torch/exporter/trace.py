@@ -47,7 +47,9 @@ def decompose(program: ExportedProgram) -> ExportedProgram:
     except Exception as error:
         raise ExportError(f"PyTorch cannot decompose the trace: {error}") from error
     if fixed := open_before - _open_sizes(decomposed):
-        suspects = {operator_name(node.target) for node in program.graph.nodes if node.target in table}
+        suspects = {
+            operator_name(node.target) for node in program.graph.nodes if node.target in table
+        }
         raise ExportError(
             f"cannot leave {min(fixed)} open, since PyTorch's decomposition of one of these "
             f"fixes it: {', '.join(sorted(suspects))}"

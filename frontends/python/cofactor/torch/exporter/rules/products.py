@@ -28,7 +28,9 @@ def add_product(
 @rule("addbmm")
 def add_products(call: Call, c: Value, a: Value, b: Value, **factors: Operand) -> Value:
     (count, m, k), n = a.sizes(), b.size(2)
-    return add_product(call, c, a.swap(0, 1).reshape([m, count * k]), b.reshape([count * k, n]), **factors)
+    return add_product(
+        call, c, a.swap(0, 1).reshape([m, count * k]), b.reshape([count * k, n]), **factors
+    )
 
 
 @rule("linalg_cross")

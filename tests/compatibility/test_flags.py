@@ -1,0 +1,23 @@
+"""The flags that scripts have been written against. They may be added to, but never changed."""
+
+import re
+
+import pytest
+
+LIMITS = "--timeout --memory-limit"
+RUNNING = f"{LIMITS} --device --threads --on-failure --check-condition --no-fusion"
+FLAGS = {
+    "run": f"{RUNNING} -i --input -o --output",
+    "grad": f"{LIMITS} -o --output --wrt --of --suffix --strict",
+    "gradcheck": f"{RUNNING} -i --input --dim --wrt --order",
+    "test": RUNNING,
+    "bench": f"{RUNNING} -i --input --dim -o --output --json --profile",
+    "inspect": f"{LIMITS} --dot --device",
+    "fit": f"{RUNNING} --loss -i --input -o --output --wrt --optimizer --steps --lr --momentum",
+}
+
+
+@pytest.mark.parametrize("subcommand", FLAGS)
+def test_the_flags_are_still_there(cofactor, subcommand):
+    offered = re.findall(r"(?<![\w-])--?[a-z][\w-]*", cofactor(subcommand, "--help").stdout)
+    assert set(FLAGS[subcommand].split()) <= set(offered)

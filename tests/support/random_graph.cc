@@ -1,0 +1,62 @@
+#include "support/random_graph.h"
+
+namespace cofactor::testing {
+namespace {
+
+// One step of a random graph on [batch,3,3] values. Each keeps them well-conditioned and near 1.
+Value RandomStep(unsigned kind, Value a, Value b) {
+  const Value definite = MatMul(a, Adjoint(a)) + EyeLike(a);
+  switch (kind % kKindsOfStep) {
+    case 0: return MatMul(a, b) * 0.5;
+    case 1: return Inverse(definite);
+    case 2: return Solve(definite, b);
+    case 3: return Cholesky(definite) * 0.5;
+    case 4: return TriangularSolve(definite, b, {.upper = true, .left = false});
+    case 5: return Qr(definite).q;
+    case 6: return b / Unsqueeze(Det(definite), {-2, -1});
+    case 7: return Cast(Unsqueeze(Slogdet(definite).logabsdet, {-2, -1}), b.dtype()) * b * 0.3;
+    case 8: return Concat({Slice(a, -1, 1, 3), Slice(MatrixTranspose(b), -1, -1, -2, -1)}, -1);
+    case 9:
+      return Gather(a, a.builder().Vector({2, 0, 2}), -2) - PadAxis(Slice(b, -1, 0, 2), -1, 1, 0);
+    case 10: return Where(Less(Real(a), Real(b) + 0.01), a, -b);
+    case 11: return Cast(Tanh(Real(a)) * Pow(Real(definite * Conj(definite)) + 1, -0.3), a.dtype());
+    case 12: return a - Sum(b, {-1}, true) * 0.3 + Cast(Max(Real(a), {-2}, true), a.dtype()) * 0.3;
+    // These mix the items, or iterate, and so end a region.
+    case 13: return a - Mean(b, {0}, true);
+    case 14: return a + Slice(b, 0, -1, INT64_MIN, -1) * 0.5;
+    case 15:
+      return For(a.builder().Scalar(2, kInt64), {a}, [&](Value, const Values& carried) {
+        return Values{Solve(definite, carried[0] + b) * 0.7};
+      })[0];
+    case 16:
+      return If(
+          Less(Sum(Real(a)), 0.01), [&] { return Values{MatMul(b, a) * 0.5}; },
+          [&] { return Values{Inverse(definite) - b}; })[0];
+    default: return Cast(Unsqueeze(Svd(definite).s, {-1}), b.dtype()) * b * 0.2;
+  }
+}
+
+}  // namespace
+
+GraphFunction RandomGraph(const Steps& steps) {
+  return [steps](const Values& x) {
+    Values values = {x[0], x[0] * x[1], MatMul(x[1], x[0])};
+    for (const auto& [kind, other] : steps)
+      values.push_back(RandomStep(kind, values.back(), values[other % values.size()]));
+    return Values{values.back(), values[values.size() / 2]};
+  };
+}
+
+Tensors RandomGraphInputs(int batch, DType dtype, Random& random) {
+  return {RandomBatch(batch, 3, dtype, random),
+          Must(RandomBatch(1, 3, dtype, random).Reshaped({3, 3}))};
+}
+
+Tensor RandomBatch(int count, int n, DType dtype, Random& random) {
+  random.complex = kComplexTypes.Has(dtype);
+  Matrices matrices;
+  while (std::ssize(matrices) < count) matrices.push_back(Gaussian(n, n, random) * 0.3);
+  return Stack(matrices, dtype);
+}
+
+}  // namespace cofactor::testing
