@@ -25,15 +25,15 @@ endif()
 
 # Highway compiles these files once for each target, by including them again.
 set(simd_sources
-  ops/elementwise/cpu/activations.cc ops/matmul/cpu/small.cc ops/nn/cpu/rows.cc
-  ops/fusion/cpu/interpreter.cc
+  ops/elementwise/cpu/activations.cc ops/matmul/cpu/panels.cc ops/matmul/cpu/small.cc
+  ops/nn/cpu/rows.cc ops/fusion/cpu/interpreter.cc
   ops/linalg/cpu/bulk.cc ops/linalg/cpu/inverse_blocked.cc ops/linalg/cpu/decomposition_small.cc
   ops/linalg/cpu/decomposition_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc)
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS "${COFACTOR_SIMD_OPTIONS}")
 set_source_files_properties(ops/elementwise/cpu/kernels.cc PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-fwrapv;-fvect-cost-model=dynamic")
+  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-fwrapv;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 
 add_library(cofactor SHARED library/default_registry.cc)
 add_library(cofactor::cofactor ALIAS cofactor)

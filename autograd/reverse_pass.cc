@@ -2,6 +2,7 @@
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/autograd/rule.h"
 #include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
@@ -19,7 +20,8 @@ class ReversePass {
       : builder_(builder),
         num_nodes_(builder.graph().nodes.size()),
         varies_(builder.graph().values.size()),
-        gradients_(varies_.size()) {
+        gradients_(varies_.size()),
+        unsummed_(varies_.size()) {
     for (const Value value : wrt) varies_[value.id()] = true;
     for (const Node& node : builder.graph().nodes) {
       if (std::ranges::count(VaryingInputs(node), true) == 0) continue;
@@ -37,21 +39,21 @@ class ReversePass {
       builder_.Fail(Invalid(source, " is ", ToString(term.info().type),
                             ", but belongs to a value of ", ToString(type)));
     }
-    gradients_[id] = gradients_[id] ? gradients_[id] + term : term;
+    if (!Postpone(id, term)) Add(gradients_[id], term);
   }
 
   void Run() {
     if (const absl::Status complete = CheckRulesExist(); !complete.ok()) builder_.Fail(complete);
     for (size_t i = num_nodes_; i-- > 0 && builder_.status().ok();) {
       const Node node = builder_.graph().nodes[i];  // a copy, since rules add nodes
+      const GraphBuilder::Scope scope(builder_, node.name, "gradient of " + node.Operator());
       RuleContext context{
           builder_, node, builder_[node.inputs], builder_[node.outputs], {}, VaryingInputs(node)};
-      for (const ValueId output : node.outputs) context.cotangents.push_back(gradients_[output]);
+      for (const ValueId output : node.outputs) context.cotangents.push_back(Total(output));
       if (std::ranges::none_of(context.cotangents, &Value::operator bool) ||
           std::ranges::count(context.needs, true) == 0)
         continue;
 
-      const GraphBuilder::Scope scope(builder_, node.name, "gradient of " + node.Operator());
       const std::vector<Value> terms = (*FindGradientRule(node.op->name))(context);
       for (size_t input = 0; input < std::min(terms.size(), node.inputs.size()); ++input) {
         if (context.needs[input])
@@ -61,11 +63,32 @@ class ReversePass {
     }
   }
 
-  Value GradientOf(Value value) const {
-    return gradients_[value.id()] ? gradients_[value.id()] : ZerosLike(value);
+  Value GradientOf(Value value) {
+    const Value total = Total(value.id());
+    return total ? total : ZerosLike(value);
   }
 
  private:
+  static void Add(Value& sum, Value term) { sum = sum ? sum + term : term; }
+
+  // A value that each step of a filter shares with the whole batch is summed over it only once.
+  bool Postpone(ValueId id, Value term) {
+    const int producer = term.info().producer;
+    if (producer < 0 || builder_.graph().nodes[producer].op->name != "SumToShape") return false;
+    const Value wide = builder_[builder_.graph().nodes[producer].inputs[0]];
+    if (wide.rank() < 0 ||
+        (unsummed_[id] && !SameDims(*unsummed_[id].info().type.dims, *wide.info().type.dims)))
+      return false;
+    Add(unsummed_[id], wide);
+    return true;
+  }
+
+  Value Total(ValueId id) {
+    if (const Value wide = std::exchange(unsummed_[id], {}))
+      Add(gradients_[id], SumToShapeOf(wide, builder_[id]));
+    return gradients_[id];
+  }
+
   std::vector<bool> VaryingInputs(const Node& node) const {
     std::vector<bool> varying(node.inputs.size());
     for (size_t i = 0; i < varying.size(); ++i) {
@@ -77,7 +100,7 @@ class ReversePass {
 
   absl::Status CheckRulesExist() const {
     std::vector<bool> reached(varies_.size());
-    for (size_t id = 0; id < reached.size(); ++id) reached[id] = static_cast<bool>(gradients_[id]);
+    for (size_t id = 0; id < reached.size(); ++id) reached[id] = gradients_[id] || unsummed_[id];
     std::map<std::string, std::string> missing;  // an example for each operator
     for (size_t n = num_nodes_; n-- > 0;) {
       const Node& node = builder_.graph().nodes[n];
@@ -100,6 +123,7 @@ class ReversePass {
   size_t num_nodes_;
   std::vector<bool> varies_;  // whether a value depends smoothly on one of `wrt`
   std::vector<Value> gradients_;
+  std::vector<Value> unsummed_;  // more terms of those, from before broadcasting is undone
 };
 
 absl::Status CheckArguments(const GraphBuilder& builder, const std::vector<Value>& values) {

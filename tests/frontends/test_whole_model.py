@@ -44,7 +44,7 @@ def test_a_function_keeps_its_own_opset(model, evaluate):
         (
             "F0(x)",
             [f"t = local.F{i + 1}(x) y = local.F{i + 1}(t)" for i in range(40)],
-            "expand to more than",
+            "expand past the limit",
         ),
         ("F0(x, x)", ["y = Neg(x)"], "more inputs or outputs than its function"),
         ("F0 <k=1> (x)", ["y = Neg(x)"], 'its function has no attribute "k"'),

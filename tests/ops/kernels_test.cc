@@ -52,9 +52,9 @@ TEST_P(Kernels, RowsOfAnyLengthAreNormalised) {
     std::array<Numbers, 3> expected;
     for (int64_t row = 0; row < kRows; ++row) {
       const auto elements = std::span(x).subspan(row * n, n);
-      double mean = 0;
-      double total = 0;
-      double variance = 0;
+      long double mean = 0;
+      long double total = 0;
+      long double variance = 0;
       for (const double e : elements) mean += e / n, total += std::exp(e);
       for (const double e : elements) variance += (e - mean) * (e - mean) / n;
       for (int64_t i = 0; i < n; ++i) {
@@ -84,10 +84,20 @@ TEST_P(Kernels, SoftmaxTakesMasksAndKeepsNanInItsRow) {
 }
 
 TEST_P(Kernels, ProductsAbsorbTransposesAtEverySize) {
-  for (const auto& [m, k, n] :
-       {std::tuple(2, 3, 2), {7, 2, 9}, {5, 6, 1}, {1, 4, 5}, {6, 6, 6}, {30, 21, 17}}) {
-    const Numbers a = RandomNumbers(3 * m * k);
-    const Numbers b = RandomNumbers(3 * k * n, 2);
+  for (const auto& [m, k, n] : {std::tuple(2, 3, 2),
+                                {7, 2, 9},
+                                {5, 6, 1},
+                                {1, 4, 5},
+                                {6, 6, 6},
+                                {30, 21, 17},
+                                {199, 3, 37},
+                                {7, 530, 5}}) {
+    // Whole numbers, so that every order of a long sum gives the same.
+    Numbers a = RandomNumbers(3 * m * k, 30);
+    Numbers b = RandomNumbers(3 * k * n, 20);
+    for (Numbers* numbers : {&a, &b}) {
+      for (double& number : *numbers) number = std::round(number);
+    }
     for (int flags = 0; flags < 8; ++flags) {
       const bool turn_a = flags % 2 == 1;
       const bool turn_b = flags / 2 % 2 == 1;
@@ -110,7 +120,7 @@ TEST_P(Kernels, ProductsAbsorbTransposesAtEverySize) {
         const Session session = Must(Session::Create(GraphOf(product, inputs), options()));
         for (const Node& node : session.graph().nodes) EXPECT_NE(node.op->name, "Transpose");
         EXPECT_THAT(Must(Must(RunInOrder(session, inputs))[0].As(kFloat64)),
-                    Holds({3, m, n}, expected, 100 * EpsilonOf(dtype)));
+                    Holds({3, m, n}, expected, 0));
       }
     }
   }

@@ -44,6 +44,27 @@ TEST_P(Ordinary, LongSumsOfFloatsStayAccurateAlongEitherAxis) {
               ElementsAre(each, each, Holds({}, {0.6 * kCount}, 1e-7)));
 }
 
+TEST_P(Ordinary, ReductionsOfAnyLengthAgreeWithPlainLoops) {
+  for (const int64_t length : {1, 7, 9, 33, 130, 300, 2500, 70'001}) {
+    std::vector<double> x(15 * length);
+    std::vector<double> sums(15);
+    std::vector<double> column_sums(15);
+    std::vector<double> maxima(5);
+    for (size_t e = 0; e < x.size(); ++e) {
+      x[e] = static_cast<double>(e * 7919 % 100'003);
+      sums[e / length] += x[e];
+      column_sums[e % 15] += x[e];
+      maxima[e / length % 5] = std::max(maxima[e / length % 5], x[e]);
+    }
+    const auto reduce = [&](const Values& a) {
+      return Values{Sum(a[0], {2}), Sum(Reshape(a[0], Shape{length, 15}), {0}), Max(a[0], {0, 2})};
+    };
+    EXPECT_THAT(Evaluate(reduce, {Make({3, 5, length}, x)}),
+                ElementsAre(Holds({3, 5}, sums), Holds({15}, column_sums), Holds({5}, maxima)))
+        << length;
+  }
+}
+
 TEST_P(Ordinary, MatMulAgreesWithAPlainProductAtEverySize) {
   Random random(5);
   for (const auto& [m, k, n] :

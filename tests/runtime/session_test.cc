@@ -152,17 +152,17 @@ TEST_P(Running, TheMemoryLimitCountsWhatIsHeldAndARefusalLeavesNothingBehind) {
   const auto run = [&](int64_t size) {
     return session.Run({{"x", Tensor::Scalar(1.0)}, {"shape", Tensor::Vector<int64_t>({size})}});
   };
-  SetMemoryLimit(1 << 20);
+  SetMemoryLimit(10 << 20);
   const absl::Cleanup lift = [] { SetMemoryLimit(0); };
   for (int round = 0; round < 3; ++round) {
-    EXPECT_THAT(ErrorOf(run(1 << 20)), HasSubstr("the limit is 1048576"));
+    EXPECT_THAT(ErrorOf(run(2 << 20)), HasSubstr("the limit is 10485760"));
     {
-      const Tensor other = Must(Tensor::Allocate(kUint8, {900'000}, session.device()));
-      EXPECT_TRUE(absl::IsResourceExhausted(run(40'000).status()));
+      const Tensor other = Must(Tensor::Allocate(kUint8, {7 << 20}, session.device()));
+      EXPECT_TRUE(absl::IsResourceExhausted(run(400'000).status()));
     }
     EXPECT_THAT(Must(run(4))["y"], Holds({}, {10}));
   }
-  EXPECT_THAT(Must(run(40'000))["y"], Holds({}, {20'000 * 40'001.0}));
+  EXPECT_THAT(Must(run(400'000))["y"], Holds({}, {200'000 * 400'001.0}));
 }
 
 COFACTOR_TEST_ON(Running, ::testing::Values("cpu", "cuda"));

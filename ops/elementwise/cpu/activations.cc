@@ -7,12 +7,11 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "hwy/contrib/math/math-inl.h"
+#include "cofactor/ops/lanes/partial-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace cofactor::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::Vec<hn::ScalableTag<float>>;
 constexpr hn::ScalableTag<float> kTag;
@@ -59,8 +58,8 @@ HWY_INLINE Floats GeluOf(Floats x) {
 template <Floats (*kFunction)(Floats)>
 void MapFloats(const float* x, float* y, Index count) {
   for (Index i = 0; i < count; i += hn::Lanes(kTag)) {
-    const Floats in = hn::LoadN(kTag, x + i, count - i);
-    hn::StoreN(hn::IfThenElse(hn::IsNaN(in), in, kFunction(in)), kTag, y + i, count - i);
+    const Floats in = LoadUpTo(kTag, x + i, count - i);
+    StoreUpTo(hn::IfThenElse(hn::IsNaN(in), in, kFunction(in)), kTag, y + i, count - i);
   }
 }
 

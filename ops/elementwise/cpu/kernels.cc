@@ -19,7 +19,9 @@ void Map(const ElementwiseProblem& problem, int threads,
     const std::tuple in(static_cast<const In*>(problem.inputs[kInput]) + offsets[kInput]...);
     const std::array step = {
         (kMoving < 0 ? problem.walk.inner_stride(kInput) : Index{(kMoving >> kInput) & 1})...};
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
     for (Index i = 0; i < length; ++i)
       out[i] = Function::Apply(std::get<kInput>(in)[i * step[kInput]]...);
   });

@@ -79,6 +79,11 @@ absl::StatusOr<cudaKernel_t> Load(const std::string& source, int device_index) {
   COFACTOR_RETURN_IF_ERROR(cuda::Check(
       cudaLibraryLoadData(&library, binary->data(), nullptr, nullptr, 0, nullptr, nullptr, 0)));
   COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaLibraryGetKernel(&kernel, library, "Fused")));
+  int shared_bytes = 0;
+  COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaDeviceGetAttribute(
+      &shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device_index)));
+  COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaKernelSetAttributeForDevice(
+      kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes, device_index)));
   return kernel;
 }
 

@@ -4,7 +4,7 @@
 #include "cofactor/ops/fusion/cuda/source.h"
 #include "cofactor/ops/fusion/fuse.h"
 #include "cofactor/ops/register.h"
-#include "cofactor/runtime/cuda/stream.h"
+#include "cofactor/runtime/cuda/provider.h"
 
 namespace cofactor::cuda {
 namespace {
@@ -18,7 +18,8 @@ class Launch {
   Launch(const fusion::ScalarProgram& program, fusion::SegmentSource source, int device_index)
       : kernel_(fusion::LoadFusedKernel(source.text, device_index)),
         outputs_(std::move(source.outputs)),
-        threads_(source.threads_per_block) {
+        threads_(source.threads_per_block),
+        shared_bytes_(source.shared_bytes) {
     for (const int port : source.inputs) {
       std::vector<uint64_t>& terms = inputs_[port];
       if (program.inputs[port].map.is_dense()) continue;
@@ -44,7 +45,7 @@ class Launch {
       parameters.push_back(static_cast<const void*>(&args.outputs[port]));
     const auto blocks = static_cast<unsigned>((end - begin + threads_ - 1) / threads_);
     return Check(cudaLaunchKernel(kernel, blocks, threads_, const_cast<void**>(parameters.data()),
-                                  0, NativeStream(args.stream)));
+                                  shared_bytes_, NativeStream(args.stream)));
   }
 
  private:
@@ -52,6 +53,7 @@ class Launch {
   std::map<int, std::vector<uint64_t>> inputs_;  // each port, and the parameters of its map
   std::vector<int> outputs_;
   int threads_;
+  size_t shared_bytes_;
 };
 
 absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int64_t items,
@@ -59,8 +61,9 @@ absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int
   const fusion::Segments segments = fusion::CutIntoSegments(program);
   const auto launches = std::make_shared<std::list<Launch>>();
   for (size_t i = 0; i < segments.steps.size(); ++i)
-    launches->emplace_back(program, fusion::CudaSource(program, segments, i),
-                           provider.device().index);
+    launches->emplace_back(
+        program, fusion::CudaSource(program, segments, i, AsCuda(provider).max_shared_bytes()),
+        provider.device().index);
   // The items go in rounds, so that the workspace does not grow with the batch.
   constexpr size_t kMaxWorkspaceBytes = 1 << 30;
   const size_t bytes_per_warp = 32 * SizeOf(program.dtype) * segments.slots;

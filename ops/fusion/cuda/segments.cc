@@ -3,7 +3,8 @@
 namespace cofactor::fusion {
 namespace {
 
-const int kMaxSegmentWeight = getenv("SEG") ? atoi(getenv("SEG")) : 4000;
+// NVRTC's time grows faster than a kernel's length, and segments compile side by side.
+constexpr int kMaxSegmentWeight = 4000;
 
 // About the machine instructions.
 int WeightOf(ScalarOp op) {

@@ -49,7 +49,7 @@ class SegmentWriter {
   SegmentWriter(const ScalarProgram& program, const Segments& segments)
       : program_(program), segments_(segments) {}
 
-  SegmentSource Write(const ScalarIds& steps) && {
+  SegmentSource Write(const ScalarIds& steps, size_t max_shared_bytes) && {
     for (const ScalarId id : steps) WriteStep(id);
     SegmentSource source;
     for (const auto& [port, loads] : loads_) {
@@ -62,26 +62,33 @@ class SegmentWriter {
       source.outputs.push_back(port);
     }
     // Blocks must not be quick, or starting them takes longer than running them.
-    const int warps = steps.size() < 512 && staged_bytes_ <= 2048 ? 4 : 1;
-    source.threads_per_block = 32 * warps;
-    source.text = absl::Substitute(R"(#include "cofactor/ops/fusion/cuda/prelude.h"
+    constexpr size_t kMaxWarps = 4;
+    const size_t warp_bytes = staged_bytes_ + SizeOf(program_.dtype) * 32 * (widest_chunk_ | 1);
+    const size_t warps = std::min(kMaxWarps, max_shared_bytes / warp_bytes);
+    source.threads_per_block = static_cast<int>(32 * warps);
+    source.shared_bytes = warps * warp_bytes;
+    source.text = absl::Substitute(
+        R"(#include "cofactor/ops/fusion/cuda/prelude.h"
 using namespace cofactor;
 using T = $0;
 constexpr int kWarps = $1;
-extern "C" __global__ void __launch_bounds__(32 * kWarps$7)
+struct Shared {
+  T chunk[32 * $4];
+$7};
+extern "C" __global__ void __launch_bounds__(32 * kWarps)
 Fused(Index begin, Index end, FailureSink failures, T* __restrict__ carried$2) {
   const fusion::Warp<kWarps> warp(begin, end);
   if (warp.count <= 0) return;
   carried += (warp.first - begin) * $3 + warp.lane;
-  __shared__ T chunks[kWarps][32 * $4];
+  extern __shared__ Shared of_warps[];
+  Shared& shared = of_warps[warp.index];
 $5  fusion::WaitForStaging();
   bool failed = false;
 $6  if (failed) failures.Report(0, 0);
 }
 )",
-                                   SpellType(program_.dtype), warps, parameters_, segments_.slots,
-                                   widest_chunk_ | 1, declarations_, body_,
-                                   getenv("MINB") && warps == 1 ? getenv("MINB") : "");
+        SpellType(program_.dtype), warps, parameters_, segments_.slots, widest_chunk_ | 1,
+        declarations_, body_, staged_);
     return source;
   }
 
@@ -132,11 +139,11 @@ $6  if (failed) failures.Report(0, 0);
     const int first = store.element / kChunkElements * kChunkElements;
     const int width = std::min(kChunkElements, size - first);
     widest_chunk_ = std::max(widest_chunk_, width);
-    absl::SubstituteAndAppend(&body_, "  chunks[warp.index][warp.lane * $0 + $1] = $2;\n",
-                              width | 1, store.element - first, value);
+    absl::SubstituteAndAppend(&body_, "  shared.chunk[warp.lane * $0 + $1] = $2;\n", width | 1,
+                              store.element - first, value);
     if (store.element == first + width - 1) {
       absl::SubstituteAndAppend(&body_,
-                                "  fusion::WriteChunk<$0, $1>(chunks[warp.index], warp.count, "
+                                "  fusion::WriteChunk<$0, $1>(shared.chunk, warp.count, "
                                 "out$2 + (warp.first * $1 + $3));\n",
                                 width, size, store.target, first);
     }
@@ -144,7 +151,7 @@ $6  if (failed) failures.Report(0, 0);
 
   // An input passes through shared memory if much of it is read, and there is room.
   void DeclareInput(int index, int loads) {
-    const size_t kMaxStagedBytes = (getenv("STAGE") ? atoi(getenv("STAGE")) : 30) << 10;
+    constexpr size_t kMaxStagedBytes = 30 << 10;
     const Port& port = program_.inputs[index];
     const std::string_view type = SpellType(port.dtype);
     absl::StrAppend(&parameters_, ", const ", type, "* __restrict__ all", index);
@@ -160,9 +167,8 @@ $6  if (failed) failures.Report(0, 0);
     if (port.map.is_dense() && port.size > 4 && 4 * loads >= port.size &&
         staged_bytes_ + bytes <= kMaxStagedBytes) {
       staged_bytes_ += bytes;
-      absl::SubstituteAndAppend(&declarations_, "  __shared__ $0 staged$1[kWarps][32 * $2];\n",
-                                type, index, port.size | 1);
-      own = absl::Substitute("warp.Stage<$0>(all$1, staged$1[warp.index])", port.size, index);
+      absl::SubstituteAndAppend(&staged_, "  $0 staged$1[32 * $2];\n", type, index, port.size | 1);
+      own = absl::Substitute("warp.Stage<$0>(all$1, shared.staged$1)", port.size, index);
     }
     absl::StrAppend(&declarations_, "  const ", type, "* const in", index, " = ", own, ";\n");
   }
@@ -175,14 +181,16 @@ $6  if (failed) failures.Report(0, 0);
   int widest_chunk_ = 0;
   size_t staged_bytes_ = 0;  // of one warp
   std::string parameters_;
+  std::string staged_;
   std::string declarations_;
   std::string body_;
 };
 
 }  // namespace
 
-SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index) {
-  return SegmentWriter(program, segments).Write(segments.steps[index]);
+SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index,
+                         size_t max_shared_bytes) {
+  return SegmentWriter(program, segments).Write(segments.steps[index], max_shared_bytes);
 }
 
 }  // namespace cofactor::fusion

@@ -15,8 +15,10 @@ struct SegmentSource {
   std::vector<int> inputs;  // the ports that it takes
   std::vector<int> outputs;
   int threads_per_block;
+  size_t shared_bytes = 0;
 };
 
-SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index);
+SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index,
+                         size_t max_shared_bytes);
 
 }  // namespace cofactor::fusion

@@ -30,6 +30,10 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
     }
     if (square && p.n <= kMaxWarpOrder && p.task == LuTask::kCholesky)
       return OneLaunch(LaunchWarpCholesky<T>);
+    if (square && p.n <= kMaxWarpOrder && p.k <= PaddedWarpOrder(p.n) && p.IsDense(LuProblem::kA) &&
+        p.task == LuTask::kTriangularSolve) {
+      return OneLaunch(LaunchWarpTriangularSolve<T>);
+    }
   }
   CudaProvider& provider = AsCuda(request.provider);
   const int shared_bytes = provider.max_shared_bytes();

@@ -7,7 +7,7 @@ namespace cofactor::cuda {
 
 template <int kLanes>
 #if __CUDA_ARCH__ >= 800
-inline constexpr bool kReducesAtOnce = kLanes >= kWarpSize / 2;
+inline constexpr bool kReducesAtOnce = kLanes == kWarpSize;
 #else
 inline constexpr bool kReducesAtOnce = false;
 #endif
@@ -16,13 +16,7 @@ inline constexpr bool kReducesAtOnce = false;
 template <int kLanes>
 __device__ int LeastOfLanes(int x) {
   if constexpr (kReducesAtOnce<kLanes>) {
-    if (kLanes == kWarpSize) return __reduce_min_sync(kWholeWarp, x);
-    int lane = 0;
-    asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-    const bool low = lane < kLanes;
-    const int of_low = __reduce_min_sync(kWholeWarp, low ? x : INT32_MAX);
-    const int of_high = __reduce_min_sync(kWholeWarp, low ? INT32_MAX : x);
-    return low ? of_low : of_high;
+    return __reduce_min_sync(kWholeWarp, x);
   } else {
 #pragma unroll
     for (int hop = 1; hop < kLanes; hop *= 2) x = min(x, __shfl_xor_sync(kWholeWarp, x, hop));
@@ -34,8 +28,6 @@ __device__ int LeastOfLanes(int x) {
 template <int kLanes, class T>
 __device__ T GreatestOfLanes(T magnitude) {
   if constexpr (kReducesAtOnce<kLanes> && sizeof(T) == sizeof(int)) {
-    if (kLanes < kWarpSize)
-      return __int_as_float(~LeastOfLanes<kLanes>(~__float_as_int(magnitude)));
     return __int_as_float(__reduce_max_sync(kWholeWarp, __float_as_int(magnitude)));
   } else {
 #pragma unroll

@@ -101,8 +101,8 @@ void LaunchWarpRows(const LuProblem& p, cudaStream_t stream) {
     WarpRowsKernel<Rows, Work><<<BlocksFor(p.count(), kWarpsPerBlock * Rows::kGroups),
                                  dim3(kWarpSize, kWarpsPerBlock), 0, stream>>>(p);
   };
-  p.n <= 16 ? launch.template operator()<WarpRows<T, 8, 2>>()
-            : launch.template operator()<WarpRows<T, 16, 2>>();
+  PaddedWarpOrder(p.n) == 16 ? launch.template operator()<WarpRows<T, 8, 2>>()
+                             : launch.template operator()<WarpRows<T, 16, 2>>();
 }
 
 }  // namespace cofactor::cuda

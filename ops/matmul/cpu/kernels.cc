@@ -1,4 +1,5 @@
 #include "cofactor/ops/lanes/complex-inl.h"
+#include "cofactor/ops/matmul/cpu/panels.h"
 #include "cofactor/ops/matmul/cpu/small.h"
 #include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/register.h"
@@ -26,11 +27,41 @@ void MultiplyByBlas(const MatMulShape& s, const T* a, const T* b, T* c) {
              s.pitch_a(), c, s.n);
 }
 
+// BLAS is better at a single column, and once packing A pays.
+bool SuitsPanels(const MatMulShape& s) {
+  return SuitsBlas(s, kSmallProductLimit) && s.n >= 4 && std::min({s.m, s.n, s.k}) < 512 &&
+         !getenv("NOPANEL");
+}
+
+template <class T>
+Kernel PanelKernel(const MatMulShape& s, int threads) {
+  const PanelProduct<T> product = PanelProduct<T>::Best();
+  const Index across = (s.n + product.columns - 1) / product.columns;
+  const Index blocks = across * ((s.m + kRowsInBlock - 1) / kRowsInBlock);
+  const Index cycles = (std::min(s.m, kRowsInBlock) + 2) * s.k + 20;
+  return {[=](const KernelArgs& args) {
+    ParallelFor(threads, s.batch.count * blocks, cycles, [&](Index begin, Index end, int) {
+      for (Index task = begin; task < end; ++task) {
+        const Index item = task / blocks;
+        const Index block = task % blocks;
+        const auto at = s.batch(item);
+        product.multiply_block(s, args.in<T>(0) + at[0] * s.m * s.k,
+                               args.in<T>(1) + at[1] * s.k * s.n, args.out<T>(0) + item * s.m * s.n,
+                               block / across * kRowsInBlock, block % across * product.columns);
+      }
+    });
+    return absl::OkStatus();
+  }};
+}
+
 template <class T>
 absl::StatusOr<Kernel> MatMulKernel(const KernelRequest& request) {
   constexpr double kMinComplexBlasMultiplications = 128;
   COFACTOR_ASSIGN_OR_RETURN(const MatMulShape s, MatMulShapeOf(request));
   constexpr bool kIsReal = std::is_floating_point_v<T>;
+  if constexpr (kIsReal) {
+    if (SuitsPanels(s)) return PanelKernel<T>(s, request.threads);
+  }
   const bool use_blas = !std::is_integral_v<T> &&
                         SuitsBlas(s, kIsReal ? kSmallProductLimit : kMinComplexBlasMultiplications);
   MatrixProduct<T> product = MultiplyPlainly<T>;

@@ -6,12 +6,11 @@
 #define HWY_TARGET_INCLUDE "cofactor/ops/matmul/cpu/small.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "cofactor/ops/lanes/partial-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace cofactor::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Rows [i, i + kRows) of the product, from a B that is not transposed.
 template <int kRows, class T>
@@ -25,11 +24,11 @@ HWY_INLINE void MultiplyRows(const MatMulShape& s, const T* a, const T* b, T* c,
     hn::Vec<decltype(d)> sums[kRows];
     for (auto& sum : sums) sum = hn::Zero(d);
     for (Index l = 0; l < k; ++l) {
-      const auto row = hn::LoadN(d, b + l * n + j, n - j);
+      const auto row = LoadUpTo(d, b + l * n + j, n - j);
       for (int r = 0; r < kRows; ++r)
         sums[r] = hn::MulAdd(hn::Set(d, a[(i + r) * down + l * across]), row, sums[r]);
     }
-    for (int r = 0; r < kRows; ++r) hn::StoreN(sums[r], d, c + (i + r) * n + j, n - j);
+    for (int r = 0; r < kRows; ++r) StoreUpTo(sums[r], d, c + (i + r) * n + j, n - j);
   }
 }
 

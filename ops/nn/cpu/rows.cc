@@ -7,12 +7,11 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "hwy/contrib/math/math-inl.h"
+#include "cofactor/ops/lanes/partial-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace cofactor::cpu::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Σ term(i) over the vectors at i = 0, lanes, ... of a row, less the lanes beyond its end.
 // Stretches are added up in double, so that a long row stays accurate.
@@ -40,13 +39,13 @@ void SoftmaxRow(const T* x, T* y, Index n, bool logarithm) {
     const auto shifted = hn::Sub(hn::LoadNOr(largest, d, x + i, n - i), largest);
     // Highway's Exp takes NaN to 0.
     const auto power = hn::IfThenElse(hn::IsNaN(shifted), shifted, hn::Exp(d, shifted));
-    hn::StoreN(logarithm ? shifted : power, d, y + i, n - i);
+    StoreUpTo(logarithm ? shifted : power, d, y + i, n - i);
     return power;
   });
   const auto factor = hn::Set(d, static_cast<T>(logarithm ? 1 : 1 / sum));
   const auto offset = hn::Set(d, static_cast<T>(logarithm ? -log(sum) : 0));
   for (Index i = 0; i < n; i += hn::Lanes(d))
-    hn::StoreN(hn::MulAdd(hn::LoadN(d, y + i, n - i), factor, offset), d, y + i, n - i);
+    StoreUpTo(hn::MulAdd(LoadUpTo(d, y + i, n - i), factor, offset), d, y + i, n - i);
 }
 
 template <class T>
@@ -54,7 +53,7 @@ void LayerNormalizationRow(const RowProblem& problem, const T* x, T* y) {
   const hn::ScalableTag<T> d;
   const Index n = problem.length;
   const auto load = [&](const void* row, Index i)
-                        HWY_ATTR { return hn::LoadN(d, static_cast<const T*>(row) + i, n - i); };
+                        HWY_ATTR { return LoadUpTo(d, static_cast<const T*>(row) + i, n - i); };
   const double sum = SumOfRow(d, n, [&](Index i) HWY_ATTR { return load(x, i); });
   const auto mean = hn::Set(d, static_cast<T>(sum / n));
   const double squares = SumOfRow(d, n, [&](Index i) HWY_ATTR {
@@ -65,7 +64,7 @@ void LayerNormalizationRow(const RowProblem& problem, const T* x, T* y) {
   for (Index i = 0; i < n; i += hn::Lanes(d)) {
     const auto standard = hn::Mul(hn::Sub(load(x, i), mean), factor);
     const auto bias = problem.bias != nullptr ? load(problem.bias, i) : hn::Zero(d);
-    hn::StoreN(hn::MulAdd(standard, load(problem.scale, i), bias), d, y + i, n - i);
+    StoreUpTo(hn::MulAdd(standard, load(problem.scale, i), bias), d, y + i, n - i);
   }
 }
 

@@ -20,9 +20,9 @@ def eigen(values, vectors):
     return values.exp().sum(-1), (outer(vectors) * values[:, None, None]).sum(-1)
 
 
-def real_diagonal(factor):
-    """PyTorch passes on a cotangent for the imaginary part of the diagonal, which is always 0."""
-    return factor.tril(-1) + factor.triu(1) + factor.diagonal(0, -2, -1).real.diag_embed()
+def hermitian(a):
+    """PyTorch's gradient of a complex Cholesky has a part that no Hermitian change can see."""
+    return (a + a.mH) / 2 if a.is_complex() else a
 
 
 def lu_solves(a, rhs, lhs):
@@ -62,8 +62,8 @@ ELIMINATION = {
     "lu_unpack": lambda c: torch.lu_unpack(*linalg.lu_factor(c)),
     "lu_solve": lu_solves,
     "old_lu": lambda a, rhs: torch.lu_solve(rhs, *torch.lu(a)),
-    "cholesky": lambda spd: (real_diagonal(linalg.cholesky(spd)), linalg.cholesky_ex(spd).info),
-    "cholesky_ex": lambda spd: real_diagonal(linalg.cholesky_ex(spd, upper=True).L),
+    "cholesky": lambda spd: (linalg.cholesky(hermitian(spd)), linalg.cholesky_ex(spd).info),
+    "cholesky_ex": lambda spd: linalg.cholesky_ex(hermitian(spd), upper=True).L,
     "cholesky_solve": lambda spd, rhs: torch.cholesky_solve(rhs, linalg.cholesky(spd)),
     "cholesky_solve_upper": lambda spd, rhs: rhs.cholesky_solve(linalg.cholesky(spd).mH, True),
     "cholesky_inverse": lambda spd: torch.cholesky_inverse(linalg.cholesky(spd).mH, upper=True),

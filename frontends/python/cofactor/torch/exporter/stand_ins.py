@@ -143,6 +143,13 @@ def _multi_dot(tensors: Sequence[Tensor]) -> Tensor:
     return functools.reduce(torch.matmul, tensors)
 
 
+def _mean(input: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    x = input.to(dtype or input.dtype)
+    if not x.is_complex():
+        return x.mean(dim, keepdim)
+    return torch.complex(x.real.mean(dim, keepdim), x.imag.mean(dim, keepdim))
+
+
 def _kron(input: Tensor, other: Tensor) -> Tensor:
     rank = max(input.ndim, other.ndim)
     first, second = ([1] * (rank - x.ndim) + list(x.shape) for x in (input, other))
@@ -172,9 +179,11 @@ _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.chain_matmul: lambda *tensors: _multi_dot(tensors),
     torch.kron: _kron,
     torch.linspace: _linspace,
+    torch.mean: _mean,
     torch.norm: _old_norm,
     torch.svd: _svd,
     Tensor.kron: _kron,
+    Tensor.mean: _mean,
     Tensor.norm: _old_norm,
     Tensor.svd: _svd,
 }

@@ -178,3 +178,8 @@ def search_sorted(
     x = call.graph.value(x, dtype).unsqueeze(-1)
     above = rows > x if right or side == "right" else rows >= x
     return (~above).to(torch.int64).op("ReduceSum", [-1], keepdims=0)
+
+
+@rule("bucketize")
+def bucketize(call: Call, x: Operand, boundaries: Value, **options: Any) -> Value:
+    return search_sorted(call, boundaries, x, **options)

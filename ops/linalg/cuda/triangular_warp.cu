@@ -1,0 +1,114 @@
+// The small tier for TriangularSolve. An upper triangle is solved as a lower one, with its rows and
+// columns counted from the end.
+#include "cofactor/ops/lanes/complex-inl.h"
+#include "cofactor/ops/linalg/cuda/warp_rows.cuh"
+
+namespace cofactor::cuda {
+namespace {
+
+template <class T, int kLanes, int kRows>
+class WarpTriangle : WarpRows<T, kLanes, kRows> {
+  using Rows = WarpRows<T, kLanes, kRows>;
+  using Rows::count, Rows::first, Rows::group, Rows::kOrder, Rows::lane, Rows::OwnRow, Rows::p,
+      Rows::Staged;
+
+ public:
+  explicit __device__ WarpTriangle(const Rows& rows) : Rows(rows) {
+    Rows::StageInput();
+    int failure = Rows::kNoFailure;
+    T zero_if_finite = 0;
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      const bool exists = OwnRow(r) < p.n;
+      const int i = exists ? Given(OwnRow(r)) : 0;
+#pragma unroll
+      for (int j = 0; j < kOrder; ++j) {
+        const bool below = j < (r + 1) * kLanes && j < OwnRow(r) && exists;
+        a_[r][j] = !below ? 0
+                          : (p.options.transposed ? Staged(group(), Given(j), i)
+                                                  : Staged(group(), i, Given(j)));
+      }
+      diagonal_[r] = exists && !p.options.unit_diagonal ? Staged(group(), i, i) : 1;
+      if (diagonal_[r] == 0) failure = min(failure, i + 1);
+      zero_if_finite += diagonal_[r] * 0;
+    }
+    info_ = Rows::SettleInfo(zero_if_finite == 0 && Rows::AllFinite(a_) ? failure : kInfoNotFinite);
+  }
+
+  // B takes the place of the matrix in shared memory.
+  __device__ void Solve() const {
+    const Index item = first + min(group(), count - 1);
+    const T* const b = static_cast<const T*>(p.b) + p.batch(item)[LuProblem::kB] * p.n * p.k;
+    T* const x = static_cast<T*>(p.result) + item * p.n * p.k;
+    ForEachOfRhs([&](int e, T& staged) { staged = __ldg(b + e); });
+    for (int column = 0; column < p.k; ++column) Substitute(column);
+    ForEachOfRhs([&](int e, const T& staged) {
+      if (group() < count) x[e] = info_ == 0 ? staged : scalar::NotANumber<T>();
+    });
+  }
+
+ private:
+  __device__ int Given(int i) const {
+    return p.options.upper != p.options.transposed ? p.n - 1 - i : i;
+  }
+
+  // Calls body(the offset in memory, the element in shared memory).
+  template <class Body>
+  __device__ void ForEachOfRhs(Body body) const {
+    __syncwarp();
+    const int width = p.options.rhs_transposed ? p.n : p.k;
+    const float reciprocal = 1.0F / static_cast<float>(width);
+#pragma unroll 4
+    for (int e = lane(); e < p.n * p.k; e += kLanes) {
+      const auto i = static_cast<int>((static_cast<float>(e) + 0.5F) * reciprocal);
+      const int j = e - i * width;
+      body(e, p.options.rhs_transposed ? Staged(group(), j, i) : Staged(group(), i, j));
+    }
+    __syncwarp();
+  }
+
+  __device__ void Substitute(int column) const {
+    const auto own = [&](int r) -> T& {
+      return Staged(group(), OwnRow(r) < p.n ? Given(OwnRow(r)) : OwnRow(r), column);
+    };
+    T rest[kRows];
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) rest[r] = own(r);
+#pragma unroll
+    for (int owner = 0; owner < kRows; ++owner) {
+      const scalar::Divisor<T> diagonal(diagonal_[owner]);
+#pragma unroll
+      for (int j = owner * kLanes; j < (owner + 1) * kLanes; ++j) {
+        const T known = __shfl_sync(kWholeWarp, diagonal.Divide(rest[owner]), j, kLanes);
+#pragma unroll
+        for (int r = owner; r < kRows; ++r) {
+          if (OwnRow(r) > j) rest[r] -= a_[r][j] * known;
+        }
+      }
+      own(owner) = diagonal.Divide(rest[owner]);
+    }
+  }
+
+  T a_[kRows][kOrder];  // below the diagonal
+  T diagonal_[kRows];
+  int info_ = 0;
+};
+
+struct WarpTriangleWork {
+  template <class T, int kLanes, int kRows>
+  static __device__ void Run(const WarpRows<T, kLanes, kRows>& rows) {
+    WarpTriangle<T, kLanes, kRows>(rows).Solve();
+  }
+};
+
+}  // namespace
+
+template <class T>
+void LaunchWarpTriangularSolve(const LuProblem& problem, cudaStream_t stream) {
+  LaunchWarpRows<T, WarpTriangleWork>(problem, stream);
+}
+
+template void LaunchWarpTriangularSolve<float>(const LuProblem&, cudaStream_t);
+template void LaunchWarpTriangularSolve<double>(const LuProblem&, cudaStream_t);
+
+}  // namespace cofactor::cuda

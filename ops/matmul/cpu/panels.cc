@@ -1,0 +1,116 @@
+// A panel of B, two vectors wide, stays in the first-level cache while the rows of A pass it.
+// Compiled once for each of Highway's targets.
+#include "cofactor/ops/matmul/cpu/panels.h"
+
+#include <algorithm>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cofactor/ops/matmul/cpu/panels.cc"
+#include "hwy/foreach_target.h"
+#include "hwy/highway.h"
+#include "hwy/cache_control.h"
+#include "cofactor/ops/lanes/partial-inl.h"
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace cofactor::cpu::HWY_NAMESPACE {
+
+template <class T>
+struct Panel {
+  using D = hn::ScalableTag<T>;
+  static constexpr Index kLanes = sizeof(hn::Vec<D>) / sizeof(T);
+  static constexpr Index kColumns = 2 * kLanes;
+  static constexpr Index kMaxDepth = (16 << 10) / (kColumns * sizeof(T));
+  static constexpr int kRowsAtOnce = sizeof(hn::Vec<D>) == 64 ? 8 : 6;
+
+  // Takes `depth` rows of B, which start at `b`.
+  void Pack(const MatMulShape& s, const T* b) {
+    if (width < kColumns) std::fill_n(rows, depth * kColumns, T{0});
+    if (s.transpose_b) {
+      for (Index j = 0; j < width; ++j) {
+        for (Index l = 0; l < depth; ++l) rows[l * kColumns + j] = b[j * s.k + l];
+      }
+      return;
+    }
+    for (Index l = 0; l < depth; ++l) {
+      for (Index j = 0; j < width; j += kLanes)
+        hn::Store(LoadUpTo(D(), b + l * s.n + j, width - j), D(), rows + l * kColumns + j);
+    }
+  }
+
+  // Multiplies `count` rows of A by the panel, and stores that in C or adds it there.
+  template <int kRows = kRowsAtOnce>
+  void Multiply(const MatMulShape& s, const T* a, T* c, Index count, bool adds) const {
+    const Index down = s.transpose_a ? 1 : s.k;
+    const Index across = s.transpose_a ? s.m : 1;
+    const Index n = s.n;
+    for (; count >= kRows; count -= kRows, a += kRows * down, c += kRows * n) {
+      hn::Vec<D> sums[kRows][2];
+      for (int r = 0; r < kRows; ++r) {
+        sums[r][0] = sums[r][1] = hn::Zero(D());
+        hwy::Prefetch(c + r * n);
+      }
+      const T* column = a;
+      HWY_UNROLL(4)
+      for (const T* row = rows; row < rows + depth * kColumns; row += kColumns, column += across) {
+        const auto low = hn::Load(D(), row);
+        const auto high = hn::Load(D(), row + kLanes);
+        for (int r = 0; r < kRows; ++r) {
+          const auto factor = hn::Set(D(), column[r * down]);
+          sums[r][0] = hn::MulAdd(factor, low, sums[r][0]);
+          sums[r][1] = hn::MulAdd(factor, high, sums[r][1]);
+        }
+      }
+      HWY_UNROLL(8)
+      for (int r = 0; r < kRows; ++r) {
+        Put(sums[r][0], c + r * n, width, adds);
+        if (width > kLanes) Put(sums[r][1], c + r * n + kLanes, width - kLanes, adds);
+      }
+    }
+    if constexpr (kRows > 1) Multiply<(kRows + 1) / 2>(s, a, c, count, adds);
+  }
+
+  static HWY_INLINE void Put(hn::Vec<D> sum, T* to, Index count, bool adds) {
+    StoreUpTo(adds ? hn::Add(sum, LoadUpTo(D(), to, count)) : sum, D(), to, count);
+  }
+
+  HWY_ALIGN T rows[kMaxDepth * kColumns];
+  Index width;
+  Index depth;
+};
+
+template <class T>
+void MultiplyBlock(const MatMulShape& s, const T* a, const T* b, T* c, Index top, Index left) {
+  Panel<T> panel;
+  panel.width = std::min(panel.kColumns, s.n - left);
+  for (Index l = 0; l < s.k; l += panel.kMaxDepth) {
+    panel.depth = std::min(panel.kMaxDepth, s.k - l);
+    panel.Pack(s, b + (s.transpose_b ? left * s.k + l : l * s.n + left));
+    panel.Multiply(s, a + (s.transpose_a ? l * s.m + top : top * s.k + l), c + top * s.n + left,
+                   std::min(kRowsInBlock, s.m - top), l > 0);
+  }
+}
+
+template <class T>
+PanelProduct<T> SelectPanelProduct() {
+  return {Panel<T>::kColumns, MultiplyBlock<T>};
+}
+
+}  // namespace cofactor::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cofactor::cpu {
+
+template <class T>
+PanelProduct<T> PanelProduct<T>::Best() {
+  HWY_EXPORT_T(Targets, SelectPanelProduct<T>);
+  return HWY_DYNAMIC_DISPATCH_T(Targets)();
+}
+
+template struct PanelProduct<float>;
+template struct PanelProduct<double>;
+
+}  // namespace cofactor::cpu
+#endif
