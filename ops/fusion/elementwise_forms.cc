@@ -50,6 +50,11 @@ BlockRecorder OnReals(const std::string& op) {
       return r.Emit(op == "Equal" ? kIfEqual : kIfLess, a, b, r.Constant(1), r.Constant(0));
     });
   }
+  if (op == "Relu") {
+    return recording([](Recorder& r, ScalarId a, ScalarId) {
+      return r.Emit(kIfLess, a, r.Constant(0), r.Constant(0), a);
+    });
+  }
   if (op == "Not" || op == "Or") {
     return recording([](Recorder& r, ScalarId a, ScalarId b) {
       return r.Emit(kIfEqual, a, r.Constant(0), b < 0 ? r.Constant(1) : b,
@@ -167,7 +172,10 @@ std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node) {
       out[0].push_back(queue[0].back());
     }
   };
-  return NodeForm{outer, {{node.inputs[0], outer}}, Product(block), record};
+  return NodeForm{.outer = outer,
+                  .operands = {{node.inputs[0], outer}},
+                  .cost = Product(block),
+                  .record = record};
 }
 
 }  // namespace cofactor::fusion

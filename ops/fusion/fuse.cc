@@ -21,6 +21,14 @@ bool KeepsNumbers(const Graph& graph, const Node& node) {
                                        RealTypeOf(graph[node.outputs[0]].type.dtype);
 }
 
+// An interpreter is slower than a node's own kernel, so it must save enough beside the arithmetic.
+// With idle lanes that is only the start of each kernel: about 80 instructions, or four calls.
+bool PaysToInterpret(const ScalarProgram& program, int64_t items, int64_t nodes, int64_t traffic) {
+  if (items >= 8) return std::ssize(program.code) <= 4 * traffic;
+  const int64_t calls = std::ranges::count(program.code, ScalarOp::kCall, &Instruction::op);
+  return std::ssize(program.code) + 20 * calls <= 40 * (1 + items) * nodes;
+}
+
 // Takes the nodes as they become ready: first all that cannot be fused, and then a region that
 // grows for as long as a ready node can join it. So no path leaves a region and comes back.
 class Partitioner {
@@ -111,7 +119,7 @@ class Partitioner {
   // several of those, or be so small that starting its kernels is what costs.
   absl::StatusOr<bool> AddKernelIfWorthIt(Region& region) {
     constexpr int64_t kFewNumbers = 1 << 14;
-    const size_t count = region.nodes().size();
+    const int64_t count = std::ssize(region.nodes());
     if (count < 2) return false;
     const Node& first = graph_.nodes[region.nodes().front()];
     const int64_t traffic = region.unfused_traffic();
@@ -133,6 +141,8 @@ class Partitioner {
       }
     }
     if (2 * traffic < 5 * boundary && items * traffic > kFewNumbers) return false;
+    if (!backend_.split_rules.compiled && !PaysToInterpret(program, items, count, traffic))
+      return false;
 
     COFACTOR_ASSIGN_OR_RETURN(
         Kernel kernel,

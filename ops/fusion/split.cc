@@ -93,7 +93,7 @@ class Splitter {
          {ElementwiseForm, MovementForm, ReductionForm, ProductForm, FactorisationForm}) {
       if (precision && !form) form = form_of(graph_, node);
     }
-    if (!form) return {};
+    if (!form || (form->fills_vectors && !rules_.compiled)) return {};
     const auto finely = [&](int64_t items) {
       std::optional<SplitNode> split = items > 1 && items <= kMaxMappedItems
                                            ? SplitWithin(*form, items, *precision, kMaxFineCost)

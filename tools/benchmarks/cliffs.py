@@ -1,6 +1,7 @@
 """Looks for sizes at which an operator is slower than PyTorch, or much slower than at n - 1.
 
-Both are called from Python on the same tensors. Only the findings are printed.
+Both are called from Python on the same memory, ours through NumPy on the CPU. Only the findings are
+printed.
 """
 
 import random
@@ -98,7 +99,8 @@ def findings(operator: Operator, dtype: str, orders: list[int], device: str) -> 
             count = max(1, elements // max(n, 4) ** 2) if batch == "many" else int(batch)
             given = operands(count, n, dtype, device)
             feed = {name: given[name] for name in names}
-            ours = least_seconds(session.run, [None, feed], device)
+            own = {name: x.numpy() if device == "cpu" else x for name, x in feed.items()}
+            ours = least_seconds(session.run, [None, own], device)
             theirs = least_seconds(operator.peer, list(feed.values()), device)
             each[n] = ours / count
             where = f"{operator.node.split('(')[0]}/{dtype}/{n}/x{count}"

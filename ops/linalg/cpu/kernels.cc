@@ -1,4 +1,5 @@
 // Chooses a tier, and shares the batch among threads.
+#include "cofactor/ops/linalg/cpu/decomposition_small.h"
 #include "cofactor/ops/linalg/cpu/decomposition_tiers.h"
 #include "cofactor/ops/linalg/cpu/inverse_blocked.h"
 #include "cofactor/ops/linalg/cpu/lu_tiers.h"
@@ -7,6 +8,7 @@
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/blas.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
+#include "hwy/per_target.h"
 
 namespace cofactor::cpu {
 namespace {
@@ -51,13 +53,27 @@ struct Batch {
 };
 
 template <class T>
+int LanesOfMachine() {
+  return static_cast<int>(hwy::VectorBytes() / sizeof(T));
+}
+
+// Jacobi has several times the arithmetic of the small tier, which only enough lanes make up for.
+template <class T>
+bool JacobiLoses(const DecompositionShape& s) {
+  return s.task != Decomposition::kQr && SuitsVectors<T>(s) &&
+         s.columns() >
+             std::max(8, (s.task == Decomposition::kEigh ? 3 : 4) * LanesOfMachine<T>() - 1);
+}
+
+template <class T>
 absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& request) {
   const double elements = static_cast<double>(p.n) * (static_cast<double>(p.m) + p.k);
   Batch<LuProblem> batch(p.count(), 1 + elements * (1 + p.steps() / 16.0), request);
   const int order = std::max(p.m, p.n);
-  const bool fills_lanes = FillsLanes(order, p.count()) && !getenv("NOLANES");
+  const bool fills_lanes = FillsLanes(order, p.count());
   if constexpr (std::is_floating_point_v<T>) {
-    if (p.task == LuTask::kInverse && (order >= kMinBlockedInverse || !fills_lanes)) {
+    if (p.task == LuTask::kInverse &&
+        (order >= std::min(kMinBlockedInverse, 4 * LanesOfMachine<T>()) || !fills_lanes)) {
       // The threads share either the batch or each matrix.
       const int sharing = p.count() < batch.threads ? std::exchange(batch.threads, 1) : 1;
       const auto range = [=, invert = BlockedInverse<T>()](const LuProblem& problem, Index begin,
@@ -83,7 +99,7 @@ absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionP
   const double sweeps = s.task == Decomposition::kQr ? 0.25 : 3;
   const Batch<DecompositionProblem> batch(p.count, 50 + sweeps * s.rows() * s.lines() * s.steps(),
                                           request);
-  if (SuitsLanes<T>(p) && !getenv("NOLANES"))
+  if (SuitsLanes<T>(p) && !JacobiLoses<T>(s))
     return batch.InGroups(TinyDecomposition<T>(s), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(s));
   return batch.ThroughLapack(LargeDecomposition<T>(s.task), LargeWorkspaceBytes<T>(s));
 }

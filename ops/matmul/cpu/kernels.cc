@@ -29,8 +29,7 @@ void MultiplyByBlas(const MatMulShape& s, const T* a, const T* b, T* c) {
 
 // BLAS is better at a single column, and once packing A pays.
 bool SuitsPanels(const MatMulShape& s) {
-  return SuitsBlas(s, kSmallProductLimit) && s.n >= 4 && std::min({s.m, s.n, s.k}) < 512 &&
-         !getenv("NOPANEL");
+  return SuitsBlas(s, kSmallProductLimit) && s.n >= 4 && std::min({s.m, s.n, s.k}) < 512;
 }
 
 template <class T>

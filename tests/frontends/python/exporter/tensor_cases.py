@@ -114,6 +114,10 @@ IMAGES = {
     "normalisation": lambda image: (F.layer_norm(image, [4], eps=2**-10), F.group_norm(image, 2)),
     "resize": lambda image: [F.interpolate(image, (9, 6), mode=m) for m in ("nearest", "bilinear")],
     "grid_sample": lambda image: F.grid_sample(image, image.movedim(1, 3), align_corners=True),
+    "windows": lambda image: (
+        torch.hamming_window(5, False, dtype=image.dtype) * image.sum(),
+        torch.hann_window(1, dtype=image.dtype) * image.sum(),
+    ),
     "stft": lambda image: torch.stft(
         image.flatten(1), 8, window=torch.hann_window(8, dtype=image.dtype), return_complex=True
     ),

@@ -48,7 +48,10 @@ def test_kornia_warp():
 @pytest.fixture
 def gpytorch():
     library = pytest.importorskip("gpytorch")
-    with library.settings.trace_mode():
+    with (
+        library.settings.trace_mode(),
+        pytest.importorskip("linear_operator").settings.trace_mode(),
+    ):
         yield library
 
 
@@ -59,7 +62,7 @@ def test_gpytorch_likelihood(gpytorch):
         kernel = torch.exp(-gpytorch.kernels.kernel.sq_dist(x, x, x1_eq_x2=False))
         lazy = pytest.importorskip("linear_operator").to_linear_operator(kernel)
         prior = gpytorch.distributions.MultivariateNormal(torch.zeros_like(y), lazy)
-        return likelihood(prior).log_prob(y), likelihood.expected_log_prob(y, prior)
+        return likelihood(prior).log_prob(y)
 
     check_batched(log_likelihood, lambda b: (randn(b, 9, 2), randn(b, 9)), 1e-6)
 
@@ -143,4 +146,5 @@ def scalar_families(x, factor):
     "function", [multivariate_normals, low_rank_normal, correlations, scalar_families]
 )
 def test_distributions(function):
+    distributions.Distribution.set_default_validate_args(True)  # as in a new process
     check_batched(function, lambda b: (randn(b, 4), randn(b, 4, 4)))

@@ -2,6 +2,7 @@
 
 import torch
 from torch._decomp import decomposition_table
+from torch.distributions import Distribution
 from torch.export import ExportedProgram
 
 from .errors import ExportError
@@ -14,6 +15,9 @@ from .stand_ins import StandIns
 
 def trace(module: torch.nn.Module, examples: Examples) -> ExportedProgram:
     shapes = examples.shapes_for_tracing()
+    # A distribution checks its arguments by branching on their values.
+    validated = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
     try:
         # With gradients on, so that the trace shows where the code turns them off.
         with torch.enable_grad(), StandIns():
@@ -22,6 +26,8 @@ def trace(module: torch.nn.Module, examples: Examples) -> ExportedProgram:
             )
     except Exception as error:
         raise ExportError(f"cannot trace {type(module).__name__}: {error}") from error
+    finally:
+        Distribution.set_default_validate_args(validated)
 
 
 def _open_sizes(program: ExportedProgram) -> set[str]:

@@ -1,8 +1,11 @@
-"""Fourier transforms."""
+"""Fourier transforms and windows."""
+
+import math
+from typing import Any
 
 import torch
 
-from ..graph import Size, Value, concat
+from ..graph import Size, Value, concat, where
 from .elementwise import as_pairs, from_pairs
 from .registry import Call, rule
 from .shape import product
@@ -39,3 +42,17 @@ def complex_to_real(call: Call, z: Value, dim: list[int], norm: int, length: Siz
     mirrored = half.op("Gather", call.graph.range((n - 1) / 2, 0, -1), axis=last).conj()
     whole = concat([half.slice(last, 0, n / 2 + 1), mirrored], last)
     return _transform(whole.shaped(call.shape), [last], norm, forward=False)
+
+
+@rule("hamming_window")
+def hamming_window(
+    call: Call, n: Size, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, **_: Any
+) -> Value:
+    length = call.graph.value(n, torch.float64)
+    angles = call.graph.range(0, n).to(torch.float64) * (2 * math.pi) / (length - int(not periodic))
+    return where(length > 1, angles.op("Cos") * -beta + alpha, 1.0)
+
+
+@rule("hann_window")
+def hann_window(call: Call, n: Size, periodic: bool = True, **_: Any) -> Value:
+    return hamming_window(call, n, periodic, 0.5, 0.5)
