@@ -6,10 +6,12 @@ set(installed cofactor command)
 if(TARGET cofactor_cuda)
   list(APPEND installed cofactor_cuda)
 endif()
-# The dependencies stay where the build found them.
+# The dependencies stay where the build found them. A search path that CMake had to rewrite when
+# installing would be padded with empty entries, which mean the current folder.
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(${installed} PROPERTIES
-  INSTALL_RPATH "$ORIGIN/${bin_to_lib};${dependency_folder}" INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH "$ORIGIN/${bin_to_lib};$ORIGIN/../lib;${dependency_folder}"
+  INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS ${installed} EXPORT cofactor
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 

@@ -96,32 +96,27 @@ class LibraryLu {
     return absl::OkStatus();
   }
 
-  // To cuBLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ.
+  // To cuBLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ. It is faster from the left,
+  // though, and the identity is its own transpose: so the X of an inverse is column-major.
   absl::Status Substitute(const LuProblem& p, const LuChunk& chunk, const KernelArgs& args,
                           bool upper, bool transposed, bool unit_diagonal) const {
     COFACTOR_ASSIGN_OR_RETURN(cublasHandle_t blas, AsCuda(args.stream).Blas());
     const T one = {1};
-    const auto call = [&](auto trsm, auto matrix, auto rhs, int k, int n, auto... count) {
-      return Check(trsm(blas, CUBLAS_SIDE_RIGHT,
+    const bool left = p.task == LuTask::kInverse;
+    const auto call = [&](auto trsm, auto matrix, auto rhs, auto... count) {
+      return Check(trsm(blas, left ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT,
                         upper ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER,
-                        transposed ? CUBLAS_OP_N : CUBLAS_OP_T,
-                        unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT, k, n, &one, matrix,
-                        p.n, rhs, p.k, count...));
+                        transposed == left ? CUBLAS_OP_T : CUBLAS_OP_N,
+                        unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT, p.k, p.n, &one,
+                        matrix, p.n, rhs, p.k, count...));
     };
     if (SuitsBatchedRoutines(p))
       return call(COFACTOR_FOR_TYPE(Element, cublas, trsmBatched), Typed(chunk.matrices),
-                  Typed(chunk.rhs), p.k, p.n, chunk.count);
-    // An inverse starts with Uᵀ·X = I, whose later columns are zero in their first rows.
-    constexpr int kMinColumns = 1024;
-    const int width =
-        p.task == LuTask::kInverse && upper ? std::max(kMinColumns, (p.k + 2) / 3) : p.k;
+                  Typed(chunk.rhs), chunk.count);
     for (Index i = 0; i < chunk.count; ++i) {
-      for (int first = 0; first < p.k; first += width) {
-        const Index corner = first * (p.n + Index{1});
-        COFACTOR_RETURN_IF_ERROR(call(
-            COFACTOR_FOR_TYPE(Element, cublas, trsm), PartOf(chunk, i, layout_.matrix) + corner,
-            PartOf(chunk, i, layout_.rhs) + corner, std::min(width, p.k - first), p.n - first));
-      }
+      COFACTOR_RETURN_IF_ERROR(call(COFACTOR_FOR_TYPE(Element, cublas, trsm),
+                                    PartOf(chunk, i, layout_.matrix),
+                                    PartOf(chunk, i, layout_.rhs)));
     }
     return absl::OkStatus();
   }

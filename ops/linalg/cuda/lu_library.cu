@@ -42,17 +42,18 @@ struct UnpackPivot {
 };
 
 // Follows one row of the factors back through the swaps. Later ones than its own do not move it.
-template <class Items>
+template <LuTask kTask, class T>
 struct TraceRow {
   __device__ void operator()(Index e) const {
     const auto item = items[e / items.problem.n];
     const auto i = static_cast<int>(e % items.problem.n);
     int row = item.pivots()[i] - 1;
     for (int k = i - 1; k >= 0; --k) row = item.pivots()[k] - 1 == row ? k : row;
-    item.order()[i] = row;
+    // For StoreInverseKernel, order() says where each row went.
+    kTask == LuTask::kInverse ? item.order()[row] = i : item.order()[i] = row;
   }
 
-  Items items;
+  ChunkItems<kTask, T> items;
 };
 
 template <class Items>
@@ -92,6 +93,25 @@ template <LuStep kStep, class Items>
 __global__ void StepKernel(const __grid_constant__ Items items, int m, int n) {
   const auto item = items[blockIdx.y];
   ForEachInTiles(m, n, [&](int i, int j) { item.template Do<kStep>(i, j); });
+}
+
+// The threads of a warp write along a column, since strided reads cost less than strided writes.
+template <class Items>
+__global__ void LoadKernel(const __grid_constant__ Items items, int n, int m) {
+  const auto item = items[blockIdx.y];
+  ForEachInTiles(n, m, [&](int j, int i) { item.template Do<LuStep::kLoad>(i, j); });
+}
+
+// The libraries leave an inverse by rows, each in the order of the factors.
+template <class T>
+__global__ void StoreInverseKernel(const __grid_constant__ ChunkItems<LuTask::kInverse, T> items,
+                                   int m, int n) {
+  const auto item = items[blockIdx.y];
+  const bool failed = item.failed();
+  ForEachInTiles(m, n, [&](int i, int j) {
+    item.result()[Index{i} * n + j] =
+        failed ? scalar::NotANumber<T>() : item.rhs()(i, item.order()[j]);
+  });
 }
 
 // One thread would wait for each element of a long diagonal in turn.
@@ -135,7 +155,11 @@ struct LibraryEngine {
     if constexpr (kStep == LuStep::kInspect) {
       InspectKernel<<<items.chunk.count, kWarpSize, 0, stream>>>(items);
     } else if constexpr (kStep == LuStep::kFindOrder && Factors(kTask)) {
-      cuda::ForEach(Index{items.chunk.count} * items.problem.n, TraceRow<Items>{items}, stream);
+      cuda::ForEach(Index{items.chunk.count} * items.problem.n, TraceRow<kTask, T>{items}, stream);
+    } else if constexpr (kStep == LuStep::kLoad) {
+      Launch(LoadKernel<Items>, n, m);
+    } else if constexpr (kStep == LuStep::kStore && kTask == LuTask::kInverse) {
+      Launch(StoreInverseKernel<T>, m, n);
     } else {
       Launch(StepKernel<kStep, Items>, m, n);
     }
