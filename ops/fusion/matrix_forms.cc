@@ -114,7 +114,8 @@ std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node) {
     form.operands[1].outer.push_back(1);
   }
   form.cost = block.m * block.n * block.k * RealMultiplications(dtype);
-  form.fills_vectors = kFloatTypes.Has(dtype) && block.n >= 8 && block.n * block.k >= 256;
+  form.fills_vectors =
+      kFloatTypes.Has(dtype) && block.n >= 8 && block.k >= 16 && block.n * block.k >= 256;
   form.record = [=](const Blocks& in, std::vector<ScalarIds>& out) {
     VisitSymbol(dtype, [&]<class V>() { block.Record<V>(in, out[0]); });
   };

@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "cofactor/ops/fusion/cpu/group.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
 #include "cofactor/ops/linalg/cpu/batch_range.h"
 #include "cofactor/runtime/builder.h"
@@ -23,7 +24,10 @@ absl::StatusOr<Kernel> KernelOfFunction(const std::string& name, int arity, DTyp
 class Encoder {
  public:
   explicit Encoder(const ScalarProgram& program)
-      : program_(program), code_(program.code), slot_(code_.size(), -1), uses_(code_.size()) {
+      : program_(program),
+        code_(GroupLikeInstructions(program.code)),
+        slot_(code_.size(), -1),
+        uses_(code_.size()) {
     for (const auto& [ports, slotted] :
          {std::pair(&program.inputs, &tile_.inputs), {&program.outputs, &tile_.outputs}}) {
       for (const Port& port : *ports) {
@@ -124,13 +128,8 @@ class Encoder {
 
   // The instruction that comes next, if all it does with this one is to add a product to it.
   ScalarId NextTerm(ScalarId id) const {
-    ScalarId next = id + 1;
-    while (next < std::ssize(code_) && code_[next].is_leaf()) ++next;
-    const ScalarOp op = code_[id].op == ScalarOp::kMul ? ScalarOp::kMulAdd : code_[id].op;
-    return next < std::ssize(code_) && code_[next].op == op && code_[next].operands[2] == id &&
-                   uses_[id] == 1
-               ? next
-               : -1;
+    return id + 1 < std::ssize(code_) && AddsATerm(code_, id + 1, id) && uses_[id] == 1 ? id + 1
+                                                                                        : -1;
   }
 
   // The partial sums stay in registers. Returns the last instruction that it covers.
@@ -150,7 +149,7 @@ class Encoder {
   }
 
   const ScalarProgram& program_;
-  const std::vector<Instruction>& code_;
+  const std::vector<Instruction> code_;
   TileProgram tile_;
   std::vector<int> slot_;
   std::vector<int> uses_;  // that are still to come

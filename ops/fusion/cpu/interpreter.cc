@@ -222,9 +222,11 @@ class TileMachine {
 };
 
 inline fusion::TileRange SelectTileMachine(DType dtype, int banks) {
+  // Narrower vectors fill a tile with more banks.
+  constexpr int kBanks = fusion::kMaxBanks * (HWY_MAX_BYTES < cpu::kMaxVectorBytes ? 2 : 1);
   if (dtype == kFloat32)
-    return banks == 1 ? TileMachine<float, 1>::Run : TileMachine<float, fusion::kMaxBanks>::Run;
-  return banks == 1 ? TileMachine<double, 1>::Run : TileMachine<double, fusion::kMaxBanks>::Run;
+    return banks == 1 ? TileMachine<float, 1>::Run : TileMachine<float, kBanks>::Run;
+  return banks == 1 ? TileMachine<double, 1>::Run : TileMachine<double, kBanks>::Run;
 }
 
 }  // namespace cofactor::COFACTOR_LANES

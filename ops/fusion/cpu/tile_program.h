@@ -7,7 +7,8 @@
 
 namespace cofactor::fusion {
 
-// Vectors in a tile. They share the decoding of each instruction, and hide one another's latency.
+// The widest vectors in a tile. They share the decoding of each instruction, and hide one another's
+// latency.
 inline constexpr int kMaxBanks = 2;
 // The calls of one function that are made at once.
 inline constexpr int kMaxCalls = 32;

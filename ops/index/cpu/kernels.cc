@@ -24,6 +24,8 @@ void GatherWords(const IndexProblem& problem, Index begin, Index end) {
     Word* const target = static_cast<Word*>(problem.target) + row * problem.inner;
     if (place < 0) {
       std::fill_n(target, problem.inner, Word{});
+    } else if (problem.inner == 1) {
+      *target = static_cast<const Word*>(problem.source)[place];
     } else {
       std::copy_n(static_cast<const Word*>(problem.source) + place, problem.inner, target);
     }

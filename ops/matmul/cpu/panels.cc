@@ -25,7 +25,7 @@ struct Panel {
   static constexpr int kRowsAtOnce = sizeof(hn::Vec<D>) == 64 ? 8 : 6;
 
   // Takes `depth` rows of B, which start at `b`.
-  void Pack(const MatMulShape& s, const T* b) {
+  void Pack(const MatMulShape& s, const T* b, Index columns_left) {
     if (width < kColumns) std::fill_n(rows, depth * kColumns, T{0});
     if (s.transpose_b) {
       for (Index j = 0; j < width; ++j) {
@@ -34,6 +34,8 @@ struct Panel {
       return;
     }
     for (Index l = 0; l < depth; ++l) {
+      // The next panel's row, which the arithmetic on this one gives time to arrive.
+      hwy::Prefetch(b + l * s.n + std::min(2 * kColumns, columns_left) - 1);
       for (Index j = 0; j < width; j += kLanes)
         hn::Store(LoadUpTo(D(), b + l * s.n + j, width - j), D(), rows + l * kColumns + j);
     }
@@ -86,7 +88,7 @@ void MultiplyBlock(const MatMulShape& s, const T* a, const T* b, T* c, Index top
   panel.width = std::min(panel.kColumns, s.n - left);
   for (Index l = 0; l < s.k; l += panel.kMaxDepth) {
     panel.depth = std::min(panel.kMaxDepth, s.k - l);
-    panel.Pack(s, b + (s.transpose_b ? left * s.k + l : l * s.n + left));
+    panel.Pack(s, b + (s.transpose_b ? left * s.k + l : l * s.n + left), s.n - left);
     panel.Multiply(s, a + (s.transpose_a ? l * s.m + top : top * s.k + l), c + top * s.n + left,
                    std::min(kRowsInBlock, s.m - top), l > 0);
   }

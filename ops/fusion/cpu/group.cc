@@ -1,0 +1,74 @@
+#include "cofactor/ops/fusion/cpu/group.h"
+
+namespace cofactor::fusion {
+namespace {
+
+// An instruction, or the terms of a sum, which stay together.
+struct Piece {
+  ScalarIds ids;
+  std::pair<ScalarOp, int> kind;  // with the function of a call
+  int round = 0;
+};
+
+std::vector<Piece> CutIntoPieces(const std::vector<Instruction>& code) {
+  std::vector<Piece> pieces;
+  for (ScalarId id = 0; id < std::ssize(code); ++id) {
+    const Instruction& i = code[id];
+    if (i.is_leaf()) continue;
+    if (pieces.empty() || !AddsATerm(code, id, pieces.back().ids.back())) pieces.emplace_back();
+    pieces.back().ids.push_back(id);
+    pieces.back().kind = {i.op, i.op == ScalarOp::kCall ? i.target : 0};
+  }
+  return pieces;
+}
+
+// A piece comes a round after those that it reads, or in the same if they are of its kind.
+void AssignRounds(const std::vector<Instruction>& code, std::vector<Piece>& pieces) {
+  constexpr size_t kPiecesInWindow = 128;
+  std::vector<const Piece*> piece_of(code.size());
+  int first_round = 0;
+  int last_round = 0;
+  for (size_t count = 0; Piece& piece : pieces) {
+    if (count++ % kPiecesInWindow == 0) first_round = last_round + 1;
+    piece.round = first_round;
+    for (const ScalarId id : piece.ids) {
+      for (const ScalarId operand : code[id].used()) {
+        const Piece* const source = piece_of[operand];
+        if (source == nullptr) continue;
+        const bool joins = source->kind == piece.kind && piece.kind.first != ScalarOp::kCall;
+        piece.round = std::max(piece.round, source->round + (joins ? 0 : 1));
+      }
+      piece_of[id] = &piece;
+    }
+    last_round = std::max(last_round, piece.round);
+  }
+}
+
+}  // namespace
+
+bool AddsATerm(const std::vector<Instruction>& code, ScalarId id, ScalarId sum) {
+  const ScalarOp op = code[sum].op == ScalarOp::kMul ? ScalarOp::kMulAdd : code[sum].op;
+  return (op == ScalarOp::kMulAdd || op == ScalarOp::kNegMulAdd) && code[id].op == op &&
+         code[id].operands[2] == sum;
+}
+
+std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code) {
+  std::vector<Piece> pieces = CutIntoPieces(code);
+  AssignRounds(code, pieces);
+  std::ranges::stable_sort(pieces, {}, [](const Piece& p) { return std::pair(p.round, p.kind); });
+  std::vector<Instruction> grouped;
+  ScalarIds position(code.size());
+  const auto place = [&](ScalarId id) {
+    position[id] = static_cast<ScalarId>(grouped.size());
+    Instruction& placed = grouped.emplace_back(code[id]);
+    for (ScalarId& operand : std::span(placed.operands).first(placed.used().size()))
+      operand = position[operand];
+  };
+  for (ScalarId id = 0; id < std::ssize(code); ++id) {
+    if (code[id].is_leaf()) place(id);
+  }
+  for (const Piece& piece : pieces) std::ranges::for_each(piece.ids, place);
+  return grouped;
+}
+
+}  // namespace cofactor::fusion
