@@ -1,7 +1,7 @@
 """Files that a release wrote must open in every later one. Never write them again.
 
-stored/N has, for each operator of version N of cofactor.linalg, what `cofactor grad` made of a model
-with that one node, and what `cofactor fit` made of one more. Here NumPy says what they compute.
+stored/N has what `cofactor grad` made of each operator of version N of cofactor.linalg, and one
+model from `cofactor fit`. Here NumPy says what they compute.
 """
 
 import re

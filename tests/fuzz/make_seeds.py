@@ -1,4 +1,4 @@
-"""Writes the fuzzers' first inputs: make_seeds.py FOLDER makes FOLDER/onnx, npy, npz and literal."""
+"""make_seeds.py FOLDER writes the fuzzers' first inputs to FOLDER/onnx, npy, npz and literal."""
 
 import sys
 from pathlib import Path

@@ -4,7 +4,7 @@ from typing import Any
 
 from .rows import ROWS
 
-LINES = {
+LINES: dict[str, dict[str, Any]] = {
     "cofactor": {"color": "crimson", "linewidth": 3, "marker": "o"},
     "copy": {"color": "black", "linestyle": ":"},
 }

@@ -1,4 +1,4 @@
-"""How time grows with the batch and with the graph, and what the command costs from start to exit."""
+"""How time grows with the batch and with the graph, and the command's time from start to exit."""
 
 import subprocess
 import tempfile

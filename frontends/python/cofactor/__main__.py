@@ -8,9 +8,8 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    signal.signal(
-        signal.SIGPIPE, signal.SIG_DFL
-    )  # the command would inherit that Python ignores it
+    # The command would inherit that Python ignores it.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(Path(__file__).parent / "lib/cofactor", ["cofactor", *sys.argv[1:]])
 
 

@@ -2,7 +2,7 @@
 
 A rule takes a Call and then the operator's arguments, with the names and defaults of its ATen
 schema. Tensors and open sizes arrive as Values. It returns a Value or a sequence of them, which the
-translator converts to the types that PyTorch gives. None among them is a result that it cannot give.
+translator converts to the types that PyTorch gives. A result that it cannot give is None.
 """
 
 from collections.abc import Callable
