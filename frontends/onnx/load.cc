@@ -55,7 +55,9 @@ int DeepestBracket(std::string_view text) {
   for (size_t at = 0; at < text.size(); ++at) {
     const char c = text[at];
     if (c == '#') at = std::min(text.find('\n', at), text.size());
-    while (c == '"' && ++at < text.size() && text[at] != '"') at += text[at] == '\\' ? 1 : 0;
+    if (c == '"') {
+      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
+    }
     if (absl::StrContains("([{<", c)) deepest = std::max(deepest, ++depth);
     if (absl::StrContains(")]}>", c) && !text.substr(0, at).ends_with('=')) --depth;
   }

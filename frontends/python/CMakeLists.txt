@@ -15,6 +15,9 @@ target_link_libraries(_core PRIVATE cofactor::cofactor)
 target_compile_definitions(_core PRIVATE COFACTOR_VERSION="${cofactor_VERSION}")
 # The headers take longer to compile than the sources.
 set_target_properties(_core PROPERTIES UNITY_BUILD ON CXX_SCAN_FOR_MODULES OFF)
+if(COFACTOR_LINT)
+  set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+endif()
 
 if(SKBUILD)
   target_link_options(_core PRIVATE LINKER:--as-needed)

@@ -39,7 +39,9 @@ Value Checked(Value value) {
 
 template <class... Arguments>
 auto Raising(Value (*function)(Arguments...)) {
-  return [function](Arguments... arguments) { return Checked(function(arguments...)); };
+  return [function](Arguments... arguments) {
+    return Checked(function(std::forward<Arguments>(arguments)...));
+  };
 }
 
 std::vector<Value> ApplyNode(std::string_view op, const std::vector<Value>& inputs,

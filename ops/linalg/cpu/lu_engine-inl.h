@@ -32,7 +32,7 @@ class SerialEngine {
 
   COFACTOR_PORTABLE void Measure() const {
     using R = RealOf<T>;
-    constexpr int kParts = sizeof(T) / sizeof(R);
+    constexpr int kParts = kIsComplex<T> ? 2 : 1;
     const R* const parts = reinterpret_cast<const R*>(item_.given_matrix());
     const Index width = Index{p_.n} * kParts;
     R& largest = item_.state().largest;
