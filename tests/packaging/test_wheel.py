@@ -44,11 +44,20 @@ def run(venv, tmp_path):
     return call
 
 
+@pytest.fixture(scope="module")
+def pips_onnx(venv):
+    """Conda's needs a newer libstdc++ than the system's, which ONNX Runtime loads."""
+    folder = venv / "onnx"
+    subprocess.run([venv / "bin/pip", "install", "--no-deps", "-t", folder, "onnx"], check=True)
+    return folder
+
+
 @pytest.fixture
-def neighbours(venv, downloaded):
+def neighbours(venv, pips_onnx, downloaded):
     """A search path with the venv's packages first, and then PyTorch, ONNX and ONNX Runtime."""
     downloaded("torch")
-    return os.pathsep.join(map(str, [*venv.glob("lib/python3.*/site-packages"), *sys.path]))
+    folders = [*venv.glob("lib/python3.*/site-packages"), pips_onnx, *sys.path]
+    return os.pathsep.join(map(str, folders))
 
 
 def promised_output(example):
