@@ -32,8 +32,14 @@ set(simd_sources
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS "${COFACTOR_SIMD_OPTIONS}")
-set_source_files_properties(ops/elementwise/cpu/kernels.cc PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-fwrapv;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
+# GCC would not unroll the elimination of even a 3×3 matrix.
+set_property(SOURCE ops/linalg/cpu/lu_tiny.cc APPEND PROPERTY COMPILE_OPTIONS
+  "$<$<CXX_COMPILER_ID:GNU>:--param=max-completely-peeled-insns=4000;--param=max-peel-branches=2000>")
+# The compiler vectorises these.
+set_source_files_properties(
+  ops/elementwise/cpu/broadcast.cc ops/elementwise/cpu/kernels.cc ops/reduce/cpu/kernels.cc
+  PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
+  "-fwrapv;-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 
 add_library(cofactor SHARED library/default_registry.cc)
 add_library(cofactor::cofactor ALIAS cofactor)

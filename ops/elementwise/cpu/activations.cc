@@ -31,6 +31,12 @@ HWY_INLINE Floats ExpOf(Floats x) { return hn::Exp(kTag, hn::Min(x, All(100))); 
 HWY_INLINE Floats TanhOf(Floats x) { return hn::Tanh(kTag, x); }
 HWY_INLINE Floats SigmoidOf(Floats x) { return All(1) / (All(1) + ExpOf(hn::Neg(x))); }
 
+HWY_INLINE Floats LogOf(Floats x) {
+  const Floats at_ends = hn::IfThenElse(x == All(0), hn::Neg(hn::Inf(kTag)),
+                                        hn::IfThenElse(x < All(0), hn::NaN(kTag), x));
+  return hn::IfThenElse(hn::And(x > All(0), hn::IsFinite(x)), hn::Log(kTag, x), at_ends);
+}
+
 // erfc(z) for z ≥ 0, as t·P(t − ½)·exp(−z²) with t = 2/(2 + z). P is a least-squares fit on
 // 0 ≤ z ≤ 10.2, beyond which the result is 0; its relative error is below 10⁻⁷.
 HWY_INLINE Floats ErfcOf(Floats z) {
@@ -56,7 +62,9 @@ HWY_INLINE Floats GeluOf(Floats x) {
 }
 
 template <Floats (*kFunction)(Floats)>
-void MapFloats(const float* x, float* y, Index count) {
+void MapFloats(const void* const* inputs, void* output, Index count) {
+  const auto* const x = static_cast<const float*>(inputs[0]);
+  auto* const y = static_cast<float*>(output);
   for (Index i = 0; i < count; i += hn::Lanes(kTag)) {
     const Floats in = LoadUpTo(kTag, x + i, count - i);
     StoreUpTo(hn::IfThenElse(hn::IsNaN(in), in, kFunction(in)), kTag, y + i, count - i);
@@ -64,11 +72,9 @@ void MapFloats(const float* x, float* y, Index count) {
 }
 
 std::vector<Activation> ListActivations() {
-  return {{"Exp", MapFloats<ExpOf>},
-          {"Tanh", MapFloats<TanhOf>},
-          {"Sigmoid", MapFloats<SigmoidOf>},
-          {"Erf", MapFloats<ErfOf>},
-          {"Gelu", MapFloats<GeluOf>}};
+  return {{"Exp", MapFloats<ExpOf>},   {"Log", MapFloats<LogOf>},
+          {"Tanh", MapFloats<TanhOf>}, {"Sigmoid", MapFloats<SigmoidOf>},
+          {"Erf", MapFloats<ErfOf>},   {"Gelu", MapFloats<GeluOf>}};
 }
 
 }  // namespace cofactor::cpu::HWY_NAMESPACE

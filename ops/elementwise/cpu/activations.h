@@ -3,13 +3,13 @@
 
 #include <vector>
 
-#include "cofactor/runtime/portable.h"
+#include "cofactor/ops/elementwise/cpu/dense_loop.h"
 
 namespace cofactor::cpu {
 
 struct Activation {
   const char* op;
-  void (*apply)(const float* x, float* y, Index count);
+  DenseLoop apply;
 };
 
 // With this machine's widest vectors.

@@ -1,53 +1,51 @@
 #include "cofactor/ops/elementwise/cpu/activations.h"
+#include "cofactor/ops/elementwise/cpu/broadcast.h"
 #include "cofactor/ops/elementwise/functions.h"
-#include "cofactor/ops/elementwise/kernel.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/convert.h"
-#include "cofactor/runtime/cpu/strided_loop.h"
+#include "cofactor/runtime/cpu/thread_pool.h"
+#include "hwy/per_target.h"
 
 namespace cofactor::cpu {
 namespace {
 
-// Along the last dimension each input either moves by one element or stays. Bit i of kMoving says
-// which for input i, so that the compiler can vectorise; kMoving < 0 leaves it to run time.
-template <int kMoving, class Function, class... In, size_t... kInput>
-void Map(const ElementwiseProblem& problem, int threads,
-         std::index_sequence<kInput...> /*inputs*/) {
-  using Out = decltype(Function::Apply(In()...));
-  ParallelForEachRun(threads, problem.walk, [&](Index position, auto offsets, Index length) {
-    Out* const out = static_cast<Out*>(problem.output) + position;
-    const std::tuple in(static_cast<const In*>(problem.inputs[kInput]) + offsets[kInput]...);
-    const std::array step = {
-        (kMoving < 0 ? problem.walk.inner_stride(kInput) : Index{(kMoving >> kInput) & 1})...};
+template <class Function, class... In, size_t... kInput>
+COFACTOR_PORTABLE void MapArrays(const void* const* inputs, void* output, Index count,
+                                 std::index_sequence<kInput...> /*inputs*/) {
+  // The compiler vectorises a test of bytes, but not of bools.
+  const std::tuple in(static_cast<const std::conditional_t<std::is_same_v<In, bool>, uint8_t, In>*>(
+      inputs[kInput])...);
+  auto* const out = static_cast<decltype(Function::Apply(In()...))*>(output);
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
-    for (Index i = 0; i < length; ++i)
-      out[i] = Function::Apply(std::get<kInput>(in)[i * step[kInput]]...);
-  });
+  for (Index i = 0; i < count; ++i)
+    out[i] = Function::Apply(static_cast<In>(std::get<kInput>(in)[i])...);
 }
 
-template <class T, class Function, class... In>
-void MapAny(const ElementwiseProblem& problem, Stream& /*stream*/, int threads) {
-  constexpr std::index_sequence_for<In...> kInputs;
-  constexpr int kAllMoving = (1 << sizeof...(In)) - 1;
-  if constexpr (kInexactTypes.Has(DTypeOf<T>())) {
-    const Index moving = problem.walk.inner_stride(0) + 2 * problem.walk.inner_stride(1) +
-                         4 * problem.walk.inner_stride(2);
-    if (moving == kAllMoving) return Map<kAllMoving, Function, In...>(problem, threads, kInputs);
-    if constexpr (sizeof...(In) == 2) {
-      if (moving == 1) return Map<1, Function, In...>(problem, threads, kInputs);
-      if (moving == 2) return Map<2, Function, In...>(problem, threads, kInputs);
-    }
-  }
-  Map<-1, Function, In...>(problem, threads, kInputs);
+// Neither has fused multiply-adds, so both round alike.
+template <class Function, class... In>
+void MapAnywhere(const void* const* inputs, void* output, Index count) {
+  MapArrays<Function, In...>(inputs, output, count, std::index_sequence_for<In...>());
+}
+template <class Function, class... In>
+[[gnu::target("avx2")]] void MapWithAvx2(const void* const* inputs, void* output, Index count) {
+  MapArrays<Function, In...>(inputs, output, count, std::index_sequence_for<In...>());
+}
+
+// The target is chosen when a run is planned.
+template <class Function, class... In>
+absl::StatusOr<Kernel> FunctionKernel(const KernelRequest& request) {
+  const bool has_avx2 = hwy::VectorBytes() >= 32;
+  return BroadcastingKernel(has_avx2 ? MapWithAvx2<Function, In...>
+                                     : MapAnywhere<Function, In...>)(request);
 }
 
 struct FunctionTable {
   template <class T, class Function, class... In>
   void Add() {
     registry.AddKernel(Function::kName, DeviceKind::kCpu, DTypeOf<T>(),
-                       ElementwiseKernel(MapAny<T, Function, In...>));
+                       FunctionKernel<Function, In...>);
   }
 
   Registry& registry;
@@ -62,16 +60,10 @@ absl::StatusOr<Kernel> CastKernel(const KernelRequest& request) {
   })(request);
 }
 
-// The target is chosen when a run is planned.
 absl::StatusOr<Kernel> ActivationKernel(const KernelRequest& request) {
   const std::vector<Activation> all = Activations();
-  const auto apply = std::ranges::find(all, request.node.op->name, &Activation::op)->apply;
-  return ElementwiseKernel([apply](const ElementwiseProblem& problem, Stream&, int threads) {
-    ParallelFor(threads, problem.walk.count, 3, [&](Index begin, Index end, int) {
-      apply(static_cast<const float*>(problem.inputs[0]) + begin,
-            static_cast<float*>(problem.output) + begin, end - begin);
-    });
-  })(request);
+  return BroadcastingKernel(std::ranges::find(all, request.node.op->name, &Activation::op)->apply,
+                            3)(request);
 }
 
 }  // namespace

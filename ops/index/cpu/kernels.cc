@@ -1,5 +1,7 @@
 #include "cofactor/ops/index/kernels.h"
 
+#include <cstring>
+
 #include "cofactor/ops/register.h"
 #include "cofactor/ops/word.h"
 #include "cofactor/runtime/cpu/strided_loop.h"
@@ -18,27 +20,52 @@ void ForEachPlace(const IndexProblem& problem, Index begin, Index end, bool repo
   });
 }
 
+// Rows of one Word with one int64 index each. Returns how many came before any that is out of
+// range.
 template <class Word>
-void GatherWords(const IndexProblem& problem, Index begin, Index end) {
+Index GatherWords(const IndexProblem& problem, Index first, Strided<2>::Offsets at, Index count) {
+  const size_t element_bytes = SizeOf(problem.dtype);
+  const auto* data = static_cast<const std::byte*>(problem.source) + at[0] * element_bytes;
+  const int64_t* indices = static_cast<const int64_t*>(problem.indices) + at[1];
+  auto* const rows = static_cast<std::byte*>(problem.target) + first * sizeof(Word);
+  const Index size = problem.sizes[0];
+  const size_t stride = problem.strides[0] * element_bytes;
+  const size_t data_step = problem.rows.inner_stride(0) * element_bytes;
+  const Index index_step = problem.rows.inner_stride(1);
+  for (Index row = 0; row < count; ++row, data += data_step, indices += index_step) {
+    const Index index = *indices < 0 ? *indices + size : *indices;
+    if (index < 0 || index >= size) return row;
+    std::memcpy(rows + row * sizeof(Word), data + index * stride, sizeof(Word));
+  }
+  return count;
+}
+
+void GatherAnyRows(const IndexProblem& problem, Index begin, Index end) {
+  const size_t element_bytes = SizeOf(problem.dtype);
+  const size_t bytes = problem.inner * element_bytes;
   ForEachPlace(problem, begin, end, true, [&](Index row, Index place) {
-    Word* const target = static_cast<Word*>(problem.target) + row * problem.inner;
-    if (place < 0) {
-      std::fill_n(target, problem.inner, Word{});
-    } else if (problem.inner == 1) {
-      *target = static_cast<const Word*>(problem.source)[place];
-    } else {
-      std::copy_n(static_cast<const Word*>(problem.source) + place, problem.inner, target);
-    }
+    std::byte* const to = static_cast<std::byte*>(problem.target) + row * bytes;
+    if (place < 0) return void(std::memset(to, 0, bytes));
+    std::memcpy(to, static_cast<const std::byte*>(problem.source) + place * element_bytes, bytes);
+  });
+}
+
+void GatherRange(const IndexProblem& problem, Index begin, Index end) {
+  const size_t bytes = problem.inner * SizeOf(problem.dtype);
+  VisitWord(bytes, [&]<class Word>() {
+    if (bytes != sizeof(Word) || problem.depth != 1 || !problem.wide_indices)
+      return GatherAnyRows(problem, begin, end);
+    ForEachRun(problem.rows, begin, end, [&](Index first, auto at, Index count) {
+      const Index done = GatherWords<Word>(problem, first, at, count);
+      GatherAnyRows(problem, first + done, first + count);
+    });
   });
 }
 
 void GatherRows(const IndexProblem& problem, const KernelArgs& /*args*/, int threads) {
-  constexpr Index kCyclesToFindRow = 10;
+  constexpr Index kCyclesToFindRow = 5;
   ParallelFor(threads, problem.rows.count, kCyclesToFindRow + problem.inner,
-              [&](Index begin, Index end, int) {
-                VisitWord(SizeOf(problem.dtype),
-                          [&]<class Word>() { GatherWords<Word>(problem, begin, end); });
-              });
+              [&](Index begin, Index end, int) { GatherRange(problem, begin, end); });
 }
 
 // The columns [begin, end) of every row.
