@@ -44,6 +44,19 @@ TEST_P(Kernels, Float32ActivationsAreAccurateOverTheirWholeRange) {
   }
 }
 
+TEST_P(Kernels, Float32LogarithmsAreAccurateOverTheirWholeRange) {
+  const auto log = [](const Numbers& x) {
+    return Evaluate([](const Values& in) { return Values{Log(in[0])}; },
+                    {Make({std::ssize(x)}, x, kFloat32)})[0];
+  };
+  EXPECT_THAT(log({NAN, -1, -INFINITY, -0.0, 0, 1, INFINITY}),
+              Holds({7}, {NAN, NAN, NAN, -INFINITY, -INFINITY, 0, INFINITY}));
+  Numbers x = {0x1p-149, 0x1p-130, 1 - 0x1p-24, 1 + 0x1p-23, 0x1.fffffep127};
+  for (const double power : RandomNumbers(2000, 10)) x.push_back(static_cast<float>(exp(power)));
+  const Numbers found = Elements(log(x));
+  for (size_t i = 0; i < x.size(); ++i) EXPECT_NEAR(found[i] / std::log(x[i]), 1, 5e-7) << x[i];
+}
+
 TEST_P(Kernels, RowsOfAnyLengthAreNormalised) {
   constexpr int64_t kRows = 11;
   for (const int64_t n : {1, 3, 16, 33, 2500}) {
@@ -88,6 +101,9 @@ TEST_P(Kernels, ProductsAbsorbTransposesAtEverySize) {
                                 {7, 2, 9},
                                 {5, 6, 1},
                                 {1, 4, 5},
+                                {37, 21, 1},
+                                {1, 21, 37},
+                                {8, 40, 36},
                                 {6, 6, 6},
                                 {30, 21, 17},
                                 {199, 3, 37},

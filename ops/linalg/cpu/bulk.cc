@@ -21,6 +21,7 @@ template <class T>
 T Largest(const T* matrix, const Trapezoid& part) {
   const hn::ScalableTag<T> d;
   const Index lanes = hn::Lanes(d);
+  const size_t ahead = part.rows * part.width * sizeof(T);  // to the next matrix of a batch
   auto largest = hn::Zero(d);
   auto zero_if_finite = hn::Zero(d);
   const auto take = [&](auto x) HWY_ATTR {
@@ -30,7 +31,11 @@ T Largest(const T* matrix, const Trapezoid& part) {
   for (Index i = 0; i < part.rows; ++i, matrix += part.width) {
     const Index end = std::min(part.end + i * part.end_step, part.width);
     Index j = part.begin + i * part.begin_step;
-    for (; j + lanes <= end; j += lanes) take(hn::LoadU(d, matrix + j));
+    for (; j + lanes <= end; j += lanes) {
+      __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(matrix + j) + ahead),
+                         0, 2);
+      take(hn::LoadU(d, matrix + j));
+    }
     if (j < end) take(hn::LoadN(d, matrix + j, end - j));
   }
   return hn::AllFalse(d, hn::IsNaN(zero_if_finite)) ? hn::ReduceMax(d, largest)

@@ -27,50 +27,25 @@ COFACTOR_PORTABLE RealOf<V>* PartsOf(V* lanes) {
 
 // The loads and stores do the moves between 128-bit blocks, which leaves only cheap shuffles within
 // them. A size that is no multiple of a block costs no masks: its last block overlaps the one
-// before.
-template <class T>
+// before. Each element has kBanks consecutive vectors.
+template <class T, int kBanks = 1>
 struct Interleaver {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   using Blocks = std::make_integer_sequence<int, sizeof(V) / 16>;
-  static constexpr int kLanes = sizeof(V) / sizeof(T);
+  static constexpr int kBankLanes = sizeof(V) / sizeof(T);
+  static constexpr int kLanes = kBanks * kBankLanes;
   static constexpr int kBlockLanes = 16 / sizeof(T);
 
-  // lanes[e] gets element e of each of kLanes items, which have `size` elements.
+  // The vectors of element e get that element of each of kLanes items, which have `size` elements.
   static COFACTOR_PORTABLE void Load(const T* items, int size, V* lanes) {
-    if (size < kBlockLanes) {
-      HWY_ALIGN T elements[kLanes];
-      for (int e = 0; e < size; ++e) {
-        for (int lane = 0; lane < kLanes; ++lane) elements[lane] = items[lane * size + e];
-        lanes[e] = hn::Load(D(), elements);
-      }
-      return;
-    }
-    for (int next = 0; next < size; next += kBlockLanes) {
-      const int e = std::min(next, size - kBlockLanes);
-      V rows[kBlockLanes];
-      for (int r = 0; r < kBlockLanes; ++r)
-        rows[r] = LoadBlocks(items + r * size + e, kBlockLanes * size, Blocks());
-      TransposeBlocks(rows, lanes + e);
-    }
+    for (int bank = 0; bank < kBanks; ++bank)
+      LoadBank(items + bank * kBankLanes * size, size, lanes + bank);
   }
 
   static COFACTOR_PORTABLE void Store(const V* lanes, int size, T* items) {
-    if (size < kBlockLanes) {
-      HWY_ALIGN T elements[kLanes];
-      for (int e = 0; e < size; ++e) {
-        hn::Store(lanes[e], D(), elements);
-        for (int lane = 0; lane < kLanes; ++lane) items[lane * size + e] = elements[lane];
-      }
-      return;
-    }
-    for (int next = 0; next < size; next += kBlockLanes) {
-      const int e = std::min(next, size - kBlockLanes);
-      V rows[kBlockLanes];
-      TransposeBlocks(lanes + e, rows);
-      for (int r = 0; r < kBlockLanes; ++r)
-        StoreBlocks(rows[r], items + r * size + e, kBlockLanes * size, Blocks());
-    }
+    for (int bank = 0; bank < kBanks; ++bank)
+      StoreBank(lanes + bank, size, items + bank * kBankLanes * size);
   }
 
   // Only the first `count` lanes have an item. `staging` has room for all.
@@ -81,6 +56,36 @@ struct Interleaver {
   }
 
  private:
+  static COFACTOR_PORTABLE void LoadBank(const T* items, int size, V* lanes) {
+    if (size == 1) return void(*lanes = hn::LoadU(D(), items));
+    if (size == 2) return hn::LoadInterleaved2(D(), items, lanes[0], lanes[kBanks]);
+    if (size == 3)
+      return hn::LoadInterleaved3(D(), items, lanes[0], lanes[kBanks], lanes[2 * kBanks]);
+    for (int next = 0; next < size; next += kBlockLanes) {
+      const int e = std::min(next, size - kBlockLanes);
+      V rows[kBlockLanes];
+      for (int r = 0; r < kBlockLanes; ++r)
+        rows[r] = LoadBlocks(items + r * size + e, kBlockLanes * size, Blocks());
+      TransposeBlocks(rows);
+      for (int r = 0; r < kBlockLanes; ++r) lanes[(e + r) * kBanks] = rows[r];
+    }
+  }
+
+  static COFACTOR_PORTABLE void StoreBank(const V* lanes, int size, T* items) {
+    if (size == 1) return hn::StoreU(*lanes, D(), items);
+    if (size == 2) return hn::StoreInterleaved2(lanes[0], lanes[kBanks], D(), items);
+    if (size == 3)
+      return hn::StoreInterleaved3(lanes[0], lanes[kBanks], lanes[2 * kBanks], D(), items);
+    for (int next = 0; next < size; next += kBlockLanes) {
+      const int e = std::min(next, size - kBlockLanes);
+      V rows[kBlockLanes];
+      for (int r = 0; r < kBlockLanes; ++r) rows[r] = lanes[(e + r) * kBanks];
+      TransposeBlocks(rows);
+      for (int r = 0; r < kBlockLanes; ++r)
+        StoreBlocks(rows[r], items + r * size + e, kBlockLanes * size, Blocks());
+    }
+  }
+
   template <int... kBlock>
   static COFACTOR_PORTABLE V LoadBlocks(const T* first, Index stride,
                                         std::integer_sequence<int, 0, kBlock...> /*blocks*/) {
@@ -95,21 +100,22 @@ struct Interleaver {
     (hn::StoreU(hn::ExtractBlock<kBlock>(v), hn::Full128<T>(), first + kBlock * stride), ...);
   }
 
-  // Within each block, lane r of out[c] becomes lane c of in[r].
-  static COFACTOR_PORTABLE void TransposeBlocks(const V* in, V* out) {
+  // Within each block, lane r of rows[c] changes places with lane c of rows[r].
+  static COFACTOR_PORTABLE void TransposeBlocks(V* rows) {
     const D d;
     if constexpr (kBlockLanes == 2) {
-      out[0] = hn::InterleaveLower(d, in[0], in[1]);
-      out[1] = hn::InterleaveUpper(d, in[0], in[1]);
+      const V low = hn::InterleaveLower(d, rows[0], rows[1]);
+      rows[1] = hn::InterleaveUpper(d, rows[0], rows[1]);
+      rows[0] = low;
     } else {
-      const V even_low = hn::InterleaveLower(d, in[0], in[2]);
-      const V even_high = hn::InterleaveUpper(d, in[0], in[2]);
-      const V odd_low = hn::InterleaveLower(d, in[1], in[3]);
-      const V odd_high = hn::InterleaveUpper(d, in[1], in[3]);
-      out[0] = hn::InterleaveLower(d, even_low, odd_low);
-      out[1] = hn::InterleaveUpper(d, even_low, odd_low);
-      out[2] = hn::InterleaveLower(d, even_high, odd_high);
-      out[3] = hn::InterleaveUpper(d, even_high, odd_high);
+      const V even_low = hn::InterleaveLower(d, rows[0], rows[2]);
+      const V even_high = hn::InterleaveUpper(d, rows[0], rows[2]);
+      const V odd_low = hn::InterleaveLower(d, rows[1], rows[3]);
+      const V odd_high = hn::InterleaveUpper(d, rows[1], rows[3]);
+      rows[0] = hn::InterleaveLower(d, even_low, odd_low);
+      rows[1] = hn::InterleaveUpper(d, even_low, odd_low);
+      rows[2] = hn::InterleaveLower(d, even_high, odd_high);
+      rows[3] = hn::InterleaveUpper(d, even_high, odd_high);
     }
   }
 };

@@ -83,7 +83,10 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
       return batch.InGroups(range, 1, BlockedInverseWorkspaceBytes<T>(order));
     }
   }
-  if (std::max(order, p.k) <= kMaxTinyOrder<T> && fills_lanes)
+  // Right-hand sides in lanes overlap their steps, which one at a time cannot.
+  const bool has_wide_solves =
+      std::is_floating_point_v<T> && !Factors(p.task) && p.k >= 8 && p.n * p.k >= 192;
+  if (std::max(order, p.k) <= kMaxTinyOrder<T> && fills_lanes && !has_wide_solves)
     return batch.InGroups(TinyLu<T>(p), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(p));
   const size_t bytes = PaddedLayout<T>(p).bytes;
   if constexpr (std::is_floating_point_v<T>) {

@@ -50,8 +50,10 @@ struct Vectors {
 
   static void Substitute(View<T> a, int n, Triangle triangle, View<T> x, int k) {
     constexpr int kTileRows = 8;
-    ClearPadding(x.Transposed(), k, n);
     View<T> t = triangle.transposed ? a.Transposed() : a;
+    if (k == 1)
+      return SubstituteOne(t, n, triangle.upper != triangle.transposed, triangle.unit_diagonal, x);
+    ClearPadding(x.Transposed(), k, n);
     if (triangle.upper != triangle.transposed) {
       // Read backwards, an upper triangle is a lower one.
       t = {&t(n - 1, n - 1), -t.row_stride, -t.column_stride};
@@ -114,6 +116,56 @@ struct Vectors {
         T* const at = &a(top + v * kLanes, j);
         hn::Store(hn::NegMulAdd(multipliers[v], in_pivot_row, hn::Load(d, at)), d, at);
       }
+    }
+  }
+
+  // For one right-hand side the vectors run along t, whichever way it is stored. Each block of rows
+  // takes out the elements that are known, and then its own triangle is solved.
+  static void SubstituteOne(View<T> t, int n, bool upper, bool unit_diagonal, View<T> rhs) {
+    constexpr int kRows = 8;
+    T x[cpu::kMaxSmallOrder];
+    for (int done = 0; done < n; done += kRows) {
+      const int rows = std::min(kRows, n - done);
+      const int top = upper ? n - done - rows : done;
+      const int known = upper ? n - done : 0;
+      T sums[kRows];
+      t.column_stride == 1 ? DotRows(t.From(known), top, rows, x + known, done, sums)
+                           : AddColumns(t.From(known), top, rows, x + known, done, sums);
+      for (int step = 0; step < rows; ++step) {
+        const int i = top + (upper ? rows - 1 - step : step);
+        T rest = rhs(i, 0) - sums[i - top];
+        for (int earlier = 0; earlier < step; ++earlier) {
+          const int j = top + (upper ? rows - 1 - earlier : earlier);
+          rest -= t(i, j) * x[j];
+        }
+        rhs(i, 0) = x[i] = unit_diagonal ? rest : rest / t(i, i);
+      }
+    }
+  }
+
+  // Both give sums[r] = Σ t(top + r, j)·x[j] over j < count, which is a multiple of 8.
+  static COFACTOR_PORTABLE void DotRows(View<T> t, int top, int rows, const T* x, int count,
+                                        T* sums) {
+    const hn::CappedTag<T, 8> d;
+    for (int r = 0; r < rows; ++r) {
+      auto sum = hn::Zero(d);
+      for (int j = 0; j < count; j += hn::Lanes(d))
+        sum = hn::MulAdd(hn::LoadU(d, &t(top + r, j)), hn::LoadU(d, x + j), sum);
+      sums[r] = hn::ReduceSum(d, sum);
+    }
+  }
+  static COFACTOR_PORTABLE void AddColumns(View<T> t, int top, int rows, const T* x, int count,
+                                           T* sums) {
+    const hn::CappedTag<T, 8> d;
+    for (int r = 0; r < rows; r += hn::Lanes(d)) {
+      hn::Vec<decltype(d)> parts[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+      for (int j = 0; j < count; j += 4) {
+        for (int part = 0; part < 4; ++part) {
+          parts[part] = hn::MulAdd(hn::LoadN(d, &t(top + r, j + part), rows - r),
+                                   hn::Set(d, x[j + part]), parts[part]);
+        }
+      }
+      hn::StoreU((parts[0] + parts[1]) + (parts[2] + parts[3]), d, sums + r);
     }
   }
 

@@ -80,12 +80,12 @@ struct Prefetcher {
 
   COFACTOR_PORTABLE void operator()(int vectors) const {
     constexpr int kLineBytes = 64;
-    const Index end = *offset + vectors * Index{sizeof(V)};
-    for (Index at = *offset; at < end; at += kLineBytes) {
-      __builtin_prefetch(reinterpret_cast<void*>(input + at));
-      if (ReplacesMatrix(kTask)) __builtin_prefetch(reinterpret_cast<void*>(output + at));
+    const int bytes = vectors * sizeof(V);
+    for (int at = 0; at < bytes; at += kLineBytes) {
+      __builtin_prefetch(reinterpret_cast<void*>(input + *offset + at));
+      if (ReplacesMatrix(kTask)) __builtin_prefetch(reinterpret_cast<void*>(output + *offset + at));
     }
-    *offset = end;
+    *offset += bytes;
   }
 
   uintptr_t input;
@@ -123,10 +123,10 @@ void RunPacks(const LuProblem& p, Index begin, Index end, std::byte* workspace) 
     if constexpr (kTask == LuTask::kLuSolve) pack.LoadPivots(pivots);
 
     Index ahead = (first + kLanes) * m * n * Index{sizeof(T)} + Prefetcher<kTask, V>::kLeadBytes;
-    const R info =
-        RunLuTask<kTask>(lanes, p.options,
-                         Prefetcher<kTask, V>{reinterpret_cast<uintptr_t>(p.a),
-                                              reinterpret_cast<uintptr_t>(p.result), &ahead});
+    const Prefetcher<kTask, V> prefetch{reinterpret_cast<uintptr_t>(p.a),
+                                        reinterpret_cast<uintptr_t>(p.result), &ahead};
+    if (!Factors(kTask) && p.IsDense(LuProblem::kA)) prefetch(m * n);
+    const R info = RunLuTask<kTask>(lanes, p.options, prefetch);
 
     if constexpr (ReplacesMatrix(kTask)) {
       pack.Store(PartsOf(a), kParts * m * n, p.result);

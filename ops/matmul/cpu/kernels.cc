@@ -10,27 +10,50 @@ namespace cofactor::cpu {
 namespace {
 
 template <class T>
-void MultiplyPlainly(const MatMulShape& s, const T* a, const T* b, T* c) {
+void MultiplyPlainly(const MatMulShape& s, const T* a, const T* b, T* c, Index count) {
   using N = scalar::Number<T>;
-  for (Index i = 0; i < s.m; ++i) {
-    for (Index j = 0; j < s.n; ++j) {
-      reinterpret_cast<N*>(c)[i * s.n + j] =
-          s.Element(reinterpret_cast<const N*>(a), reinterpret_cast<const N*>(b), i, j);
+  for (N* element = reinterpret_cast<N*>(c); count > 0; --count) {
+    for (Index i = 0; i < s.m; ++i) {
+      for (Index j = 0; j < s.n; ++j)
+        *element++ = s.Element(reinterpret_cast<const N*>(a), reinterpret_cast<const N*>(b), i, j);
     }
+    a += s.batch.inner_stride(0) * s.m * s.k;
+    b += s.batch.inner_stride(1) * s.k * s.n;
   }
 }
 
 // A row-major product is the column-major product of its operands in the other order.
 template <class T>
-void MultiplyByBlas(const MatMulShape& s, const T* a, const T* b, T* c) {
-  blas::Gemm(s.transpose_b ? 'T' : 'N', s.transpose_a ? 'T' : 'N', s.n, s.m, s.k, b, s.pitch_b(), a,
-             s.pitch_a(), c, s.n);
+Kernel BlasKernel(const MatMulShape& s, int threads) {
+  return {[=](const KernelArgs& args) {
+    blas::ForEachItem(threads, s.batch.count, 200 + s.m * s.n * (1 + s.k / 16),
+                      [&](Index item, int) {
+                        const auto at = s.batch(item);
+                        blas::Gemm(s.transpose_b ? 'T' : 'N', s.transpose_a ? 'T' : 'N', s.n, s.m,
+                                   s.k, args.in<T>(1) + at[1] * s.k * s.n, s.pitch_b(),
+                                   args.in<T>(0) + at[0] * s.m * s.k, s.pitch_a(),
+                                   args.out<T>(0) + item * s.m * s.n, s.n);
+                      });
+    return absl::OkStatus();
+  }};
+}
+
+template <class T>
+Kernel SmallKernel(const MatMulShape& s, MatrixProducts<T> multiply, int threads) {
+  return {[=](const KernelArgs& args) {
+    const auto multiply_run = [&](Index first, auto at, Index length) {
+      multiply(s, args.in<T>(0) + at[0] * s.m * s.k, args.in<T>(1) + at[1] * s.k * s.n,
+               args.out<T>(0) + first * s.m * s.n, length);
+    };
+    ParallelFor(
+        threads, s.batch.count, 20 + s.m * s.n * (1 + s.k / 4),
+        [&](Index begin, Index end, int) { ForEachRun(s.batch, begin, end, multiply_run); });
+    return absl::OkStatus();
+  }};
 }
 
 // BLAS is better at a single column, and once packing A pays.
-bool SuitsPanels(const MatMulShape& s) {
-  return SuitsBlas(s, kSmallProductLimit) && s.n >= 4 && std::min({s.m, s.n, s.k}) < 512;
-}
+bool SuitsPanels(const MatMulShape& s) { return s.n >= 4 && std::min({s.m, s.n, s.k}) < 512; }
 
 template <class T>
 Kernel PanelKernel(const MatMulShape& s, int threads) {
@@ -57,35 +80,15 @@ template <class T>
 absl::StatusOr<Kernel> MatMulKernel(const KernelRequest& request) {
   constexpr double kMinComplexBlasMultiplications = 128;
   COFACTOR_ASSIGN_OR_RETURN(const MatMulShape s, MatMulShapeOf(request));
-  constexpr bool kIsReal = std::is_floating_point_v<T>;
-  if constexpr (kIsReal) {
-    if (SuitsPanels(s)) return PanelKernel<T>(s, request.threads);
+  if constexpr (std::is_floating_point_v<T>) {
+    const bool with_vector = s.n == 1 || (s.m == 1 && s.transpose_b);
+    if (!SuitsBlas(s, with_vector ? kSmallProductWithVectorLimit : kSmallProductLimit))
+      return SmallKernel(s, SmallProducts<T>(s), request.threads);
+    return SuitsPanels(s) ? PanelKernel<T>(s, request.threads) : BlasKernel<T>(s, request.threads);
+  } else if constexpr (!std::is_integral_v<T>) {
+    if (SuitsBlas(s, kMinComplexBlasMultiplications)) return BlasKernel<T>(s, request.threads);
   }
-  const bool use_blas = !std::is_integral_v<T> &&
-                        SuitsBlas(s, kIsReal ? kSmallProductLimit : kMinComplexBlasMultiplications);
-  MatrixProduct<T> product = MultiplyPlainly<T>;
-  if constexpr (kIsReal) product = SmallProduct<T>();
-  if constexpr (!std::is_integral_v<T>) product = use_blas ? MultiplyByBlas<T> : product;
-  return Kernel{[=, threads = request.threads](const KernelArgs& args) {
-    const auto multiply = [&](Index item, Index a_item, Index b_item) {
-      product(s, args.in<T>(0) + a_item * s.m * s.k, args.in<T>(1) + b_item * s.k * s.n,
-              args.out<T>(0) + item * s.m * s.n);
-    };
-    const auto multiply_run = [&](Index first, auto at, Index length) {
-      for (Index i = 0; i < length; ++i)
-        multiply(first + i, at[0] + i * s.batch.inner_stride(0),
-                 at[1] + i * s.batch.inner_stride(1));
-    };
-    if (use_blas) {
-      blas::ForEachItem(threads, s.batch.count, 200 + s.m * s.n * (1 + s.k / 16),
-                        [&](Index item, int) { multiply_run(item, s.batch(item), 1); });
-    } else {
-      ParallelFor(
-          threads, s.batch.count, 20 + s.m * s.n * (1 + s.k / 4),
-          [&](Index begin, Index end, int) { ForEachRun(s.batch, begin, end, multiply_run); });
-    }
-    return absl::OkStatus();
-  }};
+  return SmallKernel(s, MultiplyPlainly<T>, request.threads);
 }
 
 }  // namespace

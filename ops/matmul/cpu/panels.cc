@@ -41,36 +41,36 @@ struct Panel {
     }
   }
 
-  // Multiplies `count` rows of A by the panel, and stores that in C or adds it there.
-  template <int kRows = kRowsAtOnce>
+  // Multiplies `count` rows of A by the first kVectors of the panel, and stores that in C or adds
+  // it there. Two blocks of four rows are faster than six and two.
+  template <int kVectors, int kRows = kRowsAtOnce>
   void Multiply(const MatMulShape& s, const T* a, T* c, Index count, bool adds) const {
     const Index down = s.transpose_a ? 1 : s.k;
     const Index across = s.transpose_a ? s.m : 1;
     const Index n = s.n;
-    for (; count >= kRows; count -= kRows, a += kRows * down, c += kRows * n) {
-      hn::Vec<D> sums[kRows][2];
+    for (; count >= kRows && (kRows != 6 || count != 8);
+         count -= kRows, a += kRows * down, c += kRows * n) {
+      hn::Vec<D> sums[kRows][kVectors];
       for (int r = 0; r < kRows; ++r) {
-        sums[r][0] = sums[r][1] = hn::Zero(D());
+        for (auto& sum : sums[r]) sum = hn::Zero(D());
         hwy::Prefetch(c + r * n);
       }
       const T* column = a;
       HWY_UNROLL(4)
       for (const T* row = rows; row < rows + depth * kColumns; row += kColumns, column += across) {
-        const auto low = hn::Load(D(), row);
-        const auto high = hn::Load(D(), row + kLanes);
         for (int r = 0; r < kRows; ++r) {
           const auto factor = hn::Set(D(), column[r * down]);
-          sums[r][0] = hn::MulAdd(factor, low, sums[r][0]);
-          sums[r][1] = hn::MulAdd(factor, high, sums[r][1]);
+          for (int v = 0; v < kVectors; ++v)
+            sums[r][v] = hn::MulAdd(factor, hn::Load(D(), row + v * kLanes), sums[r][v]);
         }
       }
       HWY_UNROLL(8)
       for (int r = 0; r < kRows; ++r) {
-        Put(sums[r][0], c + r * n, width, adds);
-        if (width > kLanes) Put(sums[r][1], c + r * n + kLanes, width - kLanes, adds);
+        for (int v = 0; v < kVectors; ++v)
+          Put(sums[r][v], c + r * n + v * kLanes, width - v * kLanes, adds);
       }
     }
-    if constexpr (kRows > 1) Multiply<(kRows + 1) / 2>(s, a, c, count, adds);
+    if constexpr (kRows > 1) Multiply<kVectors, (kRows > 4 ? 4 : kRows / 2)>(s, a, c, count, adds);
   }
 
   static HWY_INLINE void Put(hn::Vec<D> sum, T* to, Index count, bool adds) {
@@ -89,8 +89,11 @@ void MultiplyBlock(const MatMulShape& s, const T* a, const T* b, T* c, Index top
   for (Index l = 0; l < s.k; l += panel.kMaxDepth) {
     panel.depth = std::min(panel.kMaxDepth, s.k - l);
     panel.Pack(s, b + (s.transpose_b ? left * s.k + l : l * s.n + left), s.n - left);
-    panel.Multiply(s, a + (s.transpose_a ? l * s.m + top : top * s.k + l), c + top * s.n + left,
-                   std::min(kRowsInBlock, s.m - top), l > 0);
+    const T* const from = a + (s.transpose_a ? l * s.m + top : top * s.k + l);
+    T* const to = c + top * s.n + left;
+    const Index count = std::min(kRowsInBlock, s.m - top);
+    panel.width > panel.kLanes ? panel.template Multiply<2>(s, from, to, count, l > 0)
+                               : panel.template Multiply<1, 8>(s, from, to, count, l > 0);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "hwy/highway.h"
 #include "hwy/contrib/math/math-inl.h"
 #include "cofactor/ops/lanes/partial-inl.h"
+#include "cofactor/ops/linalg/cpu/interleave-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -28,6 +29,12 @@ HWY_INLINE double SumOfRow(D d, Index length, Term term) {
   return total;
 }
 
+// Highway's Exp takes NaN to 0.
+template <class D>
+HWY_INLINE hn::Vec<D> Power(D d, hn::Vec<D> x) {
+  return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, x));
+}
+
 template <class T>
 void SoftmaxRow(const T* x, T* y, Index n, bool logarithm) {
   const hn::ScalableTag<T> d;
@@ -37,8 +44,7 @@ void SoftmaxRow(const T* x, T* y, Index n, bool logarithm) {
   largest = hn::MaxOfLanes(d, largest);
   const double sum = SumOfRow(d, n, [&](Index i) HWY_ATTR {
     const auto shifted = hn::Sub(hn::LoadNOr(largest, d, x + i, n - i), largest);
-    // Highway's Exp takes NaN to 0.
-    const auto power = hn::IfThenElse(hn::IsNaN(shifted), shifted, hn::Exp(d, shifted));
+    const auto power = Power(d, shifted);
     StoreUpTo(logarithm ? shifted : power, d, y + i, n - i);
     return power;
   });
@@ -46,6 +52,30 @@ void SoftmaxRow(const T* x, T* y, Index n, bool logarithm) {
   const auto offset = hn::Set(d, static_cast<T>(logarithm ? -log(sum) : 0));
   for (Index i = 0; i < n; i += hn::Lanes(d))
     StoreUpTo(hn::MulAdd(LoadUpTo(d, y + i, n - i), factor, offset), d, y + i, n - i);
+}
+
+constexpr int kMaxShortRow = 16;
+
+// A row in each lane.
+template <class T, class Io = cofactor::COFACTOR_LANES::Interleaver<T>>
+void SoftmaxOfShortRows(const T* x, T* y, int n, bool logarithm) {
+  const hn::ScalableTag<T> d;
+  typename Io::V row[kMaxShortRow];
+  Io::Load(x, n, row);
+  auto largest = row[0];
+  for (int i = 1; i < n; ++i) largest = hn::Max(largest, row[i]);
+  auto sum = hn::Zero(d);
+  for (int i = 0; i < n; ++i) {
+    const auto shifted = hn::Sub(row[i], largest);
+    const auto power = Power(d, shifted);
+    row[i] = logarithm ? shifted : power;
+    sum = hn::Add(sum, power);
+  }
+  const auto factor = logarithm ? hn::Set(d, 1) : hn::Div(hn::Set(d, 1), sum);
+  const auto offset =
+      logarithm ? hn::IfThenElse(hn::IsNaN(sum), sum, hn::Log(d, sum)) : hn::Zero(d);
+  for (int i = 0; i < n; ++i) row[i] = hn::MulSub(row[i], factor, offset);
+  Io::Store(row, n, y);
 }
 
 template <class T>
@@ -70,14 +100,25 @@ void LayerNormalizationRow(const RowProblem& problem, const T* x, T* y) {
 
 template <class T>
 void RunRows(const RowProblem& problem, Index begin, Index end) {
-  for (Index row = begin; row < end; ++row) {
-    const T* const x = static_cast<const T*>(problem.input) + row * problem.length;
-    T* const y = static_cast<T*>(problem.output) + row * problem.length;
-    if (problem.function == RowFunction::kLayerNormalization) {
-      LayerNormalizationRow(problem, x, y);
-    } else {
-      SoftmaxRow(x, y, problem.length, problem.function == RowFunction::kLogSoftmax);
-    }
+  const Index n = problem.length;
+  const bool logarithm = problem.function == RowFunction::kLogSoftmax;
+  const T* const x = static_cast<const T*>(problem.input);
+  T* const y = static_cast<T*>(problem.output);
+  if (problem.function == RowFunction::kLayerNormalization) {
+    for (Index row = begin; row < end; ++row)
+      LayerNormalizationRow(problem, x + row * n, y + row * n);
+  } else if (n > kMaxShortRow) {
+    for (Index row = begin; row < end; ++row) SoftmaxRow(x + row * n, y + row * n, n, logarithm);
+  } else {
+    constexpr Index kLanes = hn::MaxLanes(hn::ScalableTag<T>());
+    Index row = begin;
+    for (; row + kLanes <= end; row += kLanes)
+      SoftmaxOfShortRows(x + row * n, y + row * n, n, logarithm);
+    if (row == end) return;
+    T rest[kLanes * kMaxShortRow] = {};
+    std::copy(x + row * n, x + end * n, rest);
+    SoftmaxOfShortRows(rest, rest, n, logarithm);
+    std::copy_n(rest, (end - row) * n, y + row * n);
   }
 }
 
