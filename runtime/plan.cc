@@ -209,6 +209,11 @@ absl::StatusOr<Tensor> DeviceConstants::Get(const Tensor& host, Device device) {
   return Tensor::Wrap(host.dtype(), host.shape(), std::move(memory), device);
 }
 
+absl::StatusOr<Plan> LayOut(const FusedGraph& fused, Provider& provider, int threads,
+                            DeviceConstants& constants) {
+  return Planner(fused, provider, threads, constants).Run();
+}
+
 absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs,
                               const std::vector<bool>& by_value, Provider& provider, int threads,
                               bool with_fusion, DeviceConstants& constants) {
@@ -228,7 +233,7 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
   COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused, with_fusion&& fuser
                                                         ? fuser(specialised, provider, threads)
                                                         : FusedGraph{std::move(specialised)});
-  COFACTOR_ASSIGN_OR_RETURN(Plan plan, Planner(fused, provider, threads, constants).Run());
+  COFACTOR_ASSIGN_OR_RETURN(Plan plan, LayOut(fused, provider, threads, constants));
   static std::atomic<uintptr_t> plans_made = 0;
   plan.serial = plans_made++;
   plan.with_fusion = with_fusion;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/fused_graph.h"
 
 namespace cofactor {
 
@@ -51,6 +51,10 @@ class DeviceConstants {
   absl::flat_hash_map<std::pair<const void*, size_t>, std::weak_ptr<void>> copies_;
   size_t purge_at_ = 0;
 };
+
+// Makes the steps and the arena of a simplified graph whose shapes are all known.
+absl::StatusOr<Plan> LayOut(const FusedGraph& fused, Provider& provider, int threads,
+                            DeviceConstants& constants);
 
 // `by_value` marks the inputs whose elements decide shapes.
 absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs,

@@ -9,12 +9,6 @@
 namespace cofactor::fusion {
 namespace {
 
-const OpDef& FusedOp() {
-  static const absl::NoDestructor<OpDef> op(
-      OpDef{.name = "Fused", .inputs = {{.name = "inputs", .variadic = true}}});
-  return *op;
-}
-
 // An alias that keeps its real numbers, unlike a BitCast.
 bool KeepsNumbers(const Graph& graph, const Node& node) {
   return node.op->aliases_input && RealTypeOf(graph[node.inputs[0]].type.dtype) ==
@@ -68,7 +62,8 @@ class Partitioner {
         COFACTOR_RETURN_IF_ERROR(GrowRegion());
       }
     }
-    return std::move(fused_);
+    if (backend_.finish == nullptr) return std::move(fused_);
+    return backend_.finish(backend_, std::move(fused_), regions_, threads_);
   }
 
  private:
@@ -124,7 +119,7 @@ class Partitioner {
     const Node& first = graph_.nodes[region.nodes().front()];
     const int64_t traffic = region.unfused_traffic();
     const int64_t items = region.items();
-    const ScalarProgram program =
+    ScalarProgram program =
         std::move(region).Finish([&](ValueId id) { return readers_left_[id] > 0; });
     Node node{.op = &FusedOp(),
               .check = true,
@@ -149,6 +144,7 @@ class Partitioner {
         Annotate(backend_.compile(program, items, provider_, threads_), node.Describe()));
     kernel.explain = [](const FailureRecord&) { return NeedsUnfusedRun(); };
     fused_.kernels[fused_.graph.nodes.size()] = std::move(kernel);
+    regions_[fused_.graph.nodes.size()] = {std::move(program), items};
     fused_.graph.nodes.push_back(std::move(node));
     return true;
   }
@@ -167,9 +163,16 @@ class Partitioner {
   std::set<int> aliases_;
   std::set<int> fusible_;
   FusedGraph fused_;
+  RecordedRegions regions_;
 };
 
 }  // namespace
+
+const OpDef& FusedOp() {
+  static const absl::NoDestructor<OpDef> op(
+      OpDef{.name = "Fused", .inputs = {{.name = "inputs", .variadic = true}}});
+  return *op;
+}
 
 absl::StatusOr<FusedGraph> Fuse(const Backend& backend, const Graph& graph, Provider& provider,
                                 int threads) {

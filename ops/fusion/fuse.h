@@ -7,6 +7,15 @@
 
 namespace cofactor::fusion {
 
+struct RecordedRegion {
+  ScalarProgram program;
+  int64_t items;
+};
+using RecordedRegions = std::map<size_t, RecordedRegion>;  // by the position of the node
+
+// Of the nodes that stand for many.
+const OpDef& FusedOp();
+
 // What a device brings to fusion.
 struct Backend {
   SplitRules split_rules;
@@ -14,6 +23,9 @@ struct Backend {
   // The kernel takes the program's inputs and outputs, and reports any item that fails a check.
   absl::StatusOr<Kernel> (*compile)(const ScalarProgram& program, int64_t items, Provider& provider,
                                     int threads);
+  // If there is one, it gets the fused graph and gives the final one.
+  absl::StatusOr<FusedGraph> (*finish)(const Backend&, FusedGraph, const RecordedRegions&,
+                                       int threads) = nullptr;
 };
 
 absl::StatusOr<FusedGraph> Fuse(const Backend& backend, const Graph& graph, Provider& provider,

@@ -8,7 +8,31 @@
 namespace cofactor::fusion {
 namespace {
 
-// The number of leading axes along which nothing moves; none for another kind of node.
+// For each element of an output block, which element of the operands' blocks it is, counting from
+// 1; or 0 for the zero of a Pad. None if the node would fail.
+std::optional<Tensor> FindSources(const Graph& graph, Node node, int still) {
+  GraphBuilder builder;
+  int next = 1;
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    ValueId& input = node.inputs[i];
+    if (input == kNoValue) continue;
+    absl::StatusOr<Tensor> tensor = graph[input].constant;
+    if (node.op->input(i).types.empty()) {
+      Shape block = KnownShapeOf(graph, input);
+      std::fill_n(block.begin(), std::min<size_t>(still, block.size()), 1);
+      tensor = Tensor::Allocate(kInt32, block);
+      for (int& element : tensor.ok() ? tensor->values<int>() : std::span<int>()) element = next++;
+    }
+    input = builder.Constant(tensor).id();
+  }
+  const ValueInfo output = builder.Add(node)[0].info();
+  if (!builder.status().ok()) return {};
+  const auto folded = Fold(builder.graph(), builder.graph().nodes[0], {output});
+  return folded.ok() ? std::optional(folded->front()) : std::nullopt;
+}
+
+}  // namespace
+
 std::optional<int> StillAxes(const Graph& graph, const Node& node) {
   const std::string& op = node.op->name;
   const Shape shape = KnownShapeOf(graph, node.inputs[0]);
@@ -39,31 +63,6 @@ std::optional<int> StillAxes(const Graph& graph, const Node& node) {
   }
   return still;
 }
-
-// For each element of an output block, which element of the operands' blocks it is, counting from
-// 1; or 0 for the zero of a Pad. None if the node would fail.
-std::optional<Tensor> FindSources(const Graph& graph, Node node, int still) {
-  GraphBuilder builder;
-  int next = 1;
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    ValueId& input = node.inputs[i];
-    if (input == kNoValue) continue;
-    absl::StatusOr<Tensor> tensor = graph[input].constant;
-    if (node.op->input(i).types.empty()) {
-      Shape block = KnownShapeOf(graph, input);
-      std::fill_n(block.begin(), std::min<size_t>(still, block.size()), 1);
-      tensor = Tensor::Allocate(kInt32, block);
-      for (int& element : tensor.ok() ? tensor->values<int>() : std::span<int>()) element = next++;
-    }
-    input = builder.Constant(tensor).id();
-  }
-  const ValueInfo output = builder.Add(node)[0].info();
-  if (!builder.status().ok()) return {};
-  const auto folded = Fold(builder.graph(), builder.graph().nodes[0], {output});
-  return folded.ok() ? std::optional(folded->front()) : std::nullopt;
-}
-
-}  // namespace
 
 std::optional<NodeForm> MovementForm(const Graph& graph, const Node& node) {
   constexpr int64_t kMaxBlock = 1 << 14;

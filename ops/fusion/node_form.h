@@ -31,6 +31,9 @@ std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node);
 std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node);
 std::optional<NodeForm> FactorisationForm(const Graph& graph, const Node& node);
 
+// For a node that moves data, the number of leading axes along which nothing moves.
+std::optional<int> StillAxes(const Graph& graph, const Node& node);
+
 inline Shape KnownShapeOf(const Graph& graph, ValueId id) { return *graph[id].type.shape(); }
 inline int PartsIn(DType dtype) { return kComplexTypes.Has(dtype) ? 2 : 1; }
 

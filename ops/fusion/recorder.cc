@@ -40,6 +40,11 @@ ScalarId Recorder::Emit(ScalarOp op, ScalarId a, ScalarId b, ScalarId c, ScalarI
   const bool both_known = !std::isnan(x) && !std::isnan(y);
   if (op == kMul && (x == 1 || y == 1)) return x == 1 ? b : a;
   if (op == kMulAdd && (x == 1 || y == 1)) return Emit(kAdd, x == 1 ? b : a, c);
+  // (x − y)² = (y − x)² exactly, which halves a matrix of distances.
+  if (const Instruction d = program_.code[a]; op == kMul && a == b && d.op == kSub) {
+    const auto mirror = known_.find(Key{kSub, {d.operands[1], d.operands[0], -1, -1}, 0, 0, 0});
+    if (mirror != known_.end()) a = b = std::min(a, mirror->second);
+  }
   if (op == kMul && both_known) return Constant(x * y);
   if (op == kAdd && both_known) return Constant(x + y);
   if (op == kIfLess || op == kIfEqual) {

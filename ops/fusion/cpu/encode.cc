@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "cofactor/ops/fusion/cpu/contract.h"
 #include "cofactor/ops/fusion/cpu/group.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
 #include "cofactor/ops/linalg/cpu/batch_range.h"
@@ -25,7 +26,7 @@ class Encoder {
  public:
   explicit Encoder(const ScalarProgram& program)
       : program_(program),
-        code_(GroupLikeInstructions(program.code)),
+        code_(GroupLikeInstructions(ContractProducts(program.code))),
         slot_(code_.size(), -1),
         uses_(code_.size()) {
     for (const auto& [ports, slotted] :
@@ -33,6 +34,7 @@ class Encoder {
       for (const Port& port : *ports) {
         slotted->push_back({port, std::exchange(tile_.slots, tile_.slots + port.size)});
         tile_.largest_port = std::max(tile_.largest_port, port.size);
+        if (!port.map.is_uniform()) numbers_of_item_ += port.size;
       }
     }
     zero_ = NewConstant(-0.0);
@@ -54,13 +56,13 @@ class Encoder {
       const Instruction& i = code_[id];
       if (i.is_leaf() || (i.op == ScalarOp::kStore && slot_[i.operands[0]] == slot_[id])) continue;
       if (i.op == ScalarOp::kCall) COFACTOR_RETURN_IF_ERROR(PrepareFunction(i));
-      if (i.op == ScalarOp::kMulAdd || i.op == ScalarOp::kNegMulAdd ||
-          (i.op == ScalarOp::kMul && NextTerm(id) >= 0)) {
+      if (AddsAProduct(i.op) || (i.op == ScalarOp::kMul && NextTerm(id) >= 0)) {
         id = EncodeSum(id);
       } else {
         EncodeOne(id);
       }
     }
+    tile_.slots_to_prefetch = (numbers_of_item_ + runs_) / (runs_ + 1);
     return std::move(tile_);
   }
 
@@ -109,6 +111,7 @@ class Encoder {
     }
     if (!extends) {
       run_start_ = id;
+      ++runs_;
       run_header_ = tile_.code.size();
       tile_.code.insert(tile_.code.end(), {static_cast<int>(op), 0});
       if (op == ScalarOp::kCall) tile_.code.push_back(i.target);
@@ -135,13 +138,14 @@ class Encoder {
   // The partial sums stay in registers. Returns the last instruction that it covers.
   ScalarId EncodeSum(ScalarId id) {
     const bool from_zero = code_[id].op == ScalarOp::kMul;
-    BeginOrExtendRun(from_zero ? ScalarOp::kMulAdd : code_[id].op, id);
+    BeginOrExtendRun(ScalarOp::kMulAdd, id);
     const size_t result = tile_.code.size();
     tile_.code.insert(tile_.code.end(), {0, from_zero ? zero_ : Read(code_[id].operands[2]), 0});
     for (ScalarId term = id; term >= 0; term = NextTerm(id)) {
       id = term;
-      tile_.code.insert(tile_.code.end(),
-                        {Read(code_[id].operands[0]), Read(code_[id].operands[1])});
+      const int factor = Read(code_[id].operands[0]);
+      tile_.code.push_back(code_[id].op == ScalarOp::kNegMulAdd ? ~factor : factor);
+      tile_.code.push_back(Read(code_[id].operands[1]));
       ++tile_.code[result + 2];
     }
     tile_.code[result] = Write(id);
@@ -156,6 +160,8 @@ class Encoder {
   std::vector<int> free_;
   int zero_;  // −0, which changes no sum
   int first_temporary_;
+  int runs_ = 0;
+  int64_t numbers_of_item_ = 0;  // in ports
   ScalarId run_start_ = -1;
   size_t run_header_ = 0;
 };
@@ -166,8 +172,8 @@ absl::StatusOr<TileProgram> Encode(const ScalarProgram& program) { return Encode
 
 // The banks, two operands of a run of calls, and room to gather a port.
 size_t TileWorkspaceBytes(const TileProgram& program) {
-  return size_t{cpu::kMaxVectorBytes} *
-         (kMaxBanks * (program.slots + 2 * kMaxCalls) + program.largest_port);
+  return size_t{cpu::kMaxVectorBytes} * kMaxBanks *
+         (program.slots + 2 * kMaxCalls + program.largest_port);
 }
 
 }  // namespace cofactor::fusion

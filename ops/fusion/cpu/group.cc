@@ -17,7 +17,8 @@ std::vector<Piece> CutIntoPieces(const std::vector<Instruction>& code) {
     if (i.is_leaf()) continue;
     if (pieces.empty() || !AddsATerm(code, id, pieces.back().ids.back())) pieces.emplace_back();
     pieces.back().ids.push_back(id);
-    pieces.back().kind = {i.op, i.op == ScalarOp::kCall ? i.target : 0};
+    pieces.back().kind = {AddsAProduct(i.op) ? ScalarOp::kMulAdd : i.op,
+                          i.op == ScalarOp::kCall ? i.target : 0};
   }
   return pieces;
 }
@@ -47,28 +48,32 @@ void AssignRounds(const std::vector<Instruction>& code, std::vector<Piece>& piec
 }  // namespace
 
 bool AddsATerm(const std::vector<Instruction>& code, ScalarId id, ScalarId sum) {
-  const ScalarOp op = code[sum].op == ScalarOp::kMul ? ScalarOp::kMulAdd : code[sum].op;
-  return (op == ScalarOp::kMulAdd || op == ScalarOp::kNegMulAdd) && code[id].op == op &&
-         code[id].operands[2] == sum;
+  return (AddsAProduct(code[sum].op) || code[sum].op == ScalarOp::kMul) &&
+         AddsAProduct(code[id].op) && code[id].operands[2] == sum;
+}
+
+std::vector<Instruction> InOrder(const std::vector<Instruction>& code, const ScalarIds& order) {
+  std::vector<Instruction> ordered;
+  ScalarIds position(code.size());
+  for (const ScalarId id : order) {
+    position[id] = static_cast<ScalarId>(ordered.size());
+    Instruction& placed = ordered.emplace_back(code[id]);
+    for (ScalarId& operand : std::span(placed.operands).first(placed.used().size()))
+      operand = position[operand];
+  }
+  return ordered;
 }
 
 std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code) {
   std::vector<Piece> pieces = CutIntoPieces(code);
   AssignRounds(code, pieces);
   std::ranges::stable_sort(pieces, {}, [](const Piece& p) { return std::pair(p.round, p.kind); });
-  std::vector<Instruction> grouped;
-  ScalarIds position(code.size());
-  const auto place = [&](ScalarId id) {
-    position[id] = static_cast<ScalarId>(grouped.size());
-    Instruction& placed = grouped.emplace_back(code[id]);
-    for (ScalarId& operand : std::span(placed.operands).first(placed.used().size()))
-      operand = position[operand];
-  };
+  ScalarIds order;
   for (ScalarId id = 0; id < std::ssize(code); ++id) {
-    if (code[id].is_leaf()) place(id);
+    if (code[id].is_leaf()) order.push_back(id);
   }
-  for (const Piece& piece : pieces) std::ranges::for_each(piece.ids, place);
-  return grouped;
+  for (const Piece& piece : pieces) order.insert(order.end(), piece.ids.begin(), piece.ids.end());
+  return InOrder(code, order);
 }
 
 }  // namespace cofactor::fusion

@@ -1,6 +1,7 @@
 // Runs a TileProgram. Compiled once for each of Highway's targets.
 #include <bit>
 
+#include "cofactor/ops/fusion/cpu/port_prefetcher.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
 #include "cofactor/ops/linalg/cpu/batch_range.h"
 
@@ -22,19 +23,20 @@ class TileMachine {
                           Index end, std::byte* workspace) {
     const TileMachine machine(program, args, reinterpret_cast<V*>(workspace));
     machine.LoadWhatIsUniform();
-    for (Index first = begin; first < end; first += kBanks * kLanes) {
-      for (int bank = 0; bank < kBanks; ++bank) machine.LoadItems(bank, first + bank * kLanes, end);
-      COFACTOR_RETURN_IF_ERROR(machine.Execute());
-      for (int bank = 0; bank < kBanks; ++bank)
-        machine.StoreItems(bank, first + bank * kLanes, end);
+    for (Index first = begin; first < end; first += kLanes) {
+      const auto count = static_cast<int>(std::min(kLanes, end - first));
+      machine.LoadItems(first, count);
+      COFACTOR_RETURN_IF_ERROR(machine.Execute(first));
+      machine.StoreItems(first, count);
     }
     return absl::OkStatus();
   }
 
  private:
-  using Io = Interleaver<T>;
+  using Io = Interleaver<T, kBanks>;
   using V = Io::V;
   using Op = fusion::ScalarOp;
+  using Slot = V[kBanks];
   static constexpr Index kLanes = Io::kLanes;
   static constexpr int kCallVectors =
       fusion::kMaxCalls * fusion::kMaxBanks * cpu::kMaxVectorBytes / sizeof(V);
@@ -43,60 +45,54 @@ class TileMachine {
       : program_(program),
         args_(args),
         calls_(memory),
-        banks_(calls_ + 2 * kCallVectors),
-        staging_(reinterpret_cast<T*>(Bank(kBanks))) {}
+        slots_(reinterpret_cast<Slot*>(calls_ + 2 * kCallVectors)),
+        staging_(reinterpret_cast<T*>(slots_ + program.slots)) {}
 
-  V* Bank(int bank) const { return banks_ + Index{bank} * program_.slots; }
-
-  static T NumberAt(const void* data, DType dtype, Index i) {
-    if (dtype == kBool) return static_cast<const bool*>(data)[i];
-    return dtype == kInt32 ? static_cast<T>(static_cast<const int*>(data)[i])
-                           : static_cast<const T*>(data)[i];
+  static void CopyNumbers(const void* data, DType dtype, Index first, Index count, T* to) {
+    if (dtype == kBool)
+      return void(std::copy_n(static_cast<const uint8_t*>(data) + first, count, to));
+    dtype == kInt32 ? std::copy_n(static_cast<const int*>(data) + first, count, to)
+                    : std::copy_n(static_cast<const T*>(data) + first, count, to);
   }
+
+  void Broadcast(T number, int slot) const { std::fill_n(slots_[slot], kBanks, Splat<V>(number)); }
 
   void LoadWhatIsUniform() const {
     std::fill_n(calls_, 2 * kCallVectors, Splat<V>(1));
-    for (int bank = 0; bank < kBanks; ++bank) {
-      for (const auto& [slot, number] : program_.constants) Bank(bank)[slot] = Splat<V>(number);
-      for (size_t i = 0; i < program_.inputs.size(); ++i) {
-        const auto& [port, slot] = program_.inputs[i];
-        for (int e = 0; port.map.is_uniform() && e < port.size; ++e)
-          Bank(bank)[slot + e] = Splat<V>(NumberAt(args_.inputs[i], port.dtype, e));
-      }
+    for (const auto& [slot, number] : program_.constants) Broadcast(static_cast<T>(number), slot);
+    for (size_t i = 0; i < program_.inputs.size(); ++i) {
+      const auto& [port, slot] = program_.inputs[i];
+      if (!port.map.is_uniform()) continue;
+      CopyNumbers(args_.inputs[i], port.dtype, 0, port.size, staging_);
+      for (int e = 0; e < port.size; ++e) Broadcast(staging_[e], slot + e);
     }
   }
 
   // Lanes past the end repeat the last item, so that they fail no check of their own.
-  void LoadItems(int bank, Index first, Index end) const {
+  void LoadItems(Index first, int count) const {
     for (size_t i = 0; i < program_.inputs.size(); ++i) {
       const auto& [port, slot] = program_.inputs[i];
       if (port.map.is_uniform()) continue;
-      const bool direct = kInexactTypes.Has(port.dtype) && first + kLanes <= end;
-      for (Index lane = 0; !direct && lane < kLanes; ++lane) {
-        T* const item = staging_ + lane * port.size;
-        if (lane > 0 && first + lane >= end) {
-          std::copy_n(item - port.size, port.size, item);
-          continue;
-        }
-        for (int e = 0; e < port.size; ++e)
-          item[e] = NumberAt(args_.inputs[i], port.dtype,
-                             std::min(first + lane, end - 1) * port.size + e);
+      const Index offset = first * port.size;
+      const bool direct = kInexactTypes.Has(port.dtype) && count == kLanes;
+      if (!direct) {
+        CopyNumbers(args_.inputs[i], port.dtype, offset, count * port.size, staging_);
+        for (Index lane = count; lane < kLanes; ++lane)
+          std::copy_n(staging_ + (count - 1) * port.size, port.size, staging_ + lane * port.size);
       }
-      Io::Load(direct ? args_.in<T>(i) + first * port.size : staging_, port.size,
-               Bank(bank) + slot);
+      Io::Load(direct ? args_.in<T>(i) + offset : staging_, port.size, slots_[slot]);
     }
   }
 
-  void StoreItems(int bank, Index first, Index end) const {
-    const auto count = static_cast<int>(std::min(kLanes, end - first));
-    for (size_t i = 0; count > 0 && i < program_.outputs.size(); ++i) {
+  void StoreItems(Index first, int count) const {
+    for (size_t i = 0; i < program_.outputs.size(); ++i) {
       const auto& [port, slot] = program_.outputs[i];
       const Index offset = first * port.size;
       if (kInexactTypes.Has(port.dtype)) {
-        Io::StoreFirst(count, Bank(bank) + slot, port.size, staging_, args_.out<T>(i) + offset);
+        Io::StoreFirst(count, slots_[slot], port.size, staging_, args_.out<T>(i) + offset);
         continue;
       }
-      Io::Store(Bank(bank) + slot, port.size, staging_);
+      Io::Store(slots_[slot], port.size, staging_);
       port.dtype == kBool
           ? void(std::copy_n(staging_, count * port.size, args_.out<bool>(i) + offset))
           : void(std::copy_n(staging_, count * port.size, args_.out<int>(i) + offset));
@@ -104,54 +100,55 @@ class TileMachine {
   }
 
   template <Op kOp>
-  static COFACTOR_PORTABLE V Compute(const V* slots, const int* operands) {
-    const V a = slots[operands[0]];
-    if constexpr (kOp == Op::kAdd) return a + slots[operands[1]];
-    if constexpr (kOp == Op::kSub) return a - slots[operands[1]];
-    if constexpr (kOp == Op::kMul) return a * slots[operands[1]];
-    if constexpr (kOp == Op::kDiv) return a / slots[operands[1]];
+  static COFACTOR_PORTABLE V Compute(const Slot* slots, const int* operands, int bank) {
+    const auto operand = [=](int i) HWY_ATTR { return slots[operands[i]][bank]; };
+    const V a = operand(0);
+    if constexpr (kOp == Op::kAdd) return a + operand(1);
+    if constexpr (kOp == Op::kSub) return a - operand(1);
+    if constexpr (kOp == Op::kMul) return a * operand(1);
+    if constexpr (kOp == Op::kDiv) return a / operand(1);
     if constexpr (kOp == Op::kNeg) return hn::Neg(a);
     if constexpr (kOp == Op::kAbs) return hn::Abs(a);
     if constexpr (kOp == Op::kSqrt) return hn::Sqrt(a);
-    if constexpr (kOp == Op::kIfLess)
-      return hn::IfThenElse(a < slots[operands[1]], slots[operands[2]], slots[operands[3]]);
+    if constexpr (kOp == Op::kIfLess) return hn::IfThenElse(a < operand(1), operand(2), operand(3));
     if constexpr (kOp == Op::kIfEqual)
-      return hn::IfThenElse(a == slots[operands[1]], slots[operands[2]], slots[operands[3]]);
-    if constexpr (kOp == Op::kCommonBits) return hn::And(a, slots[operands[1]]);
+      return hn::IfThenElse(a == operand(1), operand(2), operand(3));
+    if constexpr (kOp == Op::kCommonBits) return hn::And(a, operand(1));
     if constexpr (kOp == Op::kGetExponent) return hn::GetExponent(a);
-    if constexpr (kOp == Op::kMulByFloorPow2) return hn::MulByFloorPow2(a, slots[operands[1]]);
+    if constexpr (kOp == Op::kMulByFloorPow2) return hn::MulByFloorPow2(a, operand(1));
     return a;
   }
 
   // Each of these runs `count` instructions, and returns the code after them. Stores of vectors may
   // alias anything, so the slots are read before the first.
   template <Op kOp, int kArity>
-  static COFACTOR_PORTABLE const int* Map(V* banks, Index stride, int count, const int* code) {
+  static COFACTOR_PORTABLE const int* Map(Slot* slots, int count, const int* code) {
     for (; count > 0; --count, code += 1 + kArity) {
       V results[kBanks];
-      for (int bank = 0; bank < kBanks; ++bank)
-        results[bank] = Compute<kOp>(banks + bank * stride, code + 1);
-      V* const result = banks + code[0];
-      for (int bank = 0; bank < kBanks; ++bank) result[bank * stride] = results[bank];
+      for (int bank = 0; bank < kBanks; ++bank) results[bank] = Compute<kOp>(slots, code + 1, bank);
+      V* const result = slots[code[0]];
+      for (int bank = 0; bank < kBanks; ++bank) result[bank] = results[bank];
     }
     return code;
   }
 
-  template <bool kSubtracts>
-  static COFACTOR_PORTABLE const int* Sums(V* banks, Index stride, int count, const int* code) {
+  static COFACTOR_PORTABLE const int* Sums(Slot* slots, int count, const int* code) {
     for (; count > 0; --count) {
-      V* const result = banks + code[0];
+      V* const result = slots[code[0]];
       V sums[kBanks];
-      for (int bank = 0; bank < kBanks; ++bank) sums[bank] = banks[bank * stride + code[1]];
+      for (int bank = 0; bank < kBanks; ++bank) sums[bank] = slots[code[1]][bank];
       const int* const end = code + 3 + 2 * Index{code[2]};
       for (code += 3; code != end; code += 2) {
-        for (int bank = 0; bank < kBanks; ++bank) {
-          const V* const slots = banks + bank * stride;
-          sums[bank] = kSubtracts ? hn::NegMulAdd(slots[code[0]], slots[code[1]], sums[bank])
-                                  : hn::MulAdd(slots[code[0]], slots[code[1]], sums[bank]);
+        const V* const b = slots[code[1]];
+        if (code[0] >= 0) {
+          for (int bank = 0; bank < kBanks; ++bank)
+            sums[bank] = hn::MulAdd(slots[code[0]][bank], b[bank], sums[bank]);
+        } else {
+          for (int bank = 0; bank < kBanks; ++bank)
+            sums[bank] = hn::NegMulAdd(slots[~code[0]][bank], b[bank], sums[bank]);
         }
       }
-      for (int bank = 0; bank < kBanks; ++bank) result[bank * stride] = sums[bank];
+      for (int bank = 0; bank < kBanks; ++bank) result[bank] = sums[bank];
     }
     return code;
   }
@@ -159,7 +156,7 @@ class TileMachine {
   const int* Checks(int count, const int* code) const {
     for (; count > 0; --count, code += 2) {
       for (int bank = 0; bank < kBanks; ++bank) {
-        if (AnyLane(Bank(bank)[code[1]] != Splat<V>(0))) args_.failures.Report(0, 0);
+        if (AnyLane(slots_[code[1]][bank] != Splat<V>(0))) args_.failures.Report(0, 0);
       }
     }
     return code;
@@ -170,43 +167,42 @@ class TileMachine {
     const size_t widest_vectors = (count * kBanks * sizeof(V) - 1) / cpu::kMaxVectorBytes;
     const int level = std::bit_width(widest_vectors);
     for (int i = 0; i < count * kBanks; ++i) {
-      calls_[i] = Bank(i % kBanks)[code[i / kBanks * 3 + 1]];
-      calls_[kCallVectors + i] = Bank(i % kBanks)[code[i / kBanks * 3 + 2]];
+      calls_[i] = slots_[code[i / kBanks * 3 + 1]][i % kBanks];
+      calls_[kCallVectors + i] = slots_[code[i / kBanks * 3 + 2]][i % kBanks];
     }
     // What is left there from other calls could be slow to compute with.
     std::fill(calls_ + count * kBanks, calls_ + (cpu::kMaxVectorBytes / sizeof(V) << level),
               Splat<V>(1));
     COFACTOR_RETURN_IF_ERROR(program_.functions[function][level].run(
         {operands.data(), &operands[2], nullptr, nullptr, args_.stream, {}}));
-    for (int i = 0; i < count * kBanks; ++i) Bank(i % kBanks)[code[i / kBanks * 3]] = calls_[i];
+    for (int i = 0; i < count * kBanks; ++i) slots_[code[i / kBanks * 3]][i % kBanks] = calls_[i];
     return absl::OkStatus();
   }
 
-  absl::Status Execute() const {
-    V* const banks = banks_;
-    const Index stride = program_.slots;
+  absl::Status Execute(Index first) const {
+    fusion::PortPrefetcher prefetcher(program_, args_, first, kLanes);
+    const Index pace = kBanks == 1 ? 0 : program_.slots_to_prefetch * Index{sizeof(Slot)};
+    Slot* const slots = slots_;
     const int* const end = program_.code.data() + program_.code.size();
     for (const int* code = program_.code.data(); code != end;) {
+      prefetcher.Fetch(pace);
       const auto op = static_cast<Op>(*code++);
       const int count = *code++;
       switch (op) {
-        case Op::kAdd: code = Map<Op::kAdd, 2>(banks, stride, count, code); break;
-        case Op::kSub: code = Map<Op::kSub, 2>(banks, stride, count, code); break;
-        case Op::kMul: code = Map<Op::kMul, 2>(banks, stride, count, code); break;
-        case Op::kDiv: code = Map<Op::kDiv, 2>(banks, stride, count, code); break;
-        case Op::kMulAdd: code = Sums<false>(banks, stride, count, code); break;
-        case Op::kNegMulAdd: code = Sums<true>(banks, stride, count, code); break;
-        case Op::kNeg: code = Map<Op::kNeg, 1>(banks, stride, count, code); break;
-        case Op::kAbs: code = Map<Op::kAbs, 1>(banks, stride, count, code); break;
-        case Op::kSqrt: code = Map<Op::kSqrt, 1>(banks, stride, count, code); break;
-        case Op::kIfLess: code = Map<Op::kIfLess, 4>(banks, stride, count, code); break;
-        case Op::kIfEqual: code = Map<Op::kIfEqual, 4>(banks, stride, count, code); break;
-        case Op::kCommonBits: code = Map<Op::kCommonBits, 2>(banks, stride, count, code); break;
-        case Op::kGetExponent: code = Map<Op::kGetExponent, 1>(banks, stride, count, code); break;
-        case Op::kMulByFloorPow2:
-          code = Map<Op::kMulByFloorPow2, 2>(banks, stride, count, code);
-          break;
-        case Op::kStore: code = Map<Op::kStore, 1>(banks, stride, count, code); break;
+        case Op::kAdd: code = Map<Op::kAdd, 2>(slots, count, code); break;
+        case Op::kSub: code = Map<Op::kSub, 2>(slots, count, code); break;
+        case Op::kMul: code = Map<Op::kMul, 2>(slots, count, code); break;
+        case Op::kDiv: code = Map<Op::kDiv, 2>(slots, count, code); break;
+        case Op::kMulAdd: code = Sums(slots, count, code); break;
+        case Op::kNeg: code = Map<Op::kNeg, 1>(slots, count, code); break;
+        case Op::kAbs: code = Map<Op::kAbs, 1>(slots, count, code); break;
+        case Op::kSqrt: code = Map<Op::kSqrt, 1>(slots, count, code); break;
+        case Op::kIfLess: code = Map<Op::kIfLess, 4>(slots, count, code); break;
+        case Op::kIfEqual: code = Map<Op::kIfEqual, 4>(slots, count, code); break;
+        case Op::kCommonBits: code = Map<Op::kCommonBits, 2>(slots, count, code); break;
+        case Op::kGetExponent: code = Map<Op::kGetExponent, 1>(slots, count, code); break;
+        case Op::kMulByFloorPow2: code = Map<Op::kMulByFloorPow2, 2>(slots, count, code); break;
+        case Op::kStore: code = Map<Op::kStore, 1>(slots, count, code); break;
         case Op::kCheck: code = Checks(count, code); break;
         default: COFACTOR_RETURN_IF_ERROR(Calls(count, code[0], code + 1)); code += 1 + 3 * count;
       }
@@ -217,7 +213,7 @@ class TileMachine {
   const fusion::TileProgram& program_;
   const KernelArgs& args_;
   V* calls_;
-  V* banks_;
+  Slot* slots_;
   T* staging_;
 };
 

@@ -1,5 +1,6 @@
 #include <mutex>
 
+#include "cofactor/ops/fusion/cpu/slabs.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
 #include "cofactor/ops/fusion/fuse.h"
 #include "cofactor/ops/linalg/cpu/batch_range.h"
@@ -41,10 +42,11 @@ absl::StatusOr<Kernel> InterpretedKernel(const fusion::ScalarProgram& scalars, i
 }  // namespace
 
 void RegisterFusion(Registry& registry) {
-  registry.SetFuser(
-      DeviceKind::kCpu,
-      std::bind_front(fusion::Fuse,
-                      fusion::Backend{{MaxInterpretedCost, false}, 50'000, InterpretedKernel}));
+  registry.SetFuser(DeviceKind::kCpu,
+                    std::bind_front(fusion::Fuse, fusion::Backend{{MaxInterpretedCost, false},
+                                                                  50'000,
+                                                                  InterpretedKernel,
+                                                                  fusion::JoinIntoSlabs}));
 }
 
 }  // namespace cofactor::cpu

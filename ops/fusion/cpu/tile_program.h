@@ -1,5 +1,5 @@
 // A region as the CPU runs it: on a tile of items, one in each SIMD lane. Each number has a slot,
-// which is one vector in each of the tile's banks.
+// which is a few consecutive vectors, the tile's banks.
 #pragma once
 
 #include "cofactor/ops/fusion/scalar_program.h"
@@ -24,11 +24,12 @@ struct TileProgram {
   std::vector<std::pair<int, double>> constants;  // slots and their numbers
   int slots = 0;
   int largest_port = 0;
+  int64_t slots_to_prefetch = 0;  // with each run of instructions, to get through the ports
 
   // Runs of instructions with one ScalarOp: the op, their count, and then for each the slots of its
   // result and its operands. A run of kCall has its function before them, and always two operands.
-  // Each of a run of kMulAdd or kNegMulAdd is a whole sum: its result, its first term, the count of
-  // its products, and their factors.
+  // Each of a run of kMulAdd is a whole sum: its result, its first term, the count of its products,
+  // and their factors. The first factor of a product that is subtracted is written as ~slot.
   std::vector<int> code;
   // For each function, its CPU kernel for 1, 2, 4, ... kMaxCalls·kMaxBanks of the widest vectors.
   std::vector<std::vector<Kernel>> functions;

@@ -1,0 +1,40 @@
+#include "cofactor/ops/fusion/cpu/contract.h"
+
+#include "cofactor/ops/fusion/cpu/group.h"
+
+namespace cofactor::fusion {
+
+std::vector<Instruction> ContractProducts(const std::vector<Instruction>& given) {
+  std::vector<Instruction> code = given;
+  std::vector<int> uses(code.size());
+  for (const Instruction& i : code) {
+    for (const ScalarId operand : i.used()) ++uses[operand];
+  }
+  // These are placed by their one reader, so that the terms of a sum are side by side.
+  std::vector<bool> waits(code.size());
+  const auto is_lone_product = [&](ScalarId id) {
+    return code[id].op == ScalarOp::kMul && uses[id] == 1;
+  };
+  for (Instruction& i : code) {
+    if (i.op != ScalarOp::kAdd) continue;
+    ScalarId sum = i.operands[0];
+    ScalarId product = i.operands[1];
+    if (!is_lone_product(product)) std::swap(sum, product);
+    if (!is_lone_product(product)) continue;
+    i = {ScalarOp::kMulAdd, {code[product].operands[0], code[product].operands[1], sum, -1}};
+    waits[product] = true;
+    waits[sum] = uses[sum] == 1 && (code[sum].op == ScalarOp::kMul || AddsAProduct(code[sum].op));
+  }
+  ScalarIds order;
+  for (ScalarId id = 0; id < std::ssize(code); ++id) {
+    if (waits[id]) continue;
+    const size_t last_term = order.size();
+    order.push_back(id);
+    while (AddsAProduct(code[order.back()].op) && waits[code[order.back()].operands[2]])
+      order.push_back(code[order.back()].operands[2]);
+    std::reverse(order.begin() + last_term, order.end());
+  }
+  return InOrder(code, order);
+}
+
+}  // namespace cofactor::fusion

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "cofactor/runtime/plan.h"
+
+namespace cofactor::fusion {
+
+// How a batch is cut. If the slabs do not divide it, the last overlaps the one before.
+struct Slabs {
+  int64_t count() const { return batch / rows; }
+
+  int64_t batch;
+  int64_t rows;
+};
+
+// Runs the plan, which is for one slab and one thread, on each slab. `row_bytes` has the size of
+// one row of each input and then each output; 0 for an input that is not cut.
+Kernel SlabKernel(Plan plan, Slabs slabs, std::vector<size_t> row_bytes, int threads);
+
+}  // namespace cofactor::fusion
