@@ -21,6 +21,24 @@ FORWARD_ROWS = [
     ("gaussian_process", (512, 4), (8192, 3)),
 ]
 
+# These are held against eager PyTorch alone, with one batch on each device.
+OTHER_MODELS = [
+    "camera_unprojection",
+    "gaussian_mixture",
+    "glow_step",
+    "homography",
+    "implicit_diffusion",
+    "kalman_scan",
+    "lqr_riccati_loop",
+    "music_doa",
+    "qr_regression",
+    "thruster_allocation",
+    "triangulation",
+    "van_loan_discretisation",
+]
+OTHER_BATCHES = {"cpu": 2048, "cuda": 16384}
+OTHER_TARGET = 5
+
 
 @dataclass(frozen=True)
 class ModelRow:
@@ -29,6 +47,7 @@ class ModelRow:
     count: int
     forward_target: float
     with_gradient: bool
+    output: int = -1  # the one that is checked, which has the batch as its first axis
 
     @property
     def name(self) -> str:
@@ -55,7 +74,7 @@ class ModelRow:
         return {name: values.numpy() for name, values in given.items()}
 
     def _function(self, module: Any, inputs: Inputs) -> Any:
-        """Gives the last output, or the gradient by the first input."""
+        """Gives one output, or the gradient by the first input."""
         import torch
 
         count = len(inputs) - (len(module.outputs) if self.with_gradient else 0)
@@ -65,15 +84,16 @@ class ModelRow:
             varied = [x for x in given if x.requires_grad]
             return torch.autograd.grad(module(*given), varied, values[count:], allow_unused=True)[0]
 
-        return gradient if self.with_gradient else lambda *values: module(*values)[-1]
+        return gradient if self.with_gradient else lambda *values: module(*values)[self.output]
 
     def result(self, inputs: Inputs) -> str:
         """The name of what `_function` gives."""
-        last_output: str = self._source().MODELS[self.model].outputs[-1]
-        return f"{next(iter(inputs))}_grad" if self.with_gradient else last_output
+        output: str = self._source().MODELS[self.model].outputs[self.output]
+        return f"{next(iter(inputs))}_grad" if self.with_gradient else output
 
     def prepare(self, peer: str, inputs: Inputs, device: str) -> Prepared:
-        if peer != "torch" and (peer != "torch_compile" or self.with_gradient):
+        only_eager = self.with_gradient or self.model in OTHER_MODELS
+        if peer != "torch" and (peer != "torch_compile" or only_eager):
             raise NotOfferedError
         import torch
 
@@ -98,9 +118,14 @@ class ModelRow:
 
 def model_rows(folder: str, device: str) -> list[ModelRow]:
     """None without a folder."""
-    return [
+    if not folder:
+        return []
+    named = [
         ModelRow(Path(folder), model, *(on_cpu if device == "cpu" else on_gpu), with_gradient)
         for with_gradient in (False, True)
         for model, on_cpu, on_gpu in FORWARD_ROWS
-        if folder
+    ]
+    return named + [
+        ModelRow(Path(folder), model, OTHER_BATCHES[device], OTHER_TARGET, False, output=0)
+        for model in OTHER_MODELS
     ]

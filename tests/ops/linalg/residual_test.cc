@@ -175,6 +175,21 @@ TEST_P(Residual, TriangularSolve) {
   });
 }
 
+// On the CPU it goes by blocks of eight rows, along the rows or the columns of the matrix.
+TEST_P(Residual, OneRightHandSideWithAnyLastBlock) {
+  for (n_ = 49; n_ < 57; ++n_) {
+    dtype_ = n_ % 3 == 0 ? kFloat64 : kFloat32;
+    a_ = Unstack(Stack({WithCondition(n_, 100, random_)}, dtype_));
+    const Tensor b = RightHandSides(n_, 1);
+    const Tensors x = Evaluate(
+        [](const Values& in) {
+          return Values{Solve(in[0], in[1]), LuSolveWithInfo(LuFactor(in[0]), in[1]).result};
+        },
+        {Stack(a_, dtype_), b});
+    for (const Tensor& solution : x) ExpectSolves(a_, solution, b);
+  }
+}
+
 TEST_P(Residual, CholeskyAndItsSolves) {
   ForEachBatch([&] {
     const bool upper = n_ % 3 == 0;
