@@ -13,8 +13,10 @@ namespace cofactor {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
-// malloc reuses smaller blocks by itself.
-constexpr size_t kLargeBytes = size_t{30} << 20;
+// malloc gives larger blocks back to the system, and each of their pages then faults again.
+constexpr size_t kLeastKeptBytes = size_t{128} << 10;
+// Beyond this much, the system may take back what is kept, and a size that is new frees it all.
+constexpr size_t kFirmlyKeptBytes = size_t{64} << 20;
 constexpr size_t kMostKeptBytes = size_t{2} << 30;
 
 struct Free {
@@ -37,23 +39,30 @@ Block NewBlock(size_t bytes) {
   return block;
 }
 
-class LargeBlocks {
+// Nobody waits for the lock, which in a forked child may never be released.
+class KeptBlocks {
  public:
   Block Take(size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    if (auto kept = kept_.extract(bytes)) {
-      kept_bytes_ -= bytes;
-      return std::move(kept.mapped());
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+      if (auto kept = kept_.extract(bytes)) {
+        kept_bytes_ -= bytes;
+        return std::move(kept.mapped());
+      }
+      if (kept_bytes_ + bytes > kFirmlyKeptBytes) {
+        kept_.clear();
+        kept_bytes_ = 0;
+      }
     }
-    kept_.clear();
-    kept_bytes_ = 0;
     return NewBlock(bytes);
   }
 
   void Keep(Block block, size_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    if (kept_bytes_ + bytes > kMostKeptBytes) return;
-    AdviseWholeHugePages(block.get(), bytes, MADV_FREE);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || kept_bytes_ + bytes > kMostKeptBytes) return;
+    if (kept_bytes_ + bytes > kFirmlyKeptBytes) {
+      if (bytes < 8 * kHugePage) return;
+      AdviseWholeHugePages(block.get(), bytes, MADV_FREE);
+    }
     kept_.emplace(bytes, std::move(block));
     kept_bytes_ += bytes;
   }
@@ -64,20 +73,20 @@ class LargeBlocks {
   size_t kept_bytes_ = 0;
 };
 
-LargeBlocks& Large() {
-  static absl::NoDestructor<LargeBlocks> blocks;
+KeptBlocks& Kept() {
+  static absl::NoDestructor<KeptBlocks> blocks;
   return *blocks;
 }
 
 }  // namespace
 
 void* AllocateOnHost(size_t bytes) {
-  return (bytes < kLargeBytes ? NewBlock(bytes) : Large().Take(bytes)).release();
+  return (bytes < kLeastKeptBytes ? NewBlock(bytes) : Kept().Take(bytes)).release();
 }
 
 void FreeOnHost(void* memory, size_t bytes) {
   Block block(memory);
-  if (bytes >= kLargeBytes) Large().Keep(std::move(block), bytes);
+  if (bytes >= kLeastKeptBytes) Kept().Keep(std::move(block), bytes);
 }
 
 }  // namespace cofactor

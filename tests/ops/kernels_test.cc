@@ -102,7 +102,7 @@ TEST_P(Kernels, ProductsAbsorbTransposesAtEverySize) {
                                 {5, 6, 1},
                                 {1, 4, 5},
                                 {37, 21, 1},
-                                {1, 21, 37},
+                                {1, 21, 77},
                                 {8, 40, 36},
                                 {6, 6, 6},
                                 {30, 21, 17},

@@ -81,7 +81,7 @@ absl::StatusOr<Kernel> MatMulKernel(const KernelRequest& request) {
   constexpr double kMinComplexBlasMultiplications = 128;
   COFACTOR_ASSIGN_OR_RETURN(const MatMulShape s, MatMulShapeOf(request));
   if constexpr (std::is_floating_point_v<T>) {
-    const bool with_vector = s.n == 1 || (s.m == 1 && s.transpose_b);
+    const bool with_vector = s.m == 1 || s.n == 1;
     if (!SuitsBlas(s, with_vector ? kSmallProductWithVectorLimit : kSmallProductLimit))
       return SmallKernel(s, SmallProducts<T>(s), request.threads);
     return SuitsPanels(s) ? PanelKernel<T>(s, request.threads) : BlasKernel<T>(s, request.threads);

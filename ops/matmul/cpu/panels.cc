@@ -26,6 +26,8 @@ struct Panel {
 
   // Takes `depth` rows of B, which start at `b`.
   void Pack(const MatMulShape& s, const T* b, Index columns_left) {
+    next_row = b + std::min(2 * kColumns, columns_left) - 1;
+    rows_to_prefetch = s.transpose_b || columns_left <= kColumns ? 0 : depth;
     if (width < kColumns) std::fill_n(rows, depth * kColumns, T{0});
     if (s.transpose_b) {
       for (Index j = 0; j < width; ++j) {
@@ -34,8 +36,6 @@ struct Panel {
       return;
     }
     for (Index l = 0; l < depth; ++l) {
-      // The next panel's row, which the arithmetic on this one gives time to arrive.
-      hwy::Prefetch(b + l * s.n + std::min(2 * kColumns, columns_left) - 1);
       for (Index j = 0; j < width; j += kLanes)
         hn::Store(LoadUpTo(D(), b + l * s.n + j, width - j), D(), rows + l * kColumns + j);
     }
@@ -44,12 +44,13 @@ struct Panel {
   // Multiplies `count` rows of A by the first kVectors of the panel, and stores that in C or adds
   // it there. Two blocks of four rows are faster than six and two.
   template <int kVectors, int kRows = kRowsAtOnce>
-  void Multiply(const MatMulShape& s, const T* a, T* c, Index count, bool adds) const {
+  void Multiply(const MatMulShape& s, const T* a, T* c, Index count, bool adds) {
     const Index down = s.transpose_a ? 1 : s.k;
     const Index across = s.transpose_a ? s.m : 1;
     const Index n = s.n;
     for (; count >= kRows && (kRows != 6 || count != 8);
          count -= kRows, a += kRows * down, c += kRows * n) {
+      PrefetchSome(n);
       hn::Vec<D> sums[kRows][kVectors];
       for (int r = 0; r < kRows; ++r) {
         for (auto& sum : sums[r]) sum = hn::Zero(D());
@@ -73,6 +74,13 @@ struct Panel {
     if constexpr (kRows > 1) Multiply<kVectors, (kRows > 4 ? 4 : kRows / 2)>(s, a, c, count, adds);
   }
 
+  // Of the next panel, which the arithmetic on this one gives time to arrive.
+  HWY_INLINE void PrefetchSome(Index pitch) {
+    constexpr int kSecondLevel = 2;
+    for (int i = 0; i < 16 && rows_to_prefetch > 0; ++i, --rows_to_prefetch, next_row += pitch)
+      __builtin_prefetch(next_row, 0, kSecondLevel);
+  }
+
   static HWY_INLINE void Put(hn::Vec<D> sum, T* to, Index count, bool adds) {
     StoreUpTo(adds ? hn::Add(sum, LoadUpTo(D(), to, count)) : sum, D(), to, count);
   }
@@ -80,6 +88,8 @@ struct Panel {
   HWY_ALIGN T rows[kMaxDepth * kColumns];
   Index width;
   Index depth;
+  const T* next_row;
+  Index rows_to_prefetch;
 };
 
 template <class T>

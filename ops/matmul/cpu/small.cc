@@ -19,20 +19,37 @@ struct Sizes {
   Index down, across;  // the strides of A
 };
 
-// Rows [i, i + kRows) of the product, from a B that is not transposed.
+// The block of the product at (i, j), from a B that is not transposed.
+template <int kRows, int kVectors, class D, class T>
+HWY_INLINE void MultiplyTile(D d, const Sizes& s, const T* a, const T* b, T* c, Index i, Index j) {
+  constexpr Index kLanes = hn::MaxLanes(d);
+  const Index width = kVectors > 1 ? kLanes : s.n - j;
+  hn::Vec<D> sums[kVectors][kRows];
+  for (auto& column : sums) {
+    for (auto& sum : column) sum = hn::Zero(d);
+  }
+  for (Index l = 0; l < s.k; ++l) {
+    for (int v = 0; v < kVectors; ++v) {
+      const auto row = LoadUpTo(d, b + l * s.n + j + v * kLanes, width);
+      for (int r = 0; r < kRows; ++r)
+        sums[v][r] = hn::MulAdd(hn::Set(d, a[(i + r) * s.down + l * s.across]), row, sums[v][r]);
+    }
+  }
+  for (int v = 0; v < kVectors; ++v) {
+    for (int r = 0; r < kRows; ++r)
+      StoreUpTo(sums[v][r], d, c + (i + r) * s.n + j + v * kLanes, width);
+  }
+}
+
+// A single row takes several vectors at once, so that their sums overlap.
 template <int kRows, class D, class T>
 HWY_INLINE void MultiplyRows(D d, const Sizes& s, const T* a, const T* b, T* c, Index i) {
-  for (Index j = 0; j < s.n; j += hn::Lanes(d)) {
-    hn::Vec<D> sums[kRows];
-    for (auto& sum : sums) sum = hn::Zero(d);
-    const T* column = a + i * s.down;
-    for (const T* at = b + j; at < b + s.k * s.n; at += s.n, column += s.across) {
-      const auto row = LoadUpTo(d, at, s.n - j);
-      for (int r = 0; r < kRows; ++r)
-        sums[r] = hn::MulAdd(hn::Set(d, column[r * s.down]), row, sums[r]);
-    }
-    for (int r = 0; r < kRows; ++r) StoreUpTo(sums[r], d, c + (i + r) * s.n + j, s.n - j);
+  constexpr Index kLanes = hn::MaxLanes(d);
+  Index j = 0;
+  if constexpr (kRows == 1) {
+    for (; j + 8 * kLanes <= s.n; j += 8 * kLanes) MultiplyTile<1, 8>(d, s, a, b, c, i, j);
   }
+  for (; j < s.n; j += kLanes) MultiplyTile<kRows, 1>(d, s, a, b, c, i, j);
 }
 
 template <class D, class T>
