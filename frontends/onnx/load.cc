@@ -66,6 +66,7 @@ int DeepestBracket(std::string_view text) {
 
 absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
   const std::string source(absl::StripPrefix(text, "\xEF\xBB\xBF"));  // a byte-order mark
+  if (source.empty()) return Invalid("the file is empty");
   if (source.find('\0') != std::string::npos) return Invalid("it is not UTF-8 text");
   if (DeepestBracket(source) > 2 * kMaxNesting + 8)
     return Invalid("its subgraphs or types are nested more than ", kMaxNesting, " deep");

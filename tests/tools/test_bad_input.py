@@ -57,6 +57,11 @@ def test_not_a_model(refused, content, says):
     refused("run", "model.onnx", *WRITE, says=says)
 
 
+def test_an_empty_text_model(refused):
+    Path("model.onnxtxt").touch()
+    refused("run", "model.onnxtxt", *WRITE, says="the file is empty")
+
+
 def test_missing_files(refused, inverse):
     refused("run", "nothing.onnx", *WRITE, says="cannot read nothing.onnx: No such file")
     refused("run", ".", *WRITE, says="Is a directory")
