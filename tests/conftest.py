@@ -36,13 +36,14 @@ def programs(request):
 
 
 @pytest.fixture
-def cofactor(programs, tmp_path, monkeypatch):
+def cofactor(request, programs, tmp_path, monkeypatch):
     """Runs the command in an empty folder, and checks its exit status."""
     monkeypatch.chdir(tmp_path)
+    limit = 1200 if request.config.getoption("--sanitized") else 300
 
     def run(*arguments, status=0, **options):
         command = [programs / "cofactor", *map(str, arguments)]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=limit, **options)
         assert status is None or result.returncode == status, result.stdout + result.stderr
         return result
 
