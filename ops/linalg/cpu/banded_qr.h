@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "cofactor/runtime/portable.h"
@@ -33,7 +34,8 @@ class BandedQr {
   BandedQr(double* d, double* e, int n, double epsilon) : d_(d), e_(e), n_(n) {
     for (int i = 0; i < n; ++i)
       negligible_ = std::max({negligible_, std::abs(d[i]), i + 1 < n ? std::abs(e[i]) : 0});
-    negligible_ *= epsilon / 4;
+    // A shift is rounded to float64, and a sweep only swaps two values that it cannot tell apart.
+    negligible_ *= std::max(epsilon / 4, 2 * std::numeric_limits<double>::epsilon());
   }
 
   // These return whether they converged. turn(rotation, p, q) is to turn two vectors.

@@ -235,6 +235,25 @@ TEST_P(Decompositions, Svd) {
   });
 }
 
+// [[d, e], [e, d]] has the values d ± e, which round to d or to its neighbours.
+TEST_P(Decompositions, ValuesThatDifferByRoundingConverge) {
+  ForEachBatch(Squares({2, 8, 31, 50}), [&] {
+    a_.clear();
+    for (const double d : {1.0, 1.25, 1.5, 1.9}) {
+      for (const double units : {0.3, 0.4, 0.49, 0.7, 1.0, 1.5, 3.0, 5.0}) {
+        Matrix& a = a_.emplace_back(Matrix::Identity(n_, n_) * d);
+        a(0, 1) = a(1, 0) = units * EpsilonOf(dtype_);
+      }
+    }
+    const Tensors found =
+        Apply([](const Values& x) { return Values{Eigh(x[0]).values, Svd(x[0]).s}; });
+    for (const Tensor& values : found) {
+      const Matrices diagonals = Diagonals(values);
+      ForEachMatrix([&](size_t i, const Matrix& a) { ExpectNear(diagonals[i], a, a); });
+    }
+  });
+}
+
 TEST_P(Decompositions, VhFollowsUAlsoWhenThatIsLeftOut) {
   ForEachBatch({{3, 3}, {7, 4}, {4, 7}, {70, 66}}, [&] {
     for (Matrix& a : a_) a = Gaussian(m_, n_, random_);
