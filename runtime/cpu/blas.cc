@@ -10,6 +10,7 @@
 // NOLINTBEGIN(readability-identifier-naming)
 COFACTOR_DECLARE_FORTRAN(gemm, gemm);
 COFACTOR_DECLARE_FORTRAN(trsm, trsm);
+COFACTOR_DECLARE_FORTRAN(trsv, trsv);
 
 extern "C" {
 // Weak, so that another BLAS links too; it then keeps its own thread count.
@@ -97,7 +98,13 @@ void Trsm(char side, char triangle, char op, char diagonal, int m, int n, const 
               ldb);
 }
 
+template <class T>
+void Trsv(char triangle, char op, char diagonal, int n, const T* a, int lda, T* b, int stride) {
+  CallFortran(COFACTOR_FORTRAN(T, trsv, trsv), triangle, op, diagonal, n, a, lda, b, stride);
+}
+
 COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(Gemm);
 COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(Trsm);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(Trsv);
 
 }  // namespace cofactor::blas

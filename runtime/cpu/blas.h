@@ -24,4 +24,8 @@ template <class T>
 void Trsm(char side, char triangle, char op, char diagonal, int m, int n, const T* a, int lda, T* b,
           int ldb);
 
+// Overwrites the vector b with x, where op(A)·x = b.
+template <class T>
+void Trsv(char triangle, char op, char diagonal, int n, const T* a, int lda, T* b, int stride);
+
 }  // namespace cofactor::blas

@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "cofactor/runtime/cuda/warp.cuh"
 #include "cofactor/runtime/portable.h"
 
 namespace cofactor::cuda {
-
-inline constexpr int kWarpSize = 32;
-inline constexpr unsigned kWholeWarp = 0xffffffff;
 
 // The blocks that hold `count` items at `per_block` each, within CUDA's limit on a grid. Kernels
 // loop over what is beyond it.

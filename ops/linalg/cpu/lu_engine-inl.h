@@ -16,7 +16,7 @@ COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
 // `Arithmetic` has the static functions Factor(matrix, m, n, pivots), Cholesky(matrix, n) and
-// Substitute(matrix, n, triangle, rhs, k).
+// Substitute(matrix, n, triangle, rhs, k), and says in kSkipsNoZeros whether 0·NaN is NaN to it.
 template <LuTask kTask, class T, class Arithmetic>
 class SerialEngine {
  public:
@@ -26,7 +26,7 @@ class SerialEngine {
     const LuLayout layout = cpu::PaddedLayout<T>(problem);
     for (Index item = begin; item < end; ++item) {
       SerialEngine engine(problem, {problem, layout, reinterpret_cast<char*>(workspace), item});
-      RunLuSteps<kTask>(problem, engine);
+      if (!engine.SolvesUnmeasured()) RunLuSteps<kTask>(problem, engine);
     }
   }
 
@@ -36,7 +36,9 @@ class SerialEngine {
     const R* const parts = reinterpret_cast<const R*>(item_.given_matrix());
     const Index width = Index{p_.n} * kParts;
     R& largest = item_.state().largest;
-    if constexpr (Factors(kTask) && kTask != LuTask::kCholesky) {
+    if (is_presumed_ordinary_) {
+      largest = 1;
+    } else if constexpr (Factors(kTask) && kTask != LuTask::kCholesky) {
       largest = cpu::LargestIn(parts, {1, p_.m * width});
     } else {
       const cpu::Trapezoid below = {.rows = p_.n, .width = width, .end = 0, .end_step = kParts};
@@ -80,6 +82,22 @@ class SerialEngine {
 
  private:
   SerialEngine(const LuProblem& problem, const LuItem<kTask, T>& item) : p_(problem), item_(item) {}
+
+  // With one right-hand side, measuring a triangle takes as long as solving with it. Our own
+  // arithmetic multiplies every element off the diagonal into X, so a finite X vouches for those.
+  bool SolvesUnmeasured() {
+    if constexpr (kTask == LuTask::kTriangularSolve && Arithmetic::kSkipsNoZeros) {
+      is_presumed_ordinary_ = p_.k == 1;
+      for (int i = 0; i < p_.n; ++i)
+        is_presumed_ordinary_ &=
+            item_.Magnitude(i, i) > 0x1p-60 && item_.Magnitude(i, i) < Infinity<T>();
+      if (!is_presumed_ordinary_) return false;
+      RunLuSteps<kTask>(p_, *this);
+      is_presumed_ordinary_ = false;
+      return cpu::LargestIn(item_.result(), {1, p_.n}) < Infinity<T>();
+    }
+    return false;
+  }
 
   // For an ordinary matrix most steps only move elements. Returns whether this one has been done.
   template <LuStep kStep>
@@ -144,6 +162,7 @@ class SerialEngine {
 
   const LuProblem& p_;
   LuItem<kTask, T> item_;
+  bool is_presumed_ordinary_ = false;
 };
 
 }  // namespace cofactor::COFACTOR_LANES

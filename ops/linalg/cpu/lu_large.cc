@@ -9,6 +9,7 @@ namespace {
 template <class T>
 struct Lapack {
   using Matrix = scalar::View<scalar::Number<T>>;
+  static constexpr bool kSkipsNoZeros = false;
 
   static T* Data(Matrix a) { return reinterpret_cast<T*>(a.data); }
 
@@ -23,6 +24,11 @@ struct Lapack {
 
   // To BLAS the row-major X is Xᵀ, so T·X = B reads Xᵀ·Tᵀ = Bᵀ.
   static void Substitute(Matrix a, int n, scalar::Triangle t, Matrix x, int k) {
+    if (k == 1) {
+      return blas::Trsv(t.upper ? 'U' : 'L', t.transposed ? 'T' : 'N', t.unit_diagonal ? 'U' : 'N',
+                        n, Data(a), static_cast<int>(a.column_stride), Data(x),
+                        static_cast<int>(x.row_stride));
+    }
     blas::Trsm('R', t.upper ? 'U' : 'L', t.transposed ? 'N' : 'T', t.unit_diagonal ? 'U' : 'N', k,
                n, Data(a), static_cast<int>(a.column_stride), Data(x),
                static_cast<int>(x.row_stride));

@@ -18,6 +18,7 @@ struct Vectors {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
   static constexpr int kLanes = sizeof(V) / sizeof(T);
+  static constexpr bool kSkipsNoZeros = true;
 
   static void Factor(View<T> a, int m, int n, int* pivots) {
     ClearPadding(a, m, n);

@@ -3,6 +3,7 @@
 #include "cofactor/ops/linalg/cuda/decomposition_tiers.h"
 #include "cofactor/ops/linalg/cuda/library_solver.h"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
+#include "cofactor/ops/linalg/cuda/triangular_tiles.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/placement.h"
 
@@ -24,17 +25,16 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   if (square && p.n <= MaxThreadOrder<T>(p.task) && Index{p.n} * p.k <= kMaxThreadRhsElements)
     return OneLaunch(LaunchThreadLu<T>);
   if constexpr (std::is_floating_point_v<T>) {
-    if (square && p.n <= kMaxWarpOrder && p.k <= kMaxWarpColumns && p.IsDense(LuProblem::kA) &&
-        (p.task == LuTask::kInverse || p.task == LuTask::kSolve)) {
-      return OneLaunch(LaunchWarpLu<T>);
-    }
-    if (square && p.n <= kMaxWarpOrder && p.task == LuTask::kCholesky)
-      return OneLaunch(LaunchWarpCholesky<T>);
-    if (square && p.n <= kMaxWarpOrder && p.k <= PaddedWarpOrder(p.n) && p.IsDense(LuProblem::kA) &&
-        p.task == LuTask::kTriangularSolve) {
-      return OneLaunch(LaunchWarpTriangularSolve<T>);
+    if (square && p.n <= kMaxWarpOrder && p.IsDense(LuProblem::kA)) {
+      if (p.task == LuTask::kCholesky) return OneLaunch(LaunchWarpCholesky<T>);
+      if (p.task == LuTask::kTriangularSolve) {
+        if (p.k <= PaddedWarpOrder(p.n)) return OneLaunch(LaunchWarpTriangularSolve<T>);
+      } else if (p.k <= kMaxWarpColumns && p.task != LuTask::kCofactor && !p.options.transposed) {
+        return OneLaunch(LaunchWarpLu<T>);
+      }
     }
   }
+  if (SuitsTiledTriangularSolve(p)) return OneLaunch(LaunchTiledTriangularSolve<T>);
   CudaProvider& provider = AsCuda(request.provider);
   const int shared_bytes = provider.max_shared_bytes();
   const bool inverts = p.task == LuTask::kInverse;

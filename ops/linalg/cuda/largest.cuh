@@ -1,7 +1,7 @@
 // Extremes over threads.
 #pragma once
 
-#include "cofactor/runtime/cuda/for_each.cuh"
+#include "cofactor/runtime/cuda/warp.cuh"
 
 namespace cofactor::cuda {
 

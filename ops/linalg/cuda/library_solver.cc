@@ -103,20 +103,26 @@ class LibraryLu {
     COFACTOR_ASSIGN_OR_RETURN(cublasHandle_t blas, AsCuda(args.stream).Blas());
     const T one = {1};
     const bool left = p.task == LuTask::kInverse;
-    const auto call = [&](auto trsm, auto matrix, auto rhs, auto... count) {
+    const auto call = [&](auto trsm, auto matrix, auto rhs, int k, int n, auto... count) {
       return Check(trsm(blas, left ? CUBLAS_SIDE_LEFT : CUBLAS_SIDE_RIGHT,
                         upper ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER,
                         transposed == left ? CUBLAS_OP_T : CUBLAS_OP_N,
-                        unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT, p.k, p.n, &one,
-                        matrix, p.n, rhs, p.k, count...));
+                        unit_diagonal ? CUBLAS_DIAG_UNIT : CUBLAS_DIAG_NON_UNIT, left ? n : k,
+                        left ? k : n, &one, matrix, p.n, rhs, p.k, count...));
     };
     if (SuitsBatchedRoutines(p))
       return call(COFACTOR_FOR_TYPE(Element, cublas, trsmBatched), Typed(chunk.matrices),
-                  Typed(chunk.rhs), chunk.count);
+                  Typed(chunk.rhs), p.k, p.n, chunk.count);
+    // U⁻ᵀ is lower triangular, so its later columns need only the trailing block.
+    const int later = left && upper && p.n >= 2048 ? p.n / 2 : 0;
+    const auto trsm = COFACTOR_FOR_TYPE(Element, cublas, trsm);
     for (Index i = 0; i < chunk.count; ++i) {
-      COFACTOR_RETURN_IF_ERROR(call(COFACTOR_FOR_TYPE(Element, cublas, trsm),
-                                    PartOf(chunk, i, layout_.matrix),
-                                    PartOf(chunk, i, layout_.rhs)));
+      T* const matrix = PartOf(chunk, i, layout_.matrix);
+      T* const rhs = PartOf(chunk, i, layout_.rhs);
+      COFACTOR_RETURN_IF_ERROR(call(trsm, matrix, rhs, p.k - later, p.n));
+      if (later == 0) continue;
+      const Index corner = Index{p.n - later} * (p.n + 1);
+      COFACTOR_RETURN_IF_ERROR(call(trsm, matrix + corner, rhs + corner, later, later));
     }
     return absl::OkStatus();
   }

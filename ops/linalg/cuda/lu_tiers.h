@@ -22,17 +22,17 @@ inline constexpr int kMaxThreadRhsElements = 64;
 template <class T>
 void LaunchThreadLu(const LuProblem& problem, cudaStream_t stream);
 
-// Small, for real Inverse, Cholesky and solves with few right-hand sides: part of a warp for each
-// matrix.
+// Small, for real square matrices and few right-hand sides: part of a warp for each matrix.
 inline constexpr int kMaxWarpOrder = 32;
 inline constexpr int kMaxWarpColumns = 32;
-template <class T>
-void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
 template <class T>
 void LaunchWarpCholesky(const LuProblem& problem, cudaStream_t stream);
 // With at most PaddedWarpOrder(n) right-hand sides.
 template <class T>
 void LaunchWarpTriangularSolve(const LuProblem& problem, cudaStream_t stream);
+// For every other task but Cofactor and the adjoint LuSolve.
+template <class T>
+void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
 constexpr int PaddedWarpOrder(int n) { return n <= 16 ? 16 : 32; }
 
 // Small, for the rest: a team of threads for each matrix, which lies in their shared memory. They

@@ -1,7 +1,6 @@
-// The small tier for Inverse and Solve. Rows are never moved. Each knows the position that swaps
-// would have taken it to, so the pivots are those of the other tiers.
-#include "cofactor/ops/lanes/complex-inl.h"
+// The small tier for the tasks that pivot.
 #include "cofactor/ops/linalg/cuda/warp_rows.cuh"
+#include "cofactor/ops/linalg/lanes/determinant-inl.h"
 
 namespace cofactor::cuda {
 namespace {
@@ -9,46 +8,30 @@ namespace {
 template <class T, int kLanes, int kRows>
 class WarpLu : WarpRows<T, kLanes, kRows> {
   using Rows = WarpRows<T, kLanes, kRows>;
-  using Rows::count, Rows::first, Rows::ForEachElement, Rows::group, Rows::kOrder, Rows::OwnRow,
-      Rows::p, Rows::shared, Rows::Staged, Rows::thread;
+  using Rows::group, Rows::has_matrix, Rows::item, Rows::lane, Rows::OwnRow, Rows::p, Rows::shared,
+      Rows::Staged;
 
  public:
   explicit __device__ WarpLu(const Rows& rows) : Rows(rows) {
     Rows::StageInput();
     TakeOwnRows();
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) place_[r] = OwnRow(r) < p.n ? PlaceAt(OwnRow(r)) : -1;
-    info_ = Rows::AllFinite(a_) ? Rows::kNoFailure : kInfoNotFinite;
-  }
-
-  // LU, or with kInvert Gauss-Jordan in place, which leaves each row to be divided by its pivot.
-  template <bool kInvert>
-  __device__ void Eliminate() {
-#pragma unroll
-    for (int k = 0; k < kOrder; ++k) {
-      if (k >= p.n) break;
-      Step<kInvert>(k);
-    }
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      if (place_[r] >= 0 && pivot_[r] == 0) info_ = min(info_, Position(r) + 1);
-    }
-    info_ = Rows::SettleInfo(info_);
+    lu_.CheckFinite();
   }
 
   // Row i holds row position(i) of the inverse, and column j of that lies at position(j).
-  __device__ void StoreInverse() {
+  __device__ void Invert() {
+    lu_.template Eliminate<Elimination::kInvert>(p.n, [](auto...) {});
+    const int info = Rows::SettleInfo(lu_);
+    T factor[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const T factor =
-          info_ == 0 ? scalar::Divisor<T>(pivot_[r]).Divide(1) : scalar::NotANumber<T>();
-      shared.permutation[group()][OwnRow(r)] = Position(r);
-#pragma unroll
-      for (int j = 0; j < kOrder; ++j) Staged(group(), OwnRow(r), j) = a_[r][j] * factor;
+      factor[r] = info == 0 ? scalar::Divisor<T>(lu_.pivot(r)).Divide(1) : scalar::NotANumber<T>();
+      shared.permutation[group()][OwnRow(r)] = lu_.Position(r);
     }
+    lu_.ForOwnElements([&](int r, int j, T x) { Staged(group(), OwnRow(r), j) = x * factor[r]; });
     __syncwarp();
-    T* const to = static_cast<T*>(p.result) + first * p.n * p.n;
-    ForEachElement([&](int group, int i, int j, int n, bool inside) {
+    T* const to = static_cast<T*>(p.result) + Rows::first * p.n * p.n;
+    Rows::ForEachElement([&](int group, int i, int j, int n, bool inside) {
       const int* const position = shared.permutation[group];
       if (inside) to[(group * n + position[i]) * n + j] = Staged(group, i, position[j]);
     });
@@ -56,140 +39,98 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
 
   // With the factors' rows in order, the lane that finds each unknown is known at compile time.
   __device__ void Solve() {
-    __syncwarp();
+    if (p.task == LuTask::kLuSolve) {
+      TakeGivenPivots();
+    } else {
+      lu_.template Eliminate<Elimination::kSolve>(p.n, [](auto...) {});
+      StageRowsInOrder(false);
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      shared.permutation[group()][Position(r)] = OwnRow(r);
-#pragma unroll
-      for (int j = 0; j < kOrder; ++j) Staged(group(), Position(r), j) = a_[r][j];
+      for (int r = 0; r < kRows; ++r) shared.permutation[group()][lu_.Position(r)] = OwnRow(r);
+      __syncwarp();
+      TakeOwnRows();
     }
-    __syncwarp();
-    TakeOwnRows();
-    const Index item = first + min(group(), count - 1);
-    const T* const b = static_cast<const T*>(p.b) + p.batch(item)[LuProblem::kB] * p.n * p.k;
-    T* const x = static_cast<T*>(p.result) + item * p.n * p.k;
+    const int info = Rows::SettleInfo(lu_);
+    const T* const b = static_cast<const T*>(p.b) + p.batch(item())[LuProblem::kB] * p.n * p.k;
+    T* const x = static_cast<T*>(p.result) + item() * p.n * p.k;
     for (int column = 0; column < p.k; ++column) {
       T rest[kRows];
+      T diagonal[kRows];
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
         rest[r] = OwnRow(r) < p.n ? b[shared.permutation[group()][OwnRow(r)] * p.k + column] : 0;
+        diagonal[r] = Staged(group(), OwnRow(r), OwnRow(r));
       }
-      Substitute(rest);
+      lu_.template Substitute<false>(p.n, nullptr, rest);
+      lu_.template Substitute<true>(p.n, diagonal, rest);
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        if (OwnRow(r) < p.n && group() < count)
-          x[OwnRow(r) * p.k + column] = info_ == 0 ? rest[r] : scalar::NotANumber<T>();
+        if (OwnRow(r) < p.n && has_matrix())
+          x[OwnRow(r) * p.k + column] = info == 0 ? rest[r] : scalar::NotANumber<T>();
       }
     }
+  }
+
+  // And the determinant, which follows from the factors.
+  __device__ void Factor() {
+    int* const swapped_with = shared.permutation[group()];
+    lu_.template Eliminate<Elimination::kFactor>(p.n, [&](int k, int position, int, T) {
+      if (lane() == 0) swapped_with[k] = position;
+    });
+    const int info = Rows::SettleInfo(lu_);
+    StageRowsInOrder(info < 0);
+    if (p.task == LuTask::kFactor) {
+      Rows::StoreStaged();
+      for (int i = lane(); i < p.n && has_matrix(); i += kLanes)
+        static_cast<int*>(p.second_result)[item() * p.n + i] = (info < 0 ? i : swapped_with[i]) + 1;
+      return;
+    }
+    __syncwarp();
+    if (lane() != 0 || !has_matrix()) return;
+    auto product = scalar::PivotProduct<T>::One();
+    for (int i = 0; i < p.n; ++i) product.Multiply(Staged(group(), i, i), swapped_with[i] != i);
+    const auto store = [&](void* results, T x) {
+      static_cast<T*>(results)[item()] = info < 0 ? scalar::NotANumber<T>() : x;
+    };
+    store(p.result, p.options.logarithm ? product.Sign(info) : product.Determinant(info));
+    if (p.options.logarithm) store(p.second_result, product.LogAbs(info));
   }
 
  private:
-  static __device__ int PlaceAt(int position) { return position * kWarpSize + thread(); }
-  __device__ int Position(int r) const {
-    return place_[r] >= 0 ? static_cast<unsigned>(place_[r]) / kWarpSize : OwnRow(r);
-  }
-
   __device__ void TakeOwnRows() {
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-#pragma unroll
-      for (int j = 0; j < kOrder; ++j) a_[r][j] = shared.rows[r][thread()][j];
-    }
+    lu_.ForOwnElements([&](int r, int j, T& x) { x = shared.rows[r][Rows::thread()][j]; });
   }
 
-  // The place of the first row, from position k on, with the largest magnitude in column k. NaN
-  // counts as largest, so there always is one.
-  __device__ int ChoosePivot(int k) const {
-    T largest = 0;
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      if (place_[r] >= k * kWarpSize) largest = fmax(largest, fabs(a_[r][k]));
-    }
-    largest = GreatestOfLanes<kLanes>(largest);
-    int earliest = INT32_MAX;
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      if (place_[r] >= k * kWarpSize && !(fabs(a_[r][k]) < largest))
-        earliest = min(earliest, place_[r]);
-    }
-    return LeastOfLanes<kLanes>(earliest);
+  __device__ void StageRowsInOrder(bool as_nan) {
+    __syncwarp();
+    lu_.ForOwnElements([&](int r, int j, T x) {
+      Staged(group(), lu_.Position(r), j) = as_nan ? scalar::NotANumber<T>() : x;
+    });
   }
 
-  template <bool kInvert>
-  __device__ __forceinline__ void Step(int k) {
-    const int chosen = ChoosePivot(k);
-    const auto from_pivot_row = [&](int j) {
-      T mine = a_[0][j];
-#pragma unroll
-      for (int r = 1; r < kRows; ++r) mine = place_[r] == chosen ? a_[r][j] : mine;
-      return __shfl_sync(kWholeWarp, mine, chosen);  // which reads only the lane in a place
-    };
-    const scalar::Divisor<T> pivot(from_pivot_row(k));
-    T multiplier[kRows];
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      const bool is_pivot_row = place_[r] == chosen;
-      const bool changes = !is_pivot_row && (kInvert || place_[r] >= k * kWarpSize);
-      multiplier[r] = changes ? pivot.Divide(a_[r][k]) : 0;
-      if (is_pivot_row) pivot_[r] = a_[r][k];
-      if (kInvert) a_[r][k] = is_pivot_row ? 1 : -multiplier[r];
-      if (!kInvert && changes) a_[r][k] = multiplier[r];
+  __device__ void TakeGivenPivots() {
+    const int* const pivots = p.pivots + p.batch(item())[LuProblem::kPivots] * p.n;
+    bool valid = true;
+    for (int i = lane(); i < p.n; i += kLanes) {
+      if (Staged(group(), i, i) == 0) lu_.Fail(i + 1);
+      if (p.pivots == nullptr) continue;
+      valid = valid && pivots[i] >= 1 && pivots[i] <= p.n;
+      shared.permutation[group()][i] = RowBeforeSwaps(i, p.n, pivots);
     }
-#pragma unroll
-    for (int j = kInvert ? 0 : k + 1; j < kOrder; ++j) {
-      if (j == k) continue;
-      const T in_pivot_row = from_pivot_row(j);
-#pragma unroll
-      for (int r = 0; r < kRows; ++r) a_[r][j] -= multiplier[r] * in_pivot_row;
-    }
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-      const int vacated = (chosen & -kWarpSize) | thread();
-      place_[r] =
-          place_[r] == chosen ? PlaceAt(k) : (place_[r] == PlaceAt(k) ? vacated : place_[r]);
-    }
+    if (LeastOfLanes<kLanes>(valid) == 0 && lane() == 0 && has_matrix())
+      p.failures.Report(item(), kPivotOutOfRange);
   }
 
-  // Replaces P·b by x, with the rows in order.
-  __device__ void Substitute(T (&rest)[kRows]) const {
-#pragma unroll
-    for (int j = 0; j < kOrder; ++j) {
-      const T known = __shfl_sync(kWholeWarp, rest[j / kLanes], j, kLanes);
-#pragma unroll
-      for (int r = j / kLanes; r < kRows; ++r) {
-        if (OwnRow(r) > j) rest[r] -= a_[r][j] * known;
-      }
-    }
-#pragma unroll
-    for (int owner = kRows - 1; owner >= 0; --owner) {
-      const scalar::Divisor<T> diagonal(Staged(group(), OwnRow(owner), OwnRow(owner)));
-#pragma unroll
-      for (int j = (owner + 1) * kLanes - 1; j >= owner * kLanes; --j) {
-        if (j >= p.n) continue;
-        const T known = __shfl_sync(kWholeWarp, diagonal.Divide(rest[owner]), j, kLanes);
-#pragma unroll
-        for (int r = 0; r <= owner; ++r) {
-          if (OwnRow(r) < j) rest[r] -= a_[r][j] * known;
-        }
-      }
-      rest[owner] = diagonal.Divide(rest[owner]);
-    }
-  }
-
-  T a_[kRows][kOrder];
-  T pivot_[kRows] = {};
-  // position·kWarpSize + thread, which orders rows and says who has them; -1 for padding.
-  int place_[kRows];
-  int info_ = 0;  // until Eliminate ends, the lane's own
+  LaneLu<T, kLanes, kRows> lu_;
 };
 
-template <bool kInvert>
+template <Elimination kKind>
 struct WarpLuWork {
   template <class T, int kLanes, int kRows>
   static __device__ void Run(const WarpRows<T, kLanes, kRows>& rows) {
     WarpLu<T, kLanes, kRows> lu(rows);
-    lu.template Eliminate<kInvert>();
-    kInvert ? lu.StoreInverse() : lu.Solve();
+    if constexpr (kKind == Elimination::kInvert) lu.Invert();
+    if constexpr (kKind == Elimination::kSolve) lu.Solve();
+    if constexpr (kKind == Elimination::kFactor) lu.Factor();
   }
 };
 
@@ -197,8 +138,11 @@ struct WarpLuWork {
 
 template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream) {
-  if (problem.task == LuTask::kInverse) return LaunchWarpRows<T, WarpLuWork<true>>(problem, stream);
-  LaunchWarpRows<T, WarpLuWork<false>>(problem, stream);
+  using enum Elimination;
+  if (problem.task == LuTask::kInverse)
+    return LaunchWarpRows<T, WarpLuWork<kInvert>>(problem, stream);
+  if (HasRightHandSide(problem.task)) return LaunchWarpRows<T, WarpLuWork<kSolve>>(problem, stream);
+  LaunchWarpRows<T, WarpLuWork<kFactor>>(problem, stream);
 }
 
 template void LaunchWarpLu<float>(const LuProblem&, cudaStream_t);

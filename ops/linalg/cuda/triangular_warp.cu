@@ -1,6 +1,5 @@
 // The small tier for TriangularSolve. An upper triangle is solved as a lower one, with its rows and
 // columns counted from the end.
-#include "cofactor/ops/lanes/complex-inl.h"
 #include "cofactor/ops/linalg/cuda/warp_rows.cuh"
 
 namespace cofactor::cuda {
@@ -9,13 +8,11 @@ namespace {
 template <class T, int kLanes, int kRows>
 class WarpTriangle : WarpRows<T, kLanes, kRows> {
   using Rows = WarpRows<T, kLanes, kRows>;
-  using Rows::count, Rows::first, Rows::group, Rows::kOrder, Rows::lane, Rows::OwnRow, Rows::p,
-      Rows::Staged;
+  using Rows::group, Rows::item, Rows::kOrder, Rows::lane, Rows::OwnRow, Rows::p, Rows::Staged;
 
  public:
   explicit __device__ WarpTriangle(const Rows& rows) : Rows(rows) {
     Rows::StageInput();
-    int failure = Rows::kNoFailure;
     T zero_if_finite = 0;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
@@ -24,26 +21,26 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
 #pragma unroll
       for (int j = 0; j < kOrder; ++j) {
         const bool below = j < (r + 1) * kLanes && j < OwnRow(r) && exists;
-        a_[r][j] = !below ? 0
-                          : (p.options.transposed ? Staged(group(), Given(j), i)
-                                                  : Staged(group(), i, Given(j)));
+        below_.a[r][j] = !below ? 0
+                                : (p.options.transposed ? Staged(group(), Given(j), i)
+                                                        : Staged(group(), i, Given(j)));
       }
       diagonal_[r] = exists && !p.options.unit_diagonal ? Staged(group(), i, i) : 1;
-      if (diagonal_[r] == 0) failure = min(failure, i + 1);
+      if (diagonal_[r] == 0) below_.Fail(i + 1);
       zero_if_finite += diagonal_[r] * 0;
     }
-    info_ = Rows::SettleInfo(zero_if_finite == 0 && Rows::AllFinite(a_) ? failure : kInfoNotFinite);
+    below_.CheckFinite(zero_if_finite);
+    info_ = Rows::SettleInfo(below_);
   }
 
   // B takes the place of the matrix in shared memory.
   __device__ void Solve() const {
-    const Index item = first + min(group(), count - 1);
-    const T* const b = static_cast<const T*>(p.b) + p.batch(item)[LuProblem::kB] * p.n * p.k;
-    T* const x = static_cast<T*>(p.result) + item * p.n * p.k;
+    const T* const b = static_cast<const T*>(p.b) + p.batch(item())[LuProblem::kB] * p.n * p.k;
+    T* const x = static_cast<T*>(p.result) + item() * p.n * p.k;
     ForEachOfRhs([&](int e, T& staged) { staged = __ldg(b + e); });
     for (int column = 0; column < p.k; ++column) Substitute(column);
     ForEachOfRhs([&](int e, const T& staged) {
-      if (group() < count) x[e] = info_ == 0 ? staged : scalar::NotANumber<T>();
+      if (Rows::has_matrix()) x[e] = info_ == 0 ? staged : scalar::NotANumber<T>();
     });
   }
 
@@ -74,22 +71,12 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
     T rest[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) rest[r] = own(r);
+    below_.template Substitute<false>(p.n, diagonal_, rest);
 #pragma unroll
-    for (int owner = 0; owner < kRows; ++owner) {
-      const scalar::Divisor<T> diagonal(diagonal_[owner]);
-#pragma unroll
-      for (int j = owner * kLanes; j < (owner + 1) * kLanes; ++j) {
-        const T known = __shfl_sync(kWholeWarp, diagonal.Divide(rest[owner]), j, kLanes);
-#pragma unroll
-        for (int r = owner; r < kRows; ++r) {
-          if (OwnRow(r) > j) rest[r] -= a_[r][j] * known;
-        }
-      }
-      own(owner) = diagonal.Divide(rest[owner]);
-    }
+    for (int r = 0; r < kRows; ++r) own(r) = rest[r];
   }
 
-  T a_[kRows][kOrder];  // below the diagonal
+  LaneRows<T, kLanes, kRows> below_;
   T diagonal_[kRows];
   int info_ = 0;
 };

@@ -1,10 +1,9 @@
-// The small tier's way to hold matrices: a group of kLanes lanes of a warp has one in its
-// registers, kRows rows to a lane, padded with zeros. Instructions, not memory, bound the kernels
-// built on this.
+// How the matrices of the small tier get from global memory to LaneRows, and back.
 #pragma once
 
-#include "cofactor/ops/linalg/cuda/largest.cuh"
+#include "cofactor/ops/linalg/cuda/lane_rows.cuh"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
+#include "cofactor/runtime/cuda/for_each.cuh"
 
 namespace cofactor::cuda {
 
@@ -24,6 +23,8 @@ struct WarpRows {
   static __device__ int group() { return thread() / kLanes; }
   static __device__ int lane() { return thread() % kLanes; }
   static __device__ int OwnRow(int r) { return r * kLanes + lane(); }
+  __device__ bool has_matrix() const { return group() < count; }
+  __device__ Index item() const { return first + min(group(), count - 1); }
 
   __device__ T& Staged(int group, unsigned i, int j) const {
     return shared.rows[i / kLanes][group * kLanes + i % kLanes][j];
@@ -57,22 +58,17 @@ struct WarpRows {
     __syncwarp();
   }
 
-  static __device__ bool AllFinite(const T (&a)[kRows][kOrder]) {
-    T zero_if_finite = 0;
-#pragma unroll
-    for (int r = 0; r < kRows; ++r) {
-#pragma unroll
-      for (int j = 0; j < kOrder; ++j) zero_if_finite += a[r][j] * 0;
-    }
-    return zero_if_finite == 0;
+  __device__ void StoreStaged() const {
+    __syncwarp();
+    T* const to = static_cast<T*>(p.result) + first * p.n * p.n;
+    ForEachElement([&](int group, int i, int j, int n, bool inside) {
+      if (inside) to[(group * n + i) * n + j] = Staged(group, i, j);
+    });
   }
 
-  // Each lane gives the first failure that it knows of, or kNoFailure. Returns the matrix's `info`.
-  static constexpr int kNoFailure = INT32_MAX;
-  __device__ int SettleInfo(int own) const {
-    const int lowest = LeastOfLanes<kLanes>(own);
-    const int info = lowest == kNoFailure ? 0 : lowest;
-    if (lane() == 0 && group() < count) p.SetInfo(first + group(), info);
+  __device__ int SettleInfo(const LaneRows<T, kLanes, kRows>& matrix) const {
+    const int info = matrix.Info();
+    if (lane() == 0 && has_matrix()) p.SetInfo(item(), info);
     return info;
   }
 

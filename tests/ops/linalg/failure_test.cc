@@ -101,6 +101,32 @@ TEST_P(Failure, OnlyTheFailedMatricesAreNanAndTheOthersKeepTheirBits) {
   }
 }
 
+// Zeros in X must not hide it, whichever way the triangle is read.
+TEST_P(Failure, InfinityAnywhereInATriangleIsFoundAndOutsideItIsNot) {
+  const int n = 67;
+  Matrices a;
+  std::vector<double> in_upper;
+  std::vector<double> in_lower;
+  for (const int i : {0, 8, 40, n - 1}) {
+    for (const int j : {0, 31, 40, n - 2}) {
+      a.emplace_back(Matrix::Identity(n, n))(i, j) = INFINITY;
+      in_upper.push_back(i <= j ? -1 : 0);
+      in_lower.push_back(i >= j ? -1 : 0);
+    }
+  }
+  for (const DType dtype : {kFloat32, kComplex128}) {
+    for (const auto& [upper, left] :
+         {std::pair(false, false), {false, true}, {true, false}, {true, true}}) {
+      const auto solve = [&](const Values& x) {
+        return Values{TriangularSolveWithInfo(x[0], x[1], {.upper = upper, .left = left}).info};
+      };
+      const Tensor zeros = Stack({left ? Matrix(n, 1) : Matrix(1, n)}, dtype);
+      EXPECT_EQ(Elements(Evaluate(solve, {Stack(a, dtype), zeros})[0]),
+                upper ? in_upper : in_lower);
+    }
+  }
+}
+
 TEST_P(Failure, LuFactorCompletesTheFactorsOfASingularMatrix) {
   for (const int n : kOrderOfEachTier) {
     Matrix a = Gaussian(n, n, random_);

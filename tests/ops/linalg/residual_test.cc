@@ -176,6 +176,16 @@ TEST_P(Residual, TriangularSolve) {
 }
 
 // On the CPU it goes by blocks of eight rows, along the rows or the columns of the matrix.
+// From this order on, a GPU skips the zeros of U⁻ᵀ. The residual is taken on a few vectors.
+TEST_P(Residual, OneVeryLargeInverse) {
+  if (!on_gpu()) GTEST_SKIP() << "only a GPU has a route for this size";
+  const Matrix a = Gaussian(2051, 2051, random_);
+  const Matrix v = Gaussian(2051, 2, random_);
+  const Tensor x =
+      Evaluate([](const Values& in) { return Values{Inverse(in[0])}; }, {Stack({a}, kFloat64)})[0];
+  EXPECT_LE((Unstack(x)[0] * (a * v) - v).Norm(), 1e-8 * v.Norm());
+}
+
 TEST_P(Residual, OneRightHandSideWithAnyLastBlock) {
   for (n_ = 49; n_ < 57; ++n_) {
     dtype_ = n_ % 3 == 0 ? kFloat64 : kFloat32;
