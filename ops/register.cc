@@ -7,8 +7,10 @@ namespace cofactor {
 void Define(Registry& registry, OpDef op) { ABSL_CHECK_OK(registry.AddOp(std::move(op))); }
 
 void RegisterOps(Registry& registry) {
+  DefineBilinearSample(registry);
   DefineComplexOps(registry);
   DefineControlOps(registry);
+  DefineDirectConv(registry);
   DefineElementwiseOps(registry);
   DefineIndexOps(registry);
   DefineLinalgOps(registry);

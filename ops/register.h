@@ -11,8 +11,10 @@ void RegisterOps(Registry& registry);
 // Registry::AddOp for a built-in operator, where a refusal is a bug.
 void Define(Registry& registry, OpDef op);
 
+void DefineBilinearSample(Registry& registry);
 void DefineComplexOps(Registry& registry);
 void DefineControlOps(Registry& registry);
+void DefineDirectConv(Registry& registry);
 void DefineElementwiseOps(Registry& registry);
 void DefineIndexOps(Registry& registry);
 void DefineLinalgOps(Registry& registry);

@@ -1,5 +1,6 @@
 #include "cofactor/ops/nn/nn.h"
 
+#include "cofactor/autograd/gradient.h"
 #include "cofactor/autograd/rules/rules.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/reduce/reduce.h"
@@ -34,9 +35,20 @@ Gradients LayerNormalizationRule(const RuleContext& c) {
           c.inputs[2] ? SumToShapeOf(c.cotangents[0], c.inputs[2]) : Value()};
 }
 
+// That of the operators that a file would hold. The inputs are named anew, so that the pass stops
+// at them even if one depends on another.
+Gradients AsExportedRule(const RuleContext& c) {
+  std::vector<Value> inputs;
+  inputs.reserve(c.inputs.size());
+  for (const Value input : c.inputs) inputs.push_back(Apply("Identity", {input}));
+  const std::vector<ValueInfo> outputs = {c.outputs[0].info()};
+  return Vjp(c.node.op->export_as({c.builder, c.node, inputs, outputs}), c.cotangents, inputs);
+}
+
 }  // namespace
 
 void AddNnRules(RuleTable& rules) {
+  rules["BilinearSample"] = rules["DirectConv"] = AsExportedRule;
   rules["Softmax"] = SoftmaxRule;
   rules["LogSoftmax"] = LogSoftmaxRule;
   rules["LayerNormalization"] = WithKnownRanks(LayerNormalizationRule);

@@ -240,7 +240,9 @@ absl::StatusOr<onnx::ModelProto> ToModel(const Graph& graph, const ExportOptions
 
 absl::StatusOr<Graph> WithoutInternalOps(const Graph& graph) {
   COFACTOR_ASSIGN_OR_RETURN(const Graph expanded, Rewrite(graph, ExpandInternal));
-  return Rebuild(expanded);
+  const auto is_internal = [](const Node& node) { return node.op->domain == kInternalDomain; };
+  return std::ranges::any_of(expanded.nodes, is_internal) ? WithoutInternalOps(expanded)
+                                                          : Rebuild(expanded);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "cofactor/ops/matmul/einsum.h"
 #include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/matmul/matmul.h"
+#include "cofactor/ops/nn/convolution.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/ops/shape/geometry.h"
 #include "cofactor/ops/shape/shape.h"
@@ -46,6 +47,11 @@ std::vector<Value> AbsorbTransposes(const Replacement& r) {
                 {{"transpose_a", a ? 1 : 0}, {"transpose_b", b ? 1 : 0}})};
 }
 
+std::vector<Value> LowerMatMul(const Replacement& r) {
+  const std::vector<Value> convolution = AbsorbWindows(r);
+  return convolution.empty() ? AbsorbTransposes(r) : convolution;
+}
+
 std::vector<Value> RestoreTransposes(const Replacement& r) {
   const auto operand = [&](size_t i) {
     return IsTransposed(r.node, i) ? MatrixTranspose(r.inputs[i]) : r.inputs[i];
@@ -61,7 +67,7 @@ void DefineMatMulOps(Registry& registry) {
                     .types = kTypes,
                     .inputs = {{"A"}, {"B"}},
                     .shape_rule = MatMulRule,
-                    .lower = AbsorbTransposes});
+                    .lower = LowerMatMul});
   Define(registry, {.name = "TransposedMatMul",
                     .domain = std::string(kInternalDomain),
                     .types = kTypes,

@@ -10,4 +10,7 @@ using RowLoop = void (*)(const RowProblem&, Stream&, int threads);
 // Softmax, LogSoftmax and LayerNormalization, for one type.
 void RegisterRowKernels(Registry& registry, DeviceKind device, DType dtype, RowLoop loop);
 
+absl::StatusOr<ConvolutionProblem> ConvolutionProblemOf(const KernelRequest& request);
+SamplingProblem SamplingProblemOf(const KernelRequest& request);
+
 }  // namespace cofactor

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/runtime/portable.h"
+#include "cofactor/runtime/strided.h"
 
 namespace cofactor {
 
@@ -15,6 +15,21 @@ struct RowProblem {
   const void* scale = nullptr;
   const void* bias = nullptr;  // may be null
   void* output = nullptr;
+};
+
+// y[item][i][p] = Σₜ w[item mod groups][i][t]·x[item][taps(t) + positions(p)]
+struct ConvolutionProblem {
+  Index items, groups, m;
+  Index item_size;  // of x
+  Strided<1> taps, positions;
+};
+
+// y[item][channel][point], from x[item][channel][height][width] and grid[item][point][2].
+struct SamplingProblem {
+  Index items, channels, points;
+  int height, width;
+  bool align_corners;
+  bool zeros;  // beyond the image, and not its border
 };
 
 }  // namespace cofactor

@@ -160,6 +160,13 @@ void AddScattersAndWindows(Cases& cases) {
   const Attributes steps = {{"strides", Ints{2, 1}}, {"dilations", Ints{1, 2}}};
   cases.Add("Windows", {{2, 6, 4}}, steps, {List({3, 2})});
   cases.Add("SumWindows", {{2, 3, 2, 2, 2}}, steps, {List({6, 4})});
+  cases.Add("BilinearSample", {{2, 2, 3, 4}, {2, 3, 2}}, [](const Values& x) {
+    return ApplyAll("BilinearSample", {x[0], x[1] * 2 - 2 + Mean(x[0]) * 0.01});
+  });
+  cases.Add("DirectConv", {{1, 2, 17}, {1, 2, 4}}, [](const Values& x) {
+    return ApplyAll("DirectConv", {Reshape(x[0], Shape{1, 2, 17}), Reshape(x[1], Shape{1, 2, 4})},
+                    {{"window", Ints{2}}, {"positions", Ints{16}}, {"dilations", Ints{1}}});
+  });
   cases.Add("Range", {{}, {}},
             [](const Values& x) { return ApplyAll("Range", {x[0], x[0] + 3.5 * x[1], x[1]}); });
   cases.Add("Require", {{3}}, {}, {Tensor::Scalar(true)});

@@ -1,34 +1,11 @@
-// Interpolation. Along each axis a point has a few taps: whole positions near it, each with a
-// weight.
+// GridSample, AffineGrid and Resize.
+#include "cofactor/ops/nn/sampling.h"
+
 #include "cofactor/frontends/onnx/expansions/expansion.h"
 
 namespace cofactor {
 namespace {
 
-// Keys' cubic convolution kernel, at a distance that is not negative.
-Value CubicWeight(Value d, double a) {
-  const Value near = ((a + 2) * d - (a + 3)) * d * d + 1;
-  const Value far = ((d - 5) * d + 8) * d * a - 4 * a;
-  return Where(Greater(d, 1), Where(Less(d, 2), far, 0), near);
-}
-
-struct Taps {
-  Value positions;  // floating-point
-  Value weights;
-};
-
-// Adds an axis for the taps.
-Taps GridTaps(Value x, const std::string& mode) {
-  x = Unsqueeze(x, {-1});
-  if (mode == "nearest") return {Round(x), ScalarLike(x, 1)};
-  const Value below = Floor(x);
-  if (mode.ends_with("linear"))
-    return {Concat({below, below + 1}, -1), Concat({below + 1 - x, x - below}, -1)};
-  const Value positions = Concat({below - 1, below, below + 1, below + 2}, -1);
-  return {positions, CubicWeight(Abs(x - positions), -0.75)};
-}
-
-// The channels go last, so that each tap is a row of a matrix.
 Expanded GridSample(const Call& c) {
   const Value x = c[0];
   const int count = x.rank() - 2;
@@ -38,36 +15,9 @@ Expanded GridSample(const Call& c) {
       c[1], Concat({SizeAlong(c[1], 0), SizeAlong(c[1], -1)}, 0), Concat({batch, c.Size(count)}, 0),
       "grid needs the batch of X, and a coordinate for each spatial axis");
   const Value points = Reshape(grid, Concat({batch, ElementCount(grid, 1, -1), c.Size(count)}, 0));
-  const bool aligned = c.Flag("align_corners");
-  const std::string& padding = c.Text("padding_mode");
-  const Border mirror = aligned ? Border::kReflect : Border::kSymmetric;
-
-  // These are [batch, points, taps of the first axis, taps of the second, ...].
-  Value rows = Unsqueeze(Iota(batch), {1});
-  Value weights = ScalarLike(grid, 1);
-  Value is_inside = x.builder().Scalar(1, kBool);
-  for (int axis = 0; axis < count; ++axis) {
-    const Value size = SizeAlong(x, 2 + axis);
-    const Value length = Cast(size, grid.dtype());
-    const Value unit = (Gather(points, ScalarLike(size, count - 1 - axis), 2) + 1) / 2;
-    const Taps taps =
-        GridTaps(WithTrailingAxes(aligned ? unit * (length - 1) : unit * length - 0.5, axis),
-                 c.Text("mode"));
-    const Value wanted = Cast(taps.positions, kInt64);
-    const Value inside =
-        FoldPositions(wanted, size, padding == "reflection" ? mirror : Border::kEdge);
-    is_inside = And(Unsqueeze(is_inside, {-1}), Equal(inside, wanted));
-    rows = Unsqueeze(rows, {-1}) * size + inside;
-    weights = Unsqueeze(weights, {-1}) * taps.weights;
-  }
-  const Value channels = SizeAlong(x, 1);
-  const Value matrix =
-      Reshape(MoveAxis(x, 1, -1), Concat({batch * ElementCount(x, 2), channels}, 0));
-  const Value factors = Unsqueeze(Cast(weights, x.dtype()), {-1});
-  Value samples = Gather(matrix, rows);
-  if (padding == "zeros") samples = Where(Unsqueeze(is_inside, {-1}), samples, 0);
-  const Value y = Sum(samples * factors, AxisRange(2, 2 + count));
-  return Reshape(Transpose(y, {0, 2, 1}), Concat({batch, channels, ShapeOf(grid, 1, -1)}, 0));
+  const Value y =
+      SampleAt(x, points, {c.Text("mode"), c.Text("padding_mode"), c.Flag("align_corners")});
+  return Reshape(y, Concat({batch, SizeAlong(x, 1), ShapeOf(grid, 1, -1)}, 0));
 }
 
 Expanded AffineGrid(const Call& c) {
@@ -127,7 +77,13 @@ Value NearestPositions(const Call& c, const ResizedAxis& a, Value x) {
   return mode == "floor" ? Floor(x) : Ceil(x);
 }
 
-// [size, taps]. To antialias, the kernel is stretched to the distance between the new elements.
+// [size, taps]
+struct Taps {
+  Value positions;
+  Value weights;
+};
+
+// To antialias, the kernel is stretched to the distance between the new elements.
 Taps ResizeTaps(const Call& c, const ResizedAxis& a, Value x) {
   const bool cubic = c.Text("mode") == "cubic";
   const Value stretch =

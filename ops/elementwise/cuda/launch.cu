@@ -6,6 +6,7 @@
 #include "cofactor/ops/elementwise/cuda/launch.h"
 #include "cofactor/ops/elementwise/functions.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
+#include "cofactor/runtime/cuda/quick_walk.cuh"
 #include "cofactor/runtime/saturating_cast.h"
 
 namespace cofactor::cuda {
@@ -15,7 +16,7 @@ template <class Function, class... In>
 struct MapElement {
   template <size_t... kInput>
   __device__ void Apply(Index i, std::index_sequence<kInput...> /*inputs*/) const {
-    const auto offsets = problem.walk(i);
+    const auto offsets = walk(i);
     auto result =
         Function::Apply(static_cast<const In*>(problem.inputs[kInput])[offsets[kInput]]...);
     static_cast<decltype(result)*>(problem.output)[i] = result;
@@ -23,6 +24,7 @@ struct MapElement {
   __device__ void operator()(Index i) const { Apply(i, std::index_sequence_for<In...>()); }
 
   ElementwiseProblem problem;
+  QuickWalk<3> walk = problem.walk;
 };
 
 struct LauncherTable {

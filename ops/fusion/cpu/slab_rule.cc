@@ -9,7 +9,7 @@ namespace {
 bool KeepsFirstAxis(const Graph& graph, const Node& node) {
   const std::string& op = node.op->name;
   const size_t rank = KnownShapeOf(graph, node.inputs[0]).size();
-  if (op == "Cast") return true;
+  if (op == "Cast" || op == "DirectConv" || op == "BilinearSample") return true;
   if (op == "Eigh" || op == "Svd") return rank > 2;
   if (op == "Windows") return rank > node.Get<Ints>("strides").size();
   if (op == "SumWindows") return rank > 2 * node.Get<Ints>("strides").size();
@@ -31,7 +31,8 @@ std::optional<std::vector<bool>> InputsCutWithOutputs(const Graph& graph, const 
     return cut;
   }
   if (KeepsFirstAxis(graph, node)) {
-    std::fill_n(cut.begin(), node.op->name == "Concat" ? cut.size() : 1, true);
+    const bool all = node.op->name == "Concat" || node.op->name == "BilinearSample";
+    std::fill_n(cut.begin(), all ? cut.size() : 1, true);
   } else if (node.op->name == "Gather" && !KnownShapeOf(graph, node.inputs[1]).empty()) {
     cut[1] = true;
   } else {

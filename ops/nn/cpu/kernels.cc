@@ -1,10 +1,39 @@
 #include "cofactor/ops/nn/kernels.h"
 
+#include "cofactor/ops/nn/cpu/convolution.h"
 #include "cofactor/ops/nn/cpu/rows.h"
+#include "cofactor/ops/nn/cpu/sampling.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 
 namespace cofactor::cpu {
+namespace {
+
+template <class T>
+absl::StatusOr<Kernel> ConvolutionKernel(const KernelRequest& request) {
+  COFACTOR_ASSIGN_OR_RETURN(const ConvolutionProblem problem, ConvolutionProblemOf(request));
+  const auto convolution = std::make_shared<const Convolution<T>>(problem);
+  return Kernel{[=, threads = request.threads](const KernelArgs& args) {
+    const Index stretches = convolution->stretches;
+    ParallelFor(threads, problem.items * stretches, 50 + 2 * problem.m * problem.taps.count,
+                [&](Index begin, Index end, int) {
+                  convolution->Run(args.in<T>(0), args.in<T>(1), args.out<T>(0), begin, end);
+                });
+    return absl::OkStatus();
+  }};
+}
+
+template <class T>
+Kernel SamplingKernel(const KernelRequest& request) {
+  return {[p = SamplingProblemOf(request), threads = request.threads](const KernelArgs& args) {
+    ParallelFor(threads, p.items * p.points, 4 + 4 * p.channels, [&](Index begin, Index end, int) {
+      Sample(p, args.in<T>(0), args.in<T>(1), args.out<T>(0), begin, end);
+    });
+    return absl::OkStatus();
+  }};
+}
+
+}  // namespace
 
 void RegisterNnKernels(Registry& registry) {
   Types<float, double>::ForEach([&]<class T>() {
@@ -13,6 +42,8 @@ void RegisterNnKernels(Registry& registry) {
                   [&](Index begin, Index end, int) { NormalizeRows<T>(problem, begin, end); });
     };
     RegisterRowKernels(registry, DeviceKind::kCpu, DTypeOf<T>(), loop);
+    registry.AddKernel("DirectConv", DeviceKind::kCpu, DTypeOf<T>(), ConvolutionKernel<T>);
+    registry.AddKernel("BilinearSample", DeviceKind::kCpu, DTypeOf<T>(), SamplingKernel<T>);
   });
 }
 

@@ -65,6 +65,8 @@ void CopyWords(const StridedCopy& copy, int threads) {
   if (!copies_runs && (!fills_runs || walk.inner_size() < kLongAxis))
     return ForEachPlace(walk, threads, [=](Index from, Index to) { target[to] = source[from]; });
   ParallelForEachRun(threads, walk, [&](Index, auto at, Index length) {
+    if (fills_runs && std::memcmp(source + at[0], &zero, sizeof(Word)) == 0)
+      return void(std::memset(static_cast<void*>(target + at[1]), 0, length * sizeof(Word)));
     copies_runs ? std::copy_n(source + at[0], length, target + at[1])
                 : std::fill_n(target + at[1], length, source[at[0]]);
   });

@@ -1,0 +1,23 @@
+// Interpolation. Along each axis a point has a few taps: whole positions near it, each with a
+// weight.
+#pragma once
+
+#include "cofactor/runtime/builder.h"
+
+namespace cofactor {
+
+// Keys' cubic convolution kernel, at a distance that is not negative.
+Value CubicWeight(Value distance, double a);
+
+// As the attributes of ONNX's GridSample.
+struct Sampling {
+  std::string mode = "linear";
+  std::string padding_mode = "zeros";
+  bool align_corners = false;
+};
+
+// From x [batch, channels, D...], of known rank, and points [batch, count, a coordinate for each of
+// D] to [batch, channels, count].
+Value SampleAt(Value x, Value points, const Sampling& sampling);
+
+}  // namespace cofactor
