@@ -61,7 +61,10 @@ if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_sources(cuda_sources runtime ops CUDA)
   cofactor_embed_headers(${PROJECT_BINARY_DIR}/embedded_headers.cc
     ops/fusion/cuda/prelude.h ops/elementwise/functions.h ops/elementwise/complex_functions.h
-    ops/lanes/complex-inl.h ops/lanes/lane-inl.h runtime/failure.h runtime/portable.h)
+    ops/lanes/complex-inl.h ops/lanes/lane-inl.h runtime/failure.h runtime/portable.h
+    ops/fusion/cuda/block_prelude.h ops/fusion/cuda/team_task.h ops/linalg/cuda/lane_rows.cuh
+    ops/linalg/cuda/largest.cuh ops/linalg/info.h ops/linalg/lanes/determinant-inl.h
+    ops/linalg/lu_problem.h runtime/cuda/warp.cuh runtime/strided.h)
   add_library(cofactor_cuda MODULE
     library/cuda_plugin.cc ${cuda_sources} ${PROJECT_BINARY_DIR}/embedded_headers.cc)
   target_link_libraries(cofactor_cuda

@@ -130,21 +130,7 @@ BlockRecorder ElementwiseRecorder(const Graph& graph, const Node& node) {
   return dtype == kComplex128 ? OnComplex<scalar::Complex<Symbol<double>>>(op) : OnReals(op);
 }
 
-}  // namespace
-
-std::optional<NodeForm> ElementwiseForm(const Graph& graph, const Node& node) {
-  NodeForm form{.outer = KnownShapeOf(graph, node.outputs[0]),
-                .record = ElementwiseRecorder(graph, node)};
-  if (!form.record) return {};
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.op->input(i).by_value) continue;
-    form.operands.push_back(
-        {node.inputs[i], WithRank(KnownShapeOf(graph, node.inputs[i]), form.outer.size())});
-  }
-  return form;
-}
-
-std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node) {
+std::optional<NodeForm> Reduction(const Graph& graph, const Node& node, bool by_columns) {
   const std::map<std::string_view, const char*> steps = {
       {"ReduceSum", "Add"}, {"ReduceProd", "Mul"}, {"ReduceMax", "Max"}, {"ReduceMin", "Min"}};
   const auto step = steps.find(node.op->name);
@@ -153,8 +139,12 @@ std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node) {
   const std::vector<int> axes =
       *ReducedAxes(node, ConstantInts(graph, node.inputs[1]), shape.size());
   const int outer_rank = axes.empty() ? static_cast<int>(shape.size()) : axes.front();
-  const Shape outer(shape.begin(), shape.begin() + outer_rank);
-  const Shape block(shape.begin() + outer_rank, shape.end());
+  const int64_t block_end = by_columns && !axes.empty() ? axes.back() + 1 : std::ssize(shape);
+  const int64_t columns = Product(std::span(shape).subspan(block_end));
+  Shape outer(shape.begin(), shape.begin() + outer_rank);
+  const Shape block(shape.begin() + outer_rank, shape.begin() + block_end);
+  if (by_columns && (columns == 1 || std::ssize(axes) < std::ssize(block))) return {};
+  if (by_columns) outer.push_back(columns);
   Shape kept = block;
   for (const int axis : axes) kept[axis - outer_rank] = 1;
   const auto record = [=, combine = OnReals(step->second)](const Blocks& in,
@@ -173,9 +163,31 @@ std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node) {
     }
   };
   return NodeForm{.outer = outer,
-                  .operands = {{node.inputs[0], outer}},
+                  .operands = {{node.inputs[0], outer, columns}},
                   .cost = Product(block),
                   .record = record};
+}
+
+}  // namespace
+
+std::optional<NodeForm> ElementwiseForm(const Graph& graph, const Node& node) {
+  NodeForm form{.outer = KnownShapeOf(graph, node.outputs[0]),
+                .record = ElementwiseRecorder(graph, node)};
+  if (!form.record) return {};
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.op->input(i).by_value) continue;
+    form.operands.push_back(
+        {node.inputs[i], WithRank(KnownShapeOf(graph, node.inputs[i]), form.outer.size())});
+  }
+  return form;
+}
+
+std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node) {
+  return Reduction(graph, node, false);
+}
+
+std::optional<NodeForm> ReductionByColumns(const Graph& graph, const Node& node) {
+  return Reduction(graph, node, true);
 }
 
 }  // namespace cofactor::fusion

@@ -9,12 +9,6 @@
 namespace cofactor::fusion {
 namespace {
 
-// An alias that keeps its real numbers, unlike a BitCast.
-bool KeepsNumbers(const Graph& graph, const Node& node) {
-  return node.op->aliases_input && RealTypeOf(graph[node.inputs[0]].type.dtype) ==
-                                       RealTypeOf(graph[node.outputs[0]].type.dtype);
-}
-
 // An interpreter is slower than a node's own kernel, so it must save enough beside the arithmetic.
 // With idle lanes that is only the start of each kernel: about 80 instructions, or four calls.
 bool PaysToInterpret(const ScalarProgram& program, int64_t items, int64_t nodes, int64_t traffic) {
@@ -27,9 +21,11 @@ bool PaysToInterpret(const ScalarProgram& program, int64_t items, int64_t nodes,
 // grows for as long as a ready node can join it. So no path leaves a region and comes back.
 class Partitioner {
  public:
-  Partitioner(const Backend& backend, const Graph& graph, Provider& provider, int threads)
+  Partitioner(const Backend& backend, const Graph& graph, const std::map<size_t, Kernel>& kernels,
+              Provider& provider, int threads)
       : backend_(backend),
         graph_(graph),
+        kernels_(kernels),
         provider_(provider),
         threads_(threads),
         splits_(SplitNodes(graph, backend.split_rules)),
@@ -57,7 +53,9 @@ class Partitioner {
   absl::StatusOr<FusedGraph> Run() && {
     while (!plain_.empty() || !aliases_.empty() || !fusible_.empty()) {
       if (std::set<int>& ready = aliases_.empty() ? plain_ : aliases_; !ready.empty()) {
-        fused_.graph.nodes.push_back(graph_.nodes[Take(ready, ready.begin())]);
+        const int n = Take(ready, ready.begin());
+        if (kernels_.contains(n)) fused_.kernels[fused_.graph.nodes.size()] = kernels_.at(n);
+        fused_.graph.nodes.push_back(graph_.nodes[n]);
       } else {
         COFACTOR_RETURN_IF_ERROR(GrowRegion());
       }
@@ -151,6 +149,7 @@ class Partitioner {
 
   const Backend& backend_;
   const Graph& graph_;
+  const std::map<size_t, Kernel>& kernels_;  // of the nodes that came with one
   Provider& provider_;
   int threads_;
   const std::vector<std::optional<SplitNode>> splits_;
@@ -176,7 +175,10 @@ const OpDef& FusedOp() {
 
 absl::StatusOr<FusedGraph> Fuse(const Backend& backend, const Graph& graph, Provider& provider,
                                 int threads) {
-  return Partitioner(backend, graph, provider, threads).Run();
+  if (backend.start == nullptr) return Partitioner(backend, graph, {}, provider, threads).Run();
+  COFACTOR_ASSIGN_OR_RETURN(const FusedGraph started,
+                            backend.start(graph, backend.split_rules, provider));
+  return Partitioner(backend, started.graph, started.kernels, provider, threads).Run();
 }
 
 }  // namespace cofactor::fusion

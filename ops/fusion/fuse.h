@@ -23,6 +23,8 @@ struct Backend {
   // The kernel takes the program's inputs and outputs, and reports any item that fails a check.
   absl::StatusOr<Kernel> (*compile)(const ScalarProgram& program, int64_t items, Provider& provider,
                                     int threads);
+  // If there is one, it first makes kernels of its own for some of the nodes.
+  absl::StatusOr<FusedGraph> (*start)(const Graph&, const SplitRules&, Provider&) = nullptr;
   // If there is one, it gets the fused graph and gives the final one.
   absl::StatusOr<FusedGraph> (*finish)(const Backend&, FusedGraph, const RecordedRegions&,
                                        int threads) = nullptr;

@@ -90,9 +90,7 @@ void RecordQr(const DecompositionShape& shape, const Blocks& in, std::vector<Sca
 
 int64_t RealMultiplications(DType dtype) { return kComplexTypes.Has(dtype) ? 4 : 1; }
 
-}  // namespace
-
-std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node) {
+std::optional<NodeForm> MatrixProduct(const Graph& graph, const Node& node, bool by_columns) {
   const DType dtype = graph.ElementType(node);
   if (std::ranges::count(kProductOps, node.op->name) == 0 || !kInexactTypes.Has(dtype)) return {};
   // A vector is a row on the left and a column on the right.
@@ -107,6 +105,10 @@ std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node) {
   NodeForm form{.outer = *KnownShape(*Broadcast(ToDims(BatchOf(a)), ToDims(BatchOf(b))))};
   form.operands = {{node.inputs[0], WithRank(BatchOf(a), form.outer.size())},
                    {node.inputs[1], WithRank(BatchOf(b), form.outer.size())}};
+  if (by_columns) {
+    if (!std::exchange(block.transposed_a, false) || !kFloatTypes.Has(dtype)) return {};
+    form.operands[0].stride = block.m;
+  }
   // Rows are independent too, and may well be the batch.
   if (!block.transposed_a) {
     form.outer.push_back(block.m);
@@ -120,6 +122,16 @@ std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node) {
     VisitSymbol(dtype, [&]<class V>() { block.Record<V>(in, out[0]); });
   };
   return form;
+}
+
+}  // namespace
+
+std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node) {
+  return MatrixProduct(graph, node, false);
+}
+
+std::optional<NodeForm> ProductByColumns(const Graph& graph, const Node& node) {
+  return MatrixProduct(graph, node, true);
 }
 
 std::optional<NodeForm> FactorisationForm(const Graph& graph, const Node& node) {

@@ -91,4 +91,17 @@ std::optional<NodeForm> MovementForm(const Graph& graph, const Node& node) {
   return form;
 }
 
+std::optional<NodeForm> TransposeByColumns(const Graph& graph, const Node& node) {
+  if (node.op->name != "Transpose" || !kFloatTypes.Has(graph.ElementType(node))) return {};
+  const Shape shape = KnownShapeOf(graph, node.outputs[0]);
+  if (shape.size() < 2 || StillAxes(graph, node) != std::ssize(shape) - 2) return {};
+  const Shape outer(shape.begin(), shape.end() - 1);
+  return NodeForm{.outer = outer,
+                  .operands = {{node.inputs[0], outer, outer.back()}},
+                  .cost = shape.back(),
+                  .record = [](const Blocks& in, std::vector<ScalarIds>& out) {
+                    out[0].insert(out[0].end(), in[0].begin(), in[0].end());
+                  }};
+}
+
 }  // namespace cofactor::fusion

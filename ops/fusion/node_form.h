@@ -12,7 +12,8 @@ using Blocks = std::vector<std::span<const ScalarId>>;
 struct NodeForm {
   struct Operand {
     ValueId value;
-    Shape outer;  // its sizes along the node's outer axes: the same, or 1
+    Shape outer;         // its sizes along the node's outer axes: the same, or 1
+    int64_t stride = 1;  // as in ItemMap
   };
 
   Shape outer;
@@ -31,10 +32,21 @@ std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node);
 std::optional<NodeForm> ProductForm(const Graph& graph, const Node& node);
 std::optional<NodeForm> FactorisationForm(const Graph& graph, const Node& node);
 
+// The same for nodes that read the columns of a matrix, which are then the last outer axis.
+std::optional<NodeForm> TransposeByColumns(const Graph& graph, const Node& node);
+std::optional<NodeForm> ReductionByColumns(const Graph& graph, const Node& node);
+std::optional<NodeForm> ProductByColumns(const Graph& graph, const Node& node);
+
 // For a node that moves data, the number of leading axes along which nothing moves.
 std::optional<int> StillAxes(const Graph& graph, const Node& node);
 
 inline Shape KnownShapeOf(const Graph& graph, ValueId id) { return *graph[id].type.shape(); }
+// An alias that keeps its real numbers, unlike a BitCast.
+inline bool KeepsNumbers(const Graph& graph, const Node& node) {
+  return node.op->aliases_input && RealTypeOf(graph[node.inputs[0]].type.dtype) ==
+                                       RealTypeOf(graph[node.outputs[0]].type.dtype);
+}
+
 inline int PartsIn(DType dtype) { return kComplexTypes.Has(dtype) ? 2 : 1; }
 
 // With leading sizes of 1, as broadcasting has them.

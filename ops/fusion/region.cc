@@ -19,8 +19,7 @@ const ScalarIds& Region::Read(ValueId root, const ItemMap& map) {
   if (!is_new) return ids;
   const ValueInfo& value = graph_[root];
   const DType dtype = value.type.dtype;
-  int64_t blocks = 1;  // the last item has the last
-  for (const auto& [divisor, factor] : map.terms) blocks += factor * ((items_ - 1) / divisor);
+  const int64_t blocks = map.BlockOf(items_ - 1) + 1;
   const auto size = static_cast<int>(Product(*value.type.shape()) * PartsIn(dtype) / blocks);
   if (value.constant.defined() && blocks == 1) {
     if (const auto wide = value.constant.As(kComplexTypes.Has(dtype) ? kComplex128 : kFloat64);

@@ -57,9 +57,17 @@ struct Instruction {
 struct ItemMap {
   bool is_uniform() const { return terms.empty(); }
   bool is_dense() const { return *this == ItemMap(); }
+  int64_t BlockOf(int64_t item) const {
+    int64_t block = 0;
+    for (const auto& [divisor, factor] : terms) block += factor * (item / divisor);
+    return block;
+  }
   auto operator<=>(const ItemMap&) const = default;
 
   std::map<int64_t, int64_t> terms = {{1, 1}};  // divisors and their factors
+  // If it is above 1, the tensor is a batch of matrices with this many columns, which are its
+  // blocks.
+  int64_t stride = 1;
 };
 
 // A tensor that a region reads or writes.

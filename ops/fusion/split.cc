@@ -5,26 +5,6 @@
 namespace cofactor::fusion {
 namespace {
 
-// None if the tensors that a kernel would get are empty, or of types that no region holds together.
-std::optional<DType> PrecisionOf(const Graph& graph, const Node& node) {
-  DType precision = kNoType;
-  for (size_t i = 0; i < node.inputs.size() + node.outputs.size(); ++i) {
-    const bool is_input = i < node.inputs.size();
-    const ValueId id = is_input ? node.inputs[i] : node.outputs[i - node.inputs.size()];
-    if (id == kNoValue ||
-        (is_input && node.op->input(i).types.Has(kInt64) && graph[id].constant.defined()))
-      continue;
-    const DType dtype = RealTypeOf(graph[id].type.dtype);
-    const std::optional<Shape> shape = graph[id].type.shape();
-    if (!shape || Product(*shape) == 0) return {};
-    if (dtype == kBool || dtype == kInt32) continue;
-    if ((dtype != kFloat32 && dtype != kFloat64) || (precision != kNoType && precision != dtype))
-      return {};
-    precision = dtype;
-  }
-  return precision;
-}
-
 // The batch of the largest factorisation, or else of the largest product, or else the first axis of
 // the largest input.
 Shape MainBatch(const Graph& graph) {
@@ -44,40 +24,6 @@ Shape MainBatch(const Graph& graph) {
   return std::get<Shape>(best);
 }
 
-// The items take the outer axes in turn, and perhaps only part of the last.
-std::optional<SplitNode> SplitInto(const NodeForm& form, int64_t items, DType precision) {
-  SplitNode split{form, {}, items, precision};
-  Shape& outer = split.form.outer;
-  size_t axes = 0;
-  for (int64_t rest = items; rest > 1; ++axes) {
-    if (axes == outer.size()) return {};
-    const int64_t taken = std::min(rest, outer[axes]);
-    if (rest % taken != 0 || outer[axes] % taken != 0) return {};
-    outer[axes] /= taken;
-    rest /= taken;
-  }
-  for (NodeForm::Operand& operand : split.form.operands) {
-    ItemMap& map = split.maps.emplace_back();
-    if (items > 1) map.terms.clear();
-    int64_t stride = 1;
-    for (int64_t divisor = 1, axis = std::ssize(outer); axis-- > 0;) {
-      const int64_t taken = form.outer[axis] / outer[axis];
-      const int64_t next = divisor * taken;
-      if (taken > 1 && operand.outer[axis] > 1) {
-        // ⌊item / divisor⌋ mod taken
-        map.terms[divisor] += stride;
-        map.terms[next] -= stride *= taken;
-        operand.outer[axis] = outer[axis];
-      }
-      divisor = next;
-    }
-    std::erase_if(map.terms, [&](auto term) {
-      return term.second == 0 || (items > 1 && term.first == items);
-    });
-  }
-  return split;
-}
-
 class Splitter {
  public:
   Splitter(const Graph& graph, const SplitRules& rules)
@@ -88,11 +34,7 @@ class Splitter {
     if (node.op->aliases_input) fine_items_[node.outputs[0]] = fine_items_[node.inputs[0]];
     if (node.op->aliases_input || node.outputs.empty()) return {};
     const std::optional<DType> precision = PrecisionOf(graph_, node);
-    std::optional<NodeForm> form;
-    for (const auto form_of :
-         {ElementwiseForm, MovementForm, ReductionForm, ProductForm, FactorisationForm}) {
-      if (precision && !form) form = form_of(graph_, node);
-    }
+    const std::optional<NodeForm> form = precision ? FormOf(graph_, node) : std::nullopt;
     if (!form || (form->fills_vectors && !rules_.compiled)) return {};
     const auto finely = [&](int64_t items) {
       std::optional<SplitNode> split = items > 1 && items <= kMaxMappedItems
@@ -160,6 +102,67 @@ class Splitter {
 };
 
 }  // namespace
+
+std::optional<DType> PrecisionOf(const Graph& graph, const Node& node) {
+  DType precision = kNoType;
+  for (size_t i = 0; i < node.inputs.size() + node.outputs.size(); ++i) {
+    const bool is_input = i < node.inputs.size();
+    const ValueId id = is_input ? node.inputs[i] : node.outputs[i - node.inputs.size()];
+    if (id == kNoValue ||
+        (is_input && node.op->input(i).types.Has(kInt64) && graph[id].constant.defined()))
+      continue;
+    const DType dtype = RealTypeOf(graph[id].type.dtype);
+    const std::optional<Shape> shape = graph[id].type.shape();
+    if (!shape || Product(*shape) == 0) return {};
+    if (dtype == kBool || dtype == kInt32) continue;
+    if ((dtype != kFloat32 && dtype != kFloat64) || (precision != kNoType && precision != dtype))
+      return {};
+    precision = dtype;
+  }
+  return precision;
+}
+
+std::optional<NodeForm> FormOf(const Graph& graph, const Node& node) {
+  for (const auto form_of :
+       {ElementwiseForm, MovementForm, ReductionForm, ProductForm, FactorisationForm}) {
+    if (std::optional<NodeForm> form = form_of(graph, node)) return form;
+  }
+  return {};
+}
+
+std::optional<SplitNode> SplitInto(const NodeForm& form, int64_t items, DType precision) {
+  SplitNode split{form, {}, items, precision};
+  Shape& outer = split.form.outer;
+  size_t axes = 0;
+  for (int64_t rest = items; rest > 1; ++axes) {
+    if (axes == outer.size()) return {};
+    const int64_t taken = std::min(rest, outer[axes]);
+    if (rest % taken != 0 || outer[axes] % taken != 0) return {};
+    outer[axes] /= taken;
+    rest /= taken;
+  }
+  for (NodeForm::Operand& operand : split.form.operands) {
+    ItemMap& map = split.maps.emplace_back();
+    map.stride = operand.stride;
+    if (items > 1) map.terms.clear();
+    int64_t stride = 1;
+    for (int64_t divisor = 1, axis = std::ssize(outer); axis-- > 0;) {
+      const int64_t taken = form.outer[axis] / outer[axis];
+      const int64_t next = divisor * taken;
+      if (taken > 1 && operand.outer[axis] > 1) {
+        // ⌊item / divisor⌋ mod taken
+        map.terms[divisor] += stride;
+        map.terms[next] -= stride *= taken;
+        operand.outer[axis] = outer[axis];
+      }
+      divisor = next;
+    }
+    std::erase_if(map.terms, [&](auto term) {
+      return term.second == 0 || (items > 1 && term.first == items);
+    });
+  }
+  return split;
+}
 
 std::vector<std::optional<SplitNode>> SplitNodes(const Graph& graph, const SplitRules& rules) {
   Splitter splitter(graph, rules);

@@ -21,6 +21,15 @@ struct SplitRules {
   bool compiled;
 };
 
+// None if the tensors that a kernel would get are empty, or of types that no region holds together.
+std::optional<DType> PrecisionOf(const Graph& graph, const Node& node);
+
+// For a node that has a precision.
+std::optional<NodeForm> FormOf(const Graph& graph, const Node& node);
+
+// The items take the outer axes in turn, and perhaps only part of the last.
+std::optional<SplitNode> SplitInto(const NodeForm& form, int64_t items, DType precision);
+
 // None for a node that cannot be fused.
 std::vector<std::optional<SplitNode>> SplitNodes(const Graph& graph, const SplitRules& rules);
 

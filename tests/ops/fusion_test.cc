@@ -1,5 +1,6 @@
 // Fused regions against the same graph run node by node.
 #include "support/random_graph.h"
+#include "support/unfused.h"
 
 namespace cofactor::testing {
 namespace {
@@ -11,20 +12,7 @@ class Fusion : public DeviceTest {
  protected:
   static void ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs,
                                   double tolerance) {
-    const Tensors expected = Must(Try(function, inputs, {.node_by_node = true}));
-    const Tensors found = Evaluate(function, inputs);
-    for (size_t i = 0; i < found.size(); ++i)
-      EXPECT_THAT(found[i], Holds(expected[i].shape(), Elements(expected[i]), tolerance))
-          << "output " << i;
-  }
-
-  static GraphFunction WithGradient(const GraphFunction& function) {
-    return [function](const Values& x) {
-      Values outputs = function(x);
-      const Values gradients = Grad(Sum(Real(outputs[0] * outputs[0])) + Sum(Real(outputs[1])), x);
-      outputs.insert(outputs.end(), gradients.begin(), gradients.end());
-      return outputs;
-    };
+    testing::ExpectSameAsUnfused(function, inputs, options(), tolerance);
   }
 
   // The kernels that fusion makes of a graph that needs no simplifying, and the nodes beside them.

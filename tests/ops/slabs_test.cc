@@ -1,6 +1,9 @@
 // Large batches on the CPU, which run a slab at a time, against the same graph run node by node.
 #include "absl/strings/match.h"
+#include "cofactor/ops/nn/sampling.h"
+#include "cofactor/ops/shape/windows.h"
 #include "support/random_graph.h"
+#include "support/unfused.h"
 
 namespace cofactor::testing {
 namespace {
@@ -12,29 +15,16 @@ class Slabs : public ::testing::Test {
   // A prime, so that the last slab overlaps.
   static constexpr int kBatch = 2053;
 
-  absl::StatusOr<Tensors> Run(const GraphFunction& function, const Tensors& inputs,
-                              SessionOptions options = {}) {
-    options.threads = 2;
+  absl::StatusOr<Tensors> Run(const GraphFunction& function, const Tensors& inputs) {
+    SessionOptions options{.threads = 2};
     options.on_step = [&](const auto& step) { slabbed_ += absl::StrContains(step.label, "slabs"); };
     return RunInOrder(Must(Session::Create(GraphOf(function, inputs), options)), inputs);
   }
 
   void ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs) {
-    const Tensors expected = Must(Run(function, inputs, {.node_by_node = true}));
-    const Tensors found = Must(Run(function, inputs));
-    for (size_t i = 0; i < found.size(); ++i) {
-      EXPECT_THAT(found[i], Holds(expected[i].shape(), Elements(expected[i]), 1e-9))
-          << "output " << i;
-    }
-  }
-
-  static GraphFunction WithGradient(const GraphFunction& function) {
-    return [function](const Values& x) {
-      Values outputs = function(x);
-      const Values gradients = Grad(Sum(outputs[0] * outputs[0]) + Sum(outputs[1]), x);
-      outputs.insert(outputs.end(), gradients.begin(), gradients.end());
-      return outputs;
-    };
+    for (const std::string& label :
+         testing::ExpectSameAsUnfused(function, inputs, {.threads = 2}, 1e-9))
+      slabbed_ += absl::StrContains(label, "slabs") ? 1 : 0;
   }
 
   Tensor Batch(int n, int count = kBatch) { return RandomBatch(count, n, kFloat64, random_); }
@@ -70,6 +60,18 @@ TEST_F(Slabs, EveryKindOfNodeKeepsItsRowsApart) {
   };
   ExpectSameAsUnfused(WithGradient(graph), {Batch(12), Batch(12, 1)});
   EXPECT_GE(slabbed_, 1);
+}
+
+TEST_F(Slabs, ImagesKeepTheirRowsApart) {
+  const auto graph = [](const Values& x) {
+    const Value images = Reshape(Tanh(x[0]), Shape{kBatch, 1, 16, 16});
+    const Value windows = Windows(images, x[0].builder().Vector({2, 2}), {{1, 1}, {1, 1}});
+    const Value y = MatMul(x[1], Reshape(windows, Shape{kBatch, 1, 4, 225}));
+    return Values{
+        SampleAt(Reshape(y, Shape{kBatch, 4, 15, 15}), Reshape(x[0], Shape{kBatch, 128, 2}), {})};
+  };
+  ExpectSameAsUnfused(graph, {Batch(16), Batch(4, 1)});
+  EXPECT_EQ(slabbed_, 1);
 }
 
 // Each of these reads rows of the first half's result that lie in other slabs.

@@ -3,7 +3,7 @@
 namespace cofactor::testing {
 namespace {
 
-// One step of a random graph on [batch,3,3] values. Each keeps them well-conditioned and near 1.
+// One step of a random graph on [batch,n,n] values. Each keeps them well-conditioned and near 1.
 Value RandomStep(unsigned kind, Value a, Value b) {
   const Value definite = MatMul(a, Adjoint(a)) + EyeLike(a);
   switch (kind % kKindsOfStep) {
@@ -15,9 +15,10 @@ Value RandomStep(unsigned kind, Value a, Value b) {
     case 5: return Qr(definite).q;
     case 6: return b / Unsqueeze(Det(definite), {-2, -1});
     case 7: return Cast(Unsqueeze(Slogdet(definite).logabsdet, {-2, -1}), b.dtype()) * b * 0.3;
-    case 8: return Concat({Slice(a, -1, 1, 3), Slice(MatrixTranspose(b), -1, -1, -2, -1)}, -1);
+    case 8:
+      return Concat({Slice(a, -1, 1, INT64_MAX), Slice(MatrixTranspose(b), -1, -1, -2, -1)}, -1);
     case 9:
-      return Gather(a, a.builder().Vector({2, 0, 2}), -2) - PadAxis(Slice(b, -1, 0, 2), -1, 1, 0);
+      return Gather(a, Iota(SizeAlong(a, -1)) / 2 - 1, -2) - PadAxis(Slice(b, -1, 0, -1), -1, 1, 0);
     case 10: return Where(Less(Real(a), Real(b) + 0.01), a, -b);
     case 11: return Cast(Tanh(Real(a)) * Pow(Real(definite * Conj(definite)) + 1, -0.3), a.dtype());
     case 12: return a - Sum(b, {-1}, true) * 0.3 + Cast(Max(Real(a), {-2}, true), a.dtype()) * 0.3;
@@ -47,9 +48,9 @@ GraphFunction RandomGraph(const Steps& steps) {
   };
 }
 
-Tensors RandomGraphInputs(int batch, DType dtype, Random& random) {
-  return {RandomBatch(batch, 3, dtype, random),
-          Must(RandomBatch(1, 3, dtype, random).Reshaped({3, 3}))};
+Tensors RandomGraphInputs(int batch, DType dtype, Random& random, int n) {
+  return {RandomBatch(batch, n, dtype, random),
+          Must(RandomBatch(1, n, dtype, random).Reshaped({n, n}))};
 }
 
 Tensor RandomBatch(int count, int n, DType dtype, Random& random) {

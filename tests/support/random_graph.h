@@ -1,4 +1,4 @@
-// Graphs on batches of 3×3 matrices, made of any sequence of steps.
+// Graphs on batches of square matrices, made of any sequence of steps.
 #pragma once
 
 #include "support/device_test.h"
@@ -13,7 +13,7 @@ using Steps = std::vector<std::pair<unsigned, unsigned>>;
 
 // Of a batch and one matrix. It gives its last value, and one from half-way.
 GraphFunction RandomGraph(const Steps& steps);
-Tensors RandomGraphInputs(int batch, DType dtype, Random& random);
+Tensors RandomGraphInputs(int batch, DType dtype, Random& random, int n = 3);
 
 Tensor RandomBatch(int count, int n, DType dtype, Random& random);
 

@@ -46,6 +46,7 @@ void RegisterFusion(Registry& registry) {
                     std::bind_front(fusion::Fuse, fusion::Backend{{MaxInterpretedCost, false},
                                                                   50'000,
                                                                   InterpretedKernel,
+                                                                  /*start=*/nullptr,
                                                                   fusion::JoinIntoSlabs}));
 }
 

@@ -1,10 +1,10 @@
 #include "cofactor/ops/fusion/cpu/slabs.h"
 
 #include <bit>
-#include <numeric>
 
 #include "cofactor/ops/fusion/cpu/slab_kernel.h"
 #include "cofactor/ops/fusion/cpu/slab_rule.h"
+#include "cofactor/ops/fusion/levels.h"
 #include "cofactor/runtime/placement.h"
 
 namespace cofactor::fusion {
@@ -25,8 +25,7 @@ int64_t BatchSize(const Graph& graph) {
   return largest.second;
 }
 
-// Nodes are sorted into levels. Those that can be cut have odd ones, each of which may become one
-// kernel. Everything is kept by root, the first value of a chain of aliases.
+// Each odd level may become one kernel.
 class SlabJoiner {
  public:
   SlabJoiner(const Backend& backend, const FusedGraph& fused, const RecordedRegions& regions,
@@ -37,21 +36,15 @@ class SlabJoiner {
         regions_(regions),
         batch_(batch),
         threads_(threads),
-        roots_(graph_.values.size()),
-        made_in_(graph_.values.size()),
-        last_read_in_(graph_.values.size()) {
-    std::iota(roots_.begin(), roots_.end(), 0);
-    for (size_t n = 0; n < graph_.nodes.size(); ++n) PlaceInLevel(n);
-    for (const GraphOutput& output : graph_.outputs) last_read_in_[roots_[output.value]] = INT_MAX;
-  }
+        levels_(graph_, [&](size_t n) { return CutInputs(n); }) {}
 
   // None if no level is worth it.
   absl::StatusOr<std::optional<FusedGraph>> Run() && {
     const auto is_cut = [&](const auto& level) { return SlabsFor(level.first).has_value(); };
-    if (std::ranges::none_of(levels_, is_cut)) return std::nullopt;
+    if (std::ranges::none_of(levels_.nodes, is_cut)) return std::nullopt;
     FusedGraph joined{graph_};
     joined.graph.nodes.clear();
-    for (const auto& [level, nodes] : levels_) {
+    for (const auto& [level, nodes] : levels_.nodes) {
       const std::optional<Slabs> slabs = SlabsFor(level);
       if (slabs) COFACTOR_RETURN_IF_ERROR(AddJoined(level, *slabs, joined));
       for (const size_t n : nodes) {
@@ -88,43 +81,19 @@ class SlabJoiner {
     return cut;
   }
 
-  void PlaceInLevel(size_t n) {
-    const Node& node = graph_.nodes[n];
-    if (node.op->aliases_input) {
-      roots_[node.outputs[0]] = roots_[node.inputs[0]];
-      return levels_[made_in_[roots_[node.inputs[0]]]].push_back(n);
-    }
-    const std::optional<std::vector<bool>> cut = CutInputs(n);
-    int level = 0;
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] == kNoValue) continue;
-      const int made_in = made_in_[roots_[node.inputs[i]]];
-      level = std::max(level, cut && (*cut)[i] ? made_in : made_in + made_in % 2);
-    }
-    if (cut) {
-      level |= 1;
-      cut_inputs_[n] = *cut;
-    }
-    for (const ValueId input : node.inputs) {
-      if (input != kNoValue)
-        last_read_in_[roots_[input]] = std::max(last_read_in_[roots_[input]], level);
-    }
-    for (const ValueId output : node.outputs) made_in_[output] = level;
-    levels_[level].push_back(n);
-  }
-
   // None unless one kernel hands on to another more than a cache holds, and all threads have work.
   std::optional<Slabs> SlabsFor(int level) const {
     if (level % 2 == 0) return {};
     size_t largest = 0;
     size_t handed_on = 0;
-    for (const size_t n : levels_.at(level)) {
-      if (!cut_inputs_.contains(n)) continue;
+    for (const size_t n : levels_.nodes.at(level)) {
+      if (!levels_.cut_inputs.contains(n)) continue;
       const Node& node = graph_.nodes[n];
       for (size_t i = 0; i < node.inputs.size(); ++i) {
-        if (!cut_inputs_.at(n)[i]) continue;
+        if (!levels_.cut_inputs.at(n)[i]) continue;
         largest = std::max(largest, BytesOf(node.inputs[i]));
-        if (made_in_[roots_[node.inputs[i]]] == level) handed_on += BytesOf(node.inputs[i]);
+        if (levels_.made_in[levels_.roots[node.inputs[i]]] == level)
+          handed_on += BytesOf(node.inputs[i]);
       }
     }
     if (handed_on < 8 * kCacheBytes) return {};
@@ -155,10 +124,10 @@ class SlabJoiner {
     };
     const auto read = [&](ValueId id, bool cut) {
       const ValueInfo info = cut ? Cut(id, slabs) : graph_[id];
-      const auto [source, is_new] = own.try_emplace({roots_[id], cut});
+      const auto [source, is_new] = own.try_emplace({levels_.roots[id], cut});
       if (is_new) {
         graph.inputs.push_back({source->second = add_value({.type = info.type})});
-        outer.inputs.push_back(roots_[id]);
+        outer.inputs.push_back(levels_.roots[id]);
         row_bytes.push_back(cut ? BytesOf(id) / batch_ : 0);
       }
       graph.nodes.push_back(
@@ -166,17 +135,18 @@ class SlabJoiner {
       return graph.nodes.back().outputs[0];
     };
     int count = 0;
-    for (const size_t n : levels_.at(level)) {
-      if (!cut_inputs_.contains(n)) continue;
+    for (const size_t n : levels_.nodes.at(level)) {
+      if (!levels_.cut_inputs.contains(n)) continue;
       Node node = graph_.nodes[n];
       if (count++ == 0) outer.name = node.name;
       for (size_t i = 0; i < node.inputs.size(); ++i) {
-        if (node.inputs[i] != kNoValue) node.inputs[i] = read(node.inputs[i], cut_inputs_.at(n)[i]);
+        if (node.inputs[i] != kNoValue)
+          node.inputs[i] = read(node.inputs[i], levels_.cut_inputs.at(n)[i]);
       }
       for (ValueId& output : node.outputs) {
         const ValueId whole = std::exchange(output, add_value(Cut(output, slabs)));
         graph.values[own[{whole, true}] = output].producer = static_cast<int>(graph.nodes.size());
-        if (last_read_in_[whole] <= level) continue;
+        if (levels_.last_read_in[whole] <= level) continue;
         graph.outputs.push_back({"", output});
         outer.outputs.push_back(whole);
       }
@@ -204,11 +174,7 @@ class SlabJoiner {
   const RecordedRegions& regions_;
   int64_t batch_;
   int threads_;
-  std::vector<ValueId> roots_;
-  std::vector<int> made_in_;  // a level
-  std::vector<int> last_read_in_;
-  std::map<int, std::vector<size_t>> levels_;
-  std::map<size_t, std::vector<bool>> cut_inputs_;  // of the nodes that can be cut
+  const Levels levels_;
 };
 
 }  // namespace

@@ -89,7 +89,7 @@ absl::StatusOr<cudaKernel_t> Load(const std::string& source, int device_index) {
 
 }  // namespace
 
-FutureKernel LoadFusedKernel(const std::string& source, int device_index) {
+FusedKernel::FusedKernel(const std::string& source, int device_index) {
   static std::mutex mutex;
   static absl::NoDestructor<absl::flat_hash_map<std::pair<int, std::string>, FutureKernel>> known;
   const std::scoped_lock lock(mutex);
@@ -99,7 +99,15 @@ FutureKernel LoadFusedKernel(const std::string& source, int device_index) {
                       !kernel.get().ok();
   if (!kernel.valid() || failed)
     kernel = std::async(std::launch::async, Load, source, device_index);
-  return kernel;
+  kernel_ = kernel;
+}
+
+absl::Status FusedKernel::Launch(Index blocks, int threads, size_t shared_bytes,
+                                 const Parameters& parameters, Stream& stream) const {
+  COFACTOR_ASSIGN_OR_RETURN(cudaKernel_t kernel, kernel_.get());
+  return cuda::Check(cudaLaunchKernel(kernel, static_cast<unsigned>(blocks), threads,
+                                      const_cast<void**>(parameters.data()), shared_bytes,
+                                      cuda::NativeStream(stream)));
 }
 
 }  // namespace cofactor::fusion

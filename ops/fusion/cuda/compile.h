@@ -5,7 +5,9 @@
 #include <future>
 #include <span>
 
-#include "cofactor/runtime/status.h"
+#include "absl/container/inlined_vector.h"
+#include "cofactor/runtime/portable.h"
+#include "cofactor/runtime/provider.h"
 
 namespace cofactor::fusion {
 
@@ -14,13 +16,29 @@ struct EmbeddedHeader {
   const char* text;
 };
 
-// prelude.h and all that it includes. The build writes the definition.
+// The preludes and all that they include. The build writes the definition.
 std::span<const EmbeddedHeader> EmbeddedHeaders();
+
+using FutureKernel = std::shared_future<absl::StatusOr<cudaKernel_t>>;
 
 // The kernel `Fused` of a source, for a GPU. It comes from this process's memory, from the disk
 // cache, or from NVRTC, on a thread of its own so that a plan's kernels are compiled at once.
 // Thread-safe.
-using FutureKernel = std::shared_future<absl::StatusOr<cudaKernel_t>>;
-FutureKernel LoadFusedKernel(const std::string& source, int device_index);
+class FusedKernel {
+ public:
+  using Parameters = absl::InlinedVector<const void*, 32>;  // where each is
+
+  FusedKernel(const std::string& source, int device_index);
+  FusedKernel(const FusedKernel&) = delete;
+  FusedKernel& operator=(const FusedKernel&) = delete;
+  // So that no compiler is still running when the process ends.
+  ~FusedKernel() { kernel_.wait(); }
+
+  absl::Status Launch(Index blocks, int threads, size_t shared_bytes, const Parameters& parameters,
+                      Stream& stream) const;
+
+ private:
+  FutureKernel kernel_;
+};
 
 }  // namespace cofactor::fusion

@@ -1,5 +1,6 @@
 #include <list>
 
+#include "cofactor/ops/fusion/cuda/blocks.h"
 #include "cofactor/ops/fusion/cuda/compile.h"
 #include "cofactor/ops/fusion/cuda/source.h"
 #include "cofactor/ops/fusion/fuse.h"
@@ -16,7 +17,7 @@ int64_t MaxThreadCost(int64_t items) { return items >= 2048 ? 4096 : 512; }
 class Launch {
  public:
   Launch(const fusion::ScalarProgram& program, fusion::SegmentSource source, int device_index)
-      : kernel_(fusion::LoadFusedKernel(source.text, device_index)),
+      : kernel_(source.text, device_index),
         outputs_(std::move(source.outputs)),
         threads_(source.threads_per_block),
         shared_bytes_(source.shared_bytes) {
@@ -28,28 +29,22 @@ class Launch {
                      {INT64_MAX / divisor + uint64_t{1}, static_cast<uint64_t>(factor)});
     }
   }
-  Launch(const Launch&) = delete;
-  Launch& operator=(const Launch&) = delete;
-  // So that no compiler is still running when the process ends.
-  ~Launch() { kernel_.wait(); }
 
   absl::Status Enqueue(Index begin, Index end, const KernelArgs& args) const {
-    COFACTOR_ASSIGN_OR_RETURN(cudaKernel_t kernel, kernel_.get());
-    absl::InlinedVector<const void*, 32> parameters = {&begin, &end, &args.failures,
-                                                       static_cast<const void*>(&args.workspace)};
+    fusion::FusedKernel::Parameters parameters = {&begin, &end, &args.failures,
+                                                  static_cast<const void*>(&args.workspace)};
     for (const auto& [port, terms] : inputs_) {
       parameters.push_back(static_cast<const void*>(&args.inputs[port]));
       for (const uint64_t& number : terms) parameters.push_back(&number);
     }
     for (const int port : outputs_)
       parameters.push_back(static_cast<const void*>(&args.outputs[port]));
-    const auto blocks = static_cast<unsigned>((end - begin + threads_ - 1) / threads_);
-    return Check(cudaLaunchKernel(kernel, blocks, threads_, const_cast<void**>(parameters.data()),
-                                  shared_bytes_, NativeStream(args.stream)));
+    return kernel_.Launch((end - begin + threads_ - 1) / threads_, threads_, shared_bytes_,
+                          parameters, args.stream);
   }
 
  private:
-  fusion::FutureKernel kernel_;
+  fusion::FusedKernel kernel_;
   std::map<int, std::vector<uint64_t>> inputs_;  // each port, and the parameters of its map
   std::vector<int> outputs_;
   int threads_;
@@ -81,10 +76,11 @@ absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int
 }  // namespace
 
 void RegisterFusion(Registry& registry) {
-  registry.SetFuser(
-      DeviceKind::kCuda,
-      std::bind_front(fusion::Fuse,
-                      fusion::Backend{{MaxThreadCost, true}, 200'000, GeneratedKernel}));
+  registry.SetFuser(DeviceKind::kCuda,
+                    std::bind_front(fusion::Fuse, fusion::Backend{{MaxThreadCost, true},
+                                                                  200'000,
+                                                                  GeneratedKernel,
+                                                                  fusion::JoinIntoBlocks}));
 }
 
 }  // namespace cofactor::cuda

@@ -1,48 +1,13 @@
 #include "cofactor/ops/fusion/cuda/source.h"
 
-#include <bit>
-#include <cmath>
 #include <set>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
+#include "cofactor/ops/fusion/cuda/spelling.h"
 
 namespace cofactor::fusion {
 namespace {
-
-std::string_view SpellType(DType dtype) {
-  if (dtype == kBool) return "bool";
-  if (dtype == kInt32) return "int";
-  return RealTypeOf(dtype) == kFloat32 ? "float" : "double";
-}
-
-// $0 to $3 are the operands. NVRTC contracts products and sums by itself, and takes twice as long
-// over calls of fma.
-std::string_view Formula(ScalarOp op) {
-  using enum ScalarOp;
-  switch (op) {
-    case kAdd: return "$0 + $1";
-    case kSub: return "$0 - $1";
-    case kMul: return "$0 * $1";
-    case kDiv: return "$0 / $1";
-    case kMulAdd: return "$0 * $1 + $2";
-    case kNegMulAdd: return "$2 - $0 * $1";
-    case kNeg: return "-$0";
-    case kAbs: return "fabs($0)";
-    case kSqrt: return "sqrt($0)";
-    case kIfLess: return "$0 < $1 ? $2 : $3";
-    case kIfEqual: return "$0 == $1 ? $2 : $3";
-    case kCommonBits: return "scalar::CommonBits($0, $1)";
-    case kGetExponent: return "scalar::GetExponent($0)";
-    default: return "scalar::MulByFloorPow2($0, $1)";
-  }
-}
-
-std::string SpellNumber(double number) {
-  if (std::isfinite(number)) return absl::StrFormat("%a", number);
-  return absl::StrFormat("__longlong_as_double(%#xULL)", std::bit_cast<uint64_t>(number));
-}
 
 class SegmentWriter {
  public:
@@ -96,35 +61,27 @@ $6  if (failed) failures.Report(0, 0);
   // Larger blocks of the items pass through shared memory.
   static constexpr int kMaxDirectElements = 2;
 
-  void Define(ScalarId id, const auto&... parts) {
-    absl::StrAppend(&body_, "  const T v", id, " = ", parts..., ";\n");
+  void Define(ScalarId id, const std::string& value) {
+    absl::StrAppend(&body_, "  const T v", id, " = ", value, ";\n");
     defined_.insert(id);
   }
 
-  // The name of a value, which is fetched first if this segment has not met it.
-  std::string Use(ScalarId id) {
-    if (id < 0) return "";
-    if (const Instruction& i = program_.code[id]; !defined_.contains(id)) {
-      if (i.op == ScalarOp::kConstant) Define(id, SpellNumber(i.number));
-      if (i.op == ScalarOp::kLoad)
-        Define(id, "in", i.target, "[", i.element, "]"), ++loads_[i.target];
-      if (!i.is_leaf()) Define(id, "carried[", 32 * segments_.slot[id], "]");
-    }
-    return absl::StrCat("v", id);
+  // Fetches a value, if this segment has not met it.
+  void Use(ScalarId id) {
+    if (defined_.contains(id)) return;
+    const Instruction& i = program_.code[id];
+    if (i.op == ScalarOp::kLoad) ++loads_[i.target];
+    Define(id, i.is_leaf() ? SpellValue(program_, i)
+                           : absl::StrCat("carried[", 32 * segments_.slot[id], "]"));
   }
 
   void WriteStep(ScalarId id) {
     const Instruction& i = program_.code[id];
-    const std::array v = {Use(i.operands[0]), Use(i.operands[1]), Use(i.operands[2]),
-                          Use(i.operands[3])};
-    if (i.op == ScalarOp::kStore) return WriteStore(i, v[0]);
-    if (i.op == ScalarOp::kCheck) return absl::StrAppend(&body_, "  failed |= ", v[0], " != 0;\n");
-    if (i.op == ScalarOp::kCall) {
-      Define(id, "functions::", program_.functions[i.target], "::Apply(", v[0],
-             v[1].empty() ? "" : ", ", v[1], ")");
-    } else {
-      Define(id, absl::Substitute(Formula(i.op), v[0], v[1], v[2], v[3]));
-    }
+    for (const ScalarId operand : i.used()) Use(operand);
+    const std::string first = absl::StrCat("v", i.operands[0]);
+    if (i.op == ScalarOp::kStore) return WriteStore(i, first);
+    if (i.op == ScalarOp::kCheck) return absl::StrAppend(&body_, "  failed |= ", first, " != 0;\n");
+    Define(id, SpellValue(program_, i));
     if (segments_.slot[id] >= 0)
       absl::StrAppend(&body_, "  carried[", 32 * segments_.slot[id], "] = v", id, ";\n");
   }

@@ -1,0 +1,40 @@
+// How the threads of a block share a node's work on some rows of the batch.
+#pragma once
+
+#include "cofactor/ops/fusion/split.h"
+#include "cofactor/ops/linalg/lu_problem.h"
+
+namespace cofactor::fusion {
+
+inline constexpr int kBlockThreads = 128;
+
+// The batch of the factorisations that call for blocks, and their largest order.
+struct BlockBatch {
+  int lanes() const { return order <= 16 ? 16 : 32; }
+  int rows_per_block() const { return kBlockThreads / lanes(); }
+
+  int64_t rows;
+  int order;
+};
+
+// None unless a factorisation is too large for a thread, and fits a warp.
+std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const SplitRules& thread_rules);
+
+// A factorisation by the lanes of each row; see team_task.h.
+struct TeamWork {
+  std::string_view op;
+  DType dtype;
+  int n, k;
+  LuOptions options;
+  bool check;
+};
+
+struct BlockWork {
+  std::vector<bool> cut_inputs;             // those that have a part for each row
+  std::variant<SplitNode, TeamWork> split;  // the first has items for the whole batch
+};
+
+// None for a node that cannot be in a block.
+std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, BlockBatch batch);
+
+}  // namespace cofactor::fusion

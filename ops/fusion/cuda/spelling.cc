@@ -1,0 +1,59 @@
+#include "cofactor/ops/fusion/cuda/spelling.h"
+
+#include <bit>
+#include <cmath>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/substitute.h"
+
+namespace cofactor::fusion {
+namespace {
+
+// $0 to $3 are the operands. NVRTC contracts products and sums by itself, and takes twice as long
+// over calls of fma.
+std::string_view Formula(ScalarOp op) {
+  using enum ScalarOp;
+  switch (op) {
+    case kAdd: return "$0 + $1";
+    case kSub: return "$0 - $1";
+    case kMul: return "$0 * $1";
+    case kDiv: return "$0 / $1";
+    case kMulAdd: return "$0 * $1 + $2";
+    case kNegMulAdd: return "$2 - $0 * $1";
+    case kNeg: return "-$0";
+    case kAbs: return "fabs($0)";
+    case kSqrt: return "sqrt($0)";
+    case kIfLess: return "$0 < $1 ? $2 : $3";
+    case kIfEqual: return "$0 == $1 ? $2 : $3";
+    case kCommonBits: return "scalar::CommonBits($0, $1)";
+    case kGetExponent: return "scalar::GetExponent($0)";
+    default: return "scalar::MulByFloorPow2($0, $1)";
+  }
+}
+
+std::string SpellNumber(double number) {
+  if (std::isfinite(number)) return absl::StrFormat("%a", number);
+  return absl::StrFormat("__longlong_as_double(%#xULL)", std::bit_cast<uint64_t>(number));
+}
+
+}  // namespace
+
+std::string_view SpellType(DType dtype) {
+  if (dtype == kBool) return "bool";
+  if (dtype == kInt32) return "int";
+  return RealTypeOf(dtype) == kFloat32 ? "float" : "double";
+}
+
+std::string SpellValue(const ScalarProgram& program, const Instruction& instruction) {
+  const auto name = [&](int operand) { return absl::StrCat("v", instruction.operands[operand]); };
+  if (instruction.op == ScalarOp::kConstant) return SpellNumber(instruction.number);
+  if (instruction.op == ScalarOp::kLoad)
+    return absl::StrCat("in", instruction.target, "[", instruction.element, "]");
+  if (instruction.op == ScalarOp::kCall) {
+    return absl::StrCat("functions::", program.functions[instruction.target], "::Apply(", name(0),
+                        instruction.used().size() > 1 ? ", " + name(1) : "", ")");
+  }
+  return absl::Substitute(Formula(instruction.op), name(0), name(1), name(2), name(3));
+}
+
+}  // namespace cofactor::fusion

@@ -1,0 +1,14 @@
+// The parts of a ScalarProgram, as CUDA.
+#pragma once
+
+#include "cofactor/ops/fusion/scalar_program.h"
+
+namespace cofactor::fusion {
+
+// That of its real numbers.
+std::string_view SpellType(DType dtype);
+
+// The result of an instruction that has one. Others' are v0, v1, ... and the inputs in0, in1, ...
+std::string SpellValue(const ScalarProgram& program, const Instruction& instruction);
+
+}  // namespace cofactor::fusion
