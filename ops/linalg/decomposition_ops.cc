@@ -43,8 +43,13 @@ absl::StatusOr<ItemDims> LstsqRule(const ItemDims& in, const Node& /*node*/) {
 struct Pseudoinverse {
   explicit Pseudoinverse(const Replacement& r) {
     const Value a = r.inputs[0];
-    const std::vector<Value> svd = r.builder.Apply("Svd", {a}, {}, r.node.check);
-    uh = Adjoint(svd[0]);
+    // Both steps on a thin matrix, and then on its R, have a thread or a lane to themselves.
+    const Shape shape = a.shape();
+    const bool thin = shape.back() > 1 && shape.back() <= 4 && shape.end()[-2] > shape.back() &&
+                      shape.end()[-2] <= 32;
+    const std::vector<Value> qr = thin ? r.builder.Apply("Qr", {a}) : std::vector{Value(), a};
+    const std::vector<Value> svd = r.builder.Apply("Svd", {qr[1]}, {}, r.node.check);
+    uh = Adjoint(thin ? MatMul(qr[0], svd[0]) : svd[0]);
     s = svd[1];
     info = svd[3];
     kept = AboveCutoff(a, s, {r.inputs.end()[-2], r.inputs.back()});

@@ -1,4 +1,5 @@
 #include "cofactor/ops/linalg/condition.h"
+#include "cofactor/ops/linalg/least_squares.h"
 #include "cofactor/ops/linalg/matrix_exp.h"
 #include "cofactor/ops/register.h"
 
@@ -10,6 +11,7 @@ void DefineLinalgOps(Registry& registry) {
   for (const MatrixOp& op : ops) Define(registry, ToOpDef(op));
   DefineConditionCheck(registry, ops);
   DefineMatrixExp(registry);
+  AddLeastSquaresPass(registry);
 }
 
 }  // namespace cofactor

@@ -43,7 +43,7 @@ std::vector<Value> SquareOnce(Value active, Value ones, Value rest) {
   return {d, Where(active, MatMul(power, e) + e * Sum(d, {-2}, true), e)};
 }
 
-Value ExpandMatrixExp(Value given) {
+Value ScaleAndSquare(Value given) {
   const Value a = Cast(given, ComputedTypeOf(given.dtype()));
   const Value norm = Unsqueeze(MatrixNorm(a, Norm::kOne), {-2, -1});
   const Value zero_or_nan = norm * 0;
@@ -54,12 +54,25 @@ Value ExpandMatrixExp(Value given) {
 
   const Value positions = Iota(SizeAlong(a, -1));
   const Value identity = Cast(Equal(Unsqueeze(positions, {1}), positions), a.dtype());
-  const Value counts = Cast(squarings, kInt64);
-  const std::vector<Value> power = For(Max(counts), {Expand(identity, ShapeOf(a)), rest},
-                                       [&](Value i, const std::vector<Value>& parts) {
-                                         return SquareOnce(Less(i, counts), parts[0], parts[1]);
-                                       });
+  // An iteration costs a GPU more than its arithmetic, so each squares twice.
+  const std::vector<Value> power =
+      For(Cast(Ceil(Max(squarings) / 2), kInt64), {Expand(identity, ShapeOf(a)), rest, squarings},
+          [](Value, std::vector<Value> parts) {
+            const Value left = parts[2];
+            for (const int done : {0, 1})
+              parts = SquareOnce(Greater(left, done), parts[0], parts[1]);
+            return std::vector{parts[0], parts[1], left - 2};
+          });
   return Cast(power[0] + power[1], given.dtype());
+}
+
+Value ExpandMatrixExp(Value a) {
+  const std::optional<int64_t> order = a.dim(-1).size;
+  const Value is_scalar =
+      order ? a.builder().Scalar(order == 1 ? 1 : 0, kBool) : Equal(SizeAlong(a, -1), 1);
+  return If(
+      is_scalar, [&] { return std::vector{Exp(a + a * 0)}; },
+      [&] { return std::vector{ScaleAndSquare(a)}; })[0];
 }
 
 }  // namespace

@@ -5,6 +5,9 @@
 
 namespace cofactor {
 
+// max(m, n)·eps
+Value DefaultRtol(Value a);
+
 // Which of the singular values `s` of `a` count as not zero.
 Value AboveCutoff(Value a, Value s, const Cutoff& cutoff);
 

@@ -312,6 +312,32 @@ TEST_P(Decompositions, PinvAndLstsq) {
   });
 }
 
+// Asked for X alone, it tries a QR first. Asked for the rank too, it does not.
+TEST_P(Decompositions, LstsqGivesTheSameByEitherRoute) {
+  for (const DType dtype : {kFloat64, kComplex64}) {
+    random_.complex = kComplexTypes.Has(dtype);
+    for (const auto& [m, n] : Sizes{{25, 17}, {16, 16}, {17, 20}}) {
+      Matrices a = {WithSingularValues(m, n, std::vector(std::min(m, n), 2.0), random_)};
+      a.insert(a.end(), {a[0] * 1e-25, a[0], a[0] * 0, a[0]});
+      for (int i = 0; i < m; ++i) a[2](i, 3) = 0;
+      a[4](1, 2) = NAN;
+      const Tensor b = Stack({Gaussian(m, 2, random_)}, dtype);
+      const auto both = [](const Values& x) {
+        const LeastSquares by_svd = Lstsq(x[0], x[1]);
+        return Values{Lstsq(x[0], x[1]).x, by_svd.x, by_svd.rank};
+      };
+      const Tensors mixed = Evaluate(both, {Stack(a, dtype), b});
+      const Matrices found = Unstack(mixed[0]);
+      const Matrices expected = Unstack(mixed[1]);
+      for (int i = 0; i < 4; ++i)
+        EXPECT_LE((found[i] - expected[i]).Norm(), 200 * EpsilonOf(dtype) * expected[i].Norm());
+      EXPECT_TRUE(std::isnan(found[4](0, 0).real()));
+      const Matrix alone = Unstack(Evaluate(both, {Stack({a[0]}, dtype), b})[0])[0];
+      EXPECT_LE((alone - expected[0]).Norm(), 200 * EpsilonOf(dtype) * expected[0].Norm());
+    }
+  }
+}
+
 COFACTOR_TEST_ON_ALL_TARGETS(Decompositions);
 
 }  // namespace
