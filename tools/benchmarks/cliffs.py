@@ -101,9 +101,13 @@ def findings(operator: Operator, dtype: str, orders: list[int], device: str) -> 
             feed = {name: given[name] for name in names}
             own = {name: x.numpy() if device == "cpu" else x for name, x in feed.items()}
             ours = least_seconds(session.run, [None, own], device)
-            theirs = least_seconds(operator.peer, list(feed.values()), device)
             each[n] = ours / count
             where = f"{operator.node.split('(')[0]}/{dtype}/{n}/x{count}"
+            try:
+                theirs = least_seconds(operator.peer, list(feed.values()), device)
+            except RuntimeError as error:
+                yield f"{where}: PyTorch failed: {error!s:.60}"
+                theirs = ours
             if theirs < ours:
                 yield f"{where}: {1e6 * ours:.0f} µs, {theirs / ours:.2f} of PyTorch's speed"
             if n > 4 and each[n] > MAX_STEP * each.get(n - 1, each[n]):

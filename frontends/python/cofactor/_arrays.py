@@ -92,16 +92,21 @@ class PyTorch(NumPy):
     def take(self, array: Array) -> _core.Tensor:
         # Conjugation and negation may be mere flags, which DLPack does not carry.
         dense = array.detach().resolve_conj().resolve_neg().contiguous()
-        if not dense.is_cuda:
-            return _core.from_dlpack(dense.__dlpack__())
+        if not dense.is_cuda or self._on_default_stream(dense):
+            return _core.from_dlpack(self._torch.utils.dlpack.to_dlpack(dense))
         with self._torch.cuda.device(dense.device):
             return _view_on_gpu(dense)
 
     def give(self, tensor: _core.Tensor) -> Array:
-        array = self._torch.from_dlpack(tensor.to_dlpack())
-        if array.is_cuda:
+        # A capsule spares the exchange of streams, and a run has ended when it returns.
+        array = self._torch.from_dlpack(tensor.to_dlpack().__dlpack__())
+        if array.is_cuda and not self._on_default_stream(array):
             _keep_until_idle(tensor, self._torch.cuda.current_stream(array.device))
         return array
+
+    def _on_default_stream(self, array: Array) -> bool:
+        """Runs and our pool follow that stream's work by themselves."""
+        return bool(self._torch.accelerator.current_stream(array.get_device()).stream_id == 0)
 
 
 NUMPY = NumPy()

@@ -1,7 +1,8 @@
 """What sessions, eager functions and PyTorch's autograd share: a graph that runs on arrays."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from cofactor import _core
 from cofactor._arrays import NUMPY, Array, library_of
@@ -22,13 +23,22 @@ class Program:
         self.input_names = [name for name, *_ in graph.inputs()]
         self.output_names = [name for name, *_ in graph.outputs()]
         self.session = _core.Session.create(graph, *options)
+        # The element types of NumPy's arrays that need no conversion.
+        types = [dtype for _, dtype, *_ in [*graph.inputs(), *graph.outputs()]]
+        self._plain = set() if "bfloat16" in types else set(map(np.dtype, types))
         self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
 
-    def run(self, arrays: Sequence[Array | None], timeout: float | None = None) -> list[Array]:
+    def run(self, arrays: list[Array | None], timeout: float | None = None) -> list[Array]:
         """Inputs and outputs go by position, and an input that is None is left out.
 
         The outputs belong to the first library among the inputs that is not NumPy.
         """
+        for array in arrays:
+            if type(array) is not np.ndarray or array.dtype not in self._plain:
+                break
+        else:
+            if timeout is None:
+                return self.session.run_on_numpy(arrays)
         tensors: list[_core.Tensor] = []
         leader = NUMPY
         for array in arrays:

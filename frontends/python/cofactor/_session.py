@@ -61,6 +61,8 @@ class Session:
         The outputs are arrays of PyTorch or CuPy if an input is one, and otherwise of NumPy. They
         are on the session's device if any input is, and otherwise on the CPU.
         """
+        if output_names is None:
+            return self._program.run(self._arrange(input_feed), timeout)
         chosen = [self._find_output(name) for name in list_names(output_names)]
         outputs = self._program.run(self._arrange(input_feed), timeout)
         return [outputs[position] for position in chosen] or outputs
