@@ -147,6 +147,7 @@ template <class T>
 constexpr int MaxUnrolledOrder(LuTask task) {
   if (HWY_TARGET == HWY_SSE2) return 0;
   if (kIsComplex<Number<T>>) return task == LuTask::kInverse || task == LuTask::kSolve ? 4 : 0;
+  if (task == LuTask::kDeterminant || task == LuTask::kCofactor) return 6;
   return task == LuTask::kInverse || task == LuTask::kSolve || task == LuTask::kCholesky ? 8 : 4;
 }
 

@@ -37,7 +37,7 @@ struct LaneRows {
   // The first failure that any of the lanes knows of.
   __device__ int Info() const {
     const int lowest = LeastOfLanes<kLanes>(failure);
-    return lowest == kNone ? 0 : lowest;
+    return lowest == kLargestInt ? 0 : lowest;
   }
 
   // Replaces the lower triangle by L, and spoils the upper one.
@@ -83,9 +83,8 @@ struct LaneRows {
     }
   }
 
-  static constexpr int kNone = 0x7fffffff;
   T a[kRows][kOrder];
-  int failure = kNone;
+  int failure = kLargestInt;
 };
 
 // kSolve and kFactor are LU, and only the second goes on past a zero pivot. kInvert is Gauss-Jordan
@@ -134,7 +133,7 @@ class LaneLu : public LaneRows<T, kLanes, kRows, kOrder> {
       if (place_[r] >= k * kWarpSize) largest = fmax(largest, fabs(a[r][k]));
     }
     largest = GreatestOfLanes<kLanes>(largest);
-    int earliest = Rows::kNone;
+    int earliest = kLargestInt;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       if (place_[r] >= k * kWarpSize && !(fabs(a[r][k]) < largest))

@@ -5,9 +5,11 @@
 
 namespace cofactor::cuda {
 
+inline constexpr int kLargestInt = 0x7fffffff;  // NVRTC has no <climits>
+
 template <int kLanes>
 #if __CUDA_ARCH__ >= 800
-inline constexpr bool kReducesAtOnce = kLanes == kWarpSize;
+inline constexpr bool kReducesAtOnce = 2 * kLanes >= kWarpSize;
 #else
 inline constexpr bool kReducesAtOnce = false;
 #endif
@@ -15,8 +17,13 @@ inline constexpr bool kReducesAtOnce = false;
 // Over each kLanes neighbouring threads of a warp, all of which must call these.
 template <int kLanes>
 __device__ int LeastOfLanes(int x) {
-  if constexpr (kReducesAtOnce<kLanes>) {
+  if constexpr (kReducesAtOnce<kLanes> && kLanes == kWarpSize) {
     return __reduce_min_sync(kWholeWarp, x);
+  } else if constexpr (kReducesAtOnce<kLanes>) {
+    const bool is_low = (threadIdx.y * blockDim.x + threadIdx.x) % kWarpSize < kLanes;
+    const int low = __reduce_min_sync(kWholeWarp, is_low ? x : kLargestInt);
+    const int high = __reduce_min_sync(kWholeWarp, is_low ? kLargestInt : x);
+    return is_low ? low : high;
   } else {
 #pragma unroll
     for (int hop = 1; hop < kLanes; hop *= 2) x = min(x, __shfl_xor_sync(kWholeWarp, x, hop));
@@ -28,7 +35,7 @@ __device__ int LeastOfLanes(int x) {
 template <int kLanes, class T>
 __device__ T GreatestOfLanes(T magnitude) {
   if constexpr (kReducesAtOnce<kLanes> && sizeof(T) == sizeof(int)) {
-    return __int_as_float(__reduce_max_sync(kWholeWarp, __float_as_int(magnitude)));
+    return __int_as_float(~LeastOfLanes<kLanes>(~__float_as_int(magnitude)));
   } else {
 #pragma unroll
     for (int hop = 1; hop < kLanes; hop *= 2)

@@ -22,13 +22,14 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
   __device__ void Invert() {
     lu_.template Eliminate<Elimination::kInvert>(p.n, [](auto...) {});
     const int info = Rows::SettleInfo(lu_);
-    T factor[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      factor[r] = info == 0 ? scalar::Divisor<T>(lu_.pivot(r)).Divide(1) : scalar::NotANumber<T>();
+      const T factor =
+          info == 0 ? scalar::Divisor<T>(lu_.pivot(r)).Divide(1) : scalar::NotANumber<T>();
       shared.permutation[group()][OwnRow(r)] = lu_.Position(r);
+#pragma unroll
+      for (int j = 0; j < Rows::kOrder; ++j) Staged(group(), OwnRow(r), j) = lu_.a[r][j] * factor;
     }
-    lu_.ForOwnElements([&](int r, int j, T x) { Staged(group(), OwnRow(r), j) = x * factor[r]; });
     __syncwarp();
     T* const to = static_cast<T*>(p.result) + Rows::first * p.n * p.n;
     Rows::ForEachElement([&](int group, int i, int j, int n, bool inside) {
