@@ -1,5 +1,6 @@
 """What sessions, eager functions and PyTorch's autograd share: a graph that runs on arrays."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Program:
         self._plain = set() if "bfloat16" in types else set(map(np.dtype, types))
         self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
 
-    def run(self, arrays: list[Array | None], timeout: float | None = None) -> list[Array]:
+    def run(self, arrays: Sequence[Array | None], timeout: float | None = None) -> list[Array]:
         """Inputs and outputs go by position, and an input that is None is left out.
 
         The outputs belong to the first library among the inputs that is not NumPy.
@@ -38,7 +39,7 @@ class Program:
                 break
         else:
             if timeout is None:
-                return self.session.run_on_numpy(arrays)
+                return self.session.run_on_numpy(list(arrays))
         tensors: list[_core.Tensor] = []
         leader = NUMPY
         for array in arrays:
