@@ -60,7 +60,8 @@ int64_t ItemsOfRow(const NodeForm& form, BlockBatch batch) {
   if (form.operands[0].stride > 1) return items;
   int64_t cost = form.cost;
   for (const int64_t size : std::views::reverse(form.outer)) {
-    if (items % size != 0 || items / size < batch.order || (cost *= size) > kMaxItemResults) break;
+    cost *= size;
+    if (items % size != 0 || items / size < batch.order || cost > kMaxItemResults) break;
     items /= size;
   }
   return items;
