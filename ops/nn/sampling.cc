@@ -11,11 +11,6 @@
 namespace cofactor {
 namespace {
 
-struct Taps {
-  Value positions;  // floating-point
-  Value weights;
-};
-
 // Adds an axis for the taps.
 Taps GridTaps(Value x, const std::string& mode) {
   x = Unsqueeze(x, {-1});
@@ -83,8 +78,7 @@ absl::Status BilinearSampleRule(ShapeContext& context) {
 
 }  // namespace
 
-Value CubicWeight(Value distance, double a) {
-  const Value d = distance;
+Value CubicWeight(Value d, double a) {
   const Value near = ((a + 2) * d - (a + 3)) * d * d + 1;
   const Value far = ((d - 5) * d + 8) * d * a - 4 * a;
   return Where(Greater(d, 1), Where(Less(d, 2), far, 0), near);

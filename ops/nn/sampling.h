@@ -6,8 +6,13 @@
 
 namespace cofactor {
 
-// Keys' cubic convolution kernel, at a distance that is not negative.
-Value CubicWeight(Value distance, double a);
+struct Taps {
+  Value positions;  // floating-point
+  Value weights;
+};
+
+// Keys' cubic convolution kernel, at a distance d that is not negative.
+Value CubicWeight(Value d, double a);
 
 // As the attributes of ONNX's GridSample.
 struct Sampling {

@@ -77,13 +77,7 @@ Value NearestPositions(const Call& c, const ResizedAxis& a, Value x) {
   return mode == "floor" ? Floor(x) : Ceil(x);
 }
 
-// [size, taps]
-struct Taps {
-  Value positions;
-  Value weights;
-};
-
-// To antialias, the kernel is stretched to the distance between the new elements.
+// [size, taps]. To antialias, the kernel is stretched to the distance between the new elements.
 Taps ResizeTaps(const Call& c, const ResizedAxis& a, Value x) {
   const bool cubic = c.Text("mode") == "cubic";
   const Value stretch =

@@ -34,12 +34,8 @@ class Program:
 
         The outputs belong to the first library among the inputs that is not NumPy.
         """
-        for array in arrays:
-            if type(array) is not np.ndarray or array.dtype not in self._plain:
-                break
-        else:
-            if timeout is None:
-                return self.session.run_on_numpy(list(arrays))
+        if timeout is None and self._are_plain(arrays):
+            return self.session.run_on_numpy(list(arrays))
         tensors: list[_core.Tensor] = []
         leader = NUMPY
         for array in arrays:
@@ -53,6 +49,9 @@ class Program:
                 kind = getattr(array, "dtype", type(array).__name__)
                 raise TypeError(f'input "{name}" ({kind}) is unusable: {error}') from error
         return list(map(leader.give, self.session.run(tensors, timeout)))
+
+    def _are_plain(self, arrays: Sequence[Array | None]) -> bool:
+        return all(type(array) is np.ndarray and array.dtype in self._plain for array in arrays)
 
     def gradient(self, wrt: tuple[int, ...], of: tuple[int, ...]) -> "Program":
         """From the inputs and the cotangents of the outputs `of` to the gradients of `wrt`."""

@@ -87,11 +87,12 @@ class SerialEngine {
   // arithmetic multiplies every element off the diagonal into X, so a finite X vouches for those.
   bool SolvesUnmeasured() {
     if constexpr (kTask == LuTask::kTriangularSolve && Arithmetic::kSkipsNoZeros) {
-      is_presumed_ordinary_ = p_.k == 1;
-      for (int i = 0; i < p_.n; ++i)
-        is_presumed_ordinary_ &=
-            item_.Magnitude(i, i) > 0x1p-60 && item_.Magnitude(i, i) < Infinity<T>();
-      if (!is_presumed_ordinary_) return false;
+      if (p_.k != 1) return false;
+      for (int i = 0; i < p_.n; ++i) {
+        const T magnitude = item_.Magnitude(i, i);
+        if (magnitude <= 0x1p-60 || magnitude == Infinity<T>()) return false;
+      }
+      is_presumed_ordinary_ = true;
       RunLuSteps<kTask>(p_, *this);
       is_presumed_ordinary_ = false;
       return cpu::LargestIn(item_.result(), {1, p_.n}) < Infinity<T>();
