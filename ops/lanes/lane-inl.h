@@ -92,6 +92,11 @@ COFACTOR_PORTABLE V GetExponent(V x) {
 // x·2ᵉ for a whole number e.
 template <Scalar V>
 COFACTOR_PORTABLE V MulByFloorPow2(V x, V e) {
+#ifndef __CUDA_ARCH__
+  // Where 2ᵉ is a normal number, its bits are quicker to put together than ldexp is to call.
+  if (fabs(e) <= 126)
+    return x * static_cast<V>(__builtin_bit_cast(double, (static_cast<Index>(e) + 1023) << 52));
+#endif
   constexpr V kBeyondAnyRange = 1 << 16;
   return ldexp(x, static_cast<int>(fmax(-kBeyondAnyRange, fmin(e, kBeyondAnyRange))));
 }

@@ -15,7 +15,8 @@ inline constexpr std::array kComputedTypes = {kFloat32, kFloat64, kComplex64, kC
 
 // Every order to 40, and those around the later ends of tiers. Complex types have fewer tiers.
 inline std::vector<int> AllOrders(DType dtype) {
-  if (kComplexTypes.Has(dtype)) return {1, 2, 3, 4, 5, 6, 7, 8, 9, 18, 32, 33, 64, 67, 97};
+  if (kComplexTypes.Has(dtype))
+    return {1, 2, 3, 4, 5, 6, 7, 8, 9, 18, 31, 32, 33, 34, 64, 67, 97, 257};
   std::vector<int> orders = {41, 48, 49, 64, 65, 96, 97, 128, 129, 256, 257};
   for (int n = 40; n >= 1; --n) orders.insert(orders.begin(), n);
   return orders;

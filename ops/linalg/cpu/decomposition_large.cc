@@ -24,11 +24,9 @@ template <class T>
 bool Compute(const DecompositionShape& s, const scalar::DecompositionWork<scalar::Number<T>>& work,
              const lapack::Decompositions<T>& library) {
   const auto data = [](auto view) { return reinterpret_cast<T*>(view.data); };
-  if constexpr (std::is_floating_point_v<T>) {
-    if (SuitsVectors<T>(s))
-      return DecomposeSmall(s, work.a.data, work.u.data, work.v.data, work.values.data,
-                            library.scratch);
-  }
+  if (SuitsVectors<T>(s))
+    return DecomposeSmall(s, data(work.a), data(work.u), data(work.v), work.values.data,
+                          library.scratch);
   switch (s.task) {
     case Decomposition::kQr:
       library.Qr(data(work.a), data(work.factors), s.with_vectors ? data(work.u) : nullptr);

@@ -5,20 +5,20 @@
 
 namespace cofactor::cpu {
 
-// Small: one real matrix at a time with its columns as vectors, as long as it stays in the
+// Small: one matrix at a time with its columns as vectors, as long as it stays in the
 // second-level cache. LAPACK does not block at these sizes, and works by calls for each column.
 template <class T>
 bool SuitsVectors(const DecompositionShape& s) {
   constexpr Index kMaxWorkBytes = 800 << 10;
-  return std::is_floating_point_v<T> && s.task != Decomposition::kEig &&
-         s.WorkElements() * Index{sizeof(T)} <= kMaxWorkBytes;
+  return s.task != Decomposition::kEig && s.WorkElements() * Index{sizeof(T)} <= kMaxWorkBytes;
 }
 
 // Columns are whole vectors, and an odd number of them, which spreads them over the sets of a
 // cache.
 template <class T>
 Index PaddedLength(Index length) {
-  return ((length + kGroupOfLanes<T> - 1) / kGroupOfLanes<T> | 1) * kGroupOfLanes<T>;
+  constexpr Index kCount = kMaxVectorBytes / sizeof(T);
+  return ((length + kCount - 1) / kCount | 1) * kCount;
 }
 
 // The three matrices, two vectors, and for each column two τ and two numbers in float64.
@@ -31,7 +31,7 @@ Index SmallScratchBytes(const DecompositionShape& s) {
 
 // Does to the arrays of a DecompositionWork what a library does, and returns whether it converged.
 template <class T>
-bool DecomposeSmall(const DecompositionShape& shape, T* a, T* u, T* v, T* values,
+bool DecomposeSmall(const DecompositionShape& shape, T* a, T* u, T* v, RealType<T>* values,
                     std::byte* scratch);
 
 }  // namespace cofactor::cpu

@@ -84,14 +84,11 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
     }
   }
   // Right-hand sides in lanes overlap their steps, which one at a time cannot.
-  const bool has_wide_solves =
-      std::is_floating_point_v<T> && !Factors(p.task) && p.k >= 8 && p.n * p.k >= 192;
+  const bool has_wide_solves = !Factors(p.task) && p.k >= 8 && p.n * p.k >= 192;
   if (std::max(order, p.k) <= kMaxTinyOrder<T> && fills_lanes && !has_wide_solves)
     return batch.InGroups(TinyLu<T>(p), kGroupOfLanes<T>, TinyWorkspaceBytes<T>(p));
   const size_t bytes = PaddedLayout<T>(p).bytes;
-  if constexpr (std::is_floating_point_v<T>) {
-    if (order <= kMaxSmallOrder) return batch.InGroups(SmallLu<T>(p.task), 1, bytes);
-  }
+  if (order <= kMaxSmallOrder) return batch.InGroups(SmallLu<T>(p.task), 1, bytes);
   return batch.ThroughLapack(LargeLu<T>(p.task), bytes);
 }
 

@@ -19,6 +19,9 @@ namespace cofactor::COFACTOR_LANES {
 // Substitute(matrix, n, triangle, rhs, k), and says in kSkipsNoZeros whether 0·NaN is NaN to it.
 template <LuTask kTask, class T, class Arithmetic>
 class SerialEngine {
+  using R = RealOf<T>;
+  static constexpr int kParts = kIsComplex<T> ? 2 : 1;
+
  public:
   static void Run(const LuProblem& shared, Index begin, Index end, std::byte* workspace) {
     // A copy, which the compiler knows that the stores below cannot change.
@@ -31,8 +34,6 @@ class SerialEngine {
   }
 
   COFACTOR_PORTABLE void Measure() const {
-    using R = RealOf<T>;
-    constexpr int kParts = kIsComplex<T> ? 2 : 1;
     const R* const parts = reinterpret_cast<const R*>(item_.given_matrix());
     const Index width = Index{p_.n} * kParts;
     R& largest = item_.state().largest;
@@ -89,13 +90,14 @@ class SerialEngine {
     if constexpr (kTask == LuTask::kTriangularSolve && Arithmetic::kSkipsNoZeros) {
       if (p_.k != 1) return false;
       for (int i = 0; i < p_.n; ++i) {
-        const T magnitude = item_.Magnitude(i, i);
-        if (magnitude <= 0x1p-60 || magnitude == Infinity<T>()) return false;
+        const R magnitude = item_.Magnitude(i, i);
+        if (magnitude <= 0x1p-60 || magnitude == Infinity<R>()) return false;
       }
       is_presumed_ordinary_ = true;
       RunLuSteps<kTask>(p_, *this);
       is_presumed_ordinary_ = false;
-      return cpu::LargestIn(item_.result(), {1, p_.n}) < Infinity<T>();
+      return cpu::LargestIn(reinterpret_cast<const R*>(item_.result()), {1, Index{p_.n} * kParts}) <
+             Infinity<R>();
     }
     return false;
   }

@@ -8,6 +8,7 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "cofactor/ops/linalg/cpu/lu_engine-inl.h"
+#include "cofactor/ops/linalg/cpu/substitution-inl.h"
 // clang-format on
 
 COFACTOR_BEFORE_LANES();
@@ -15,185 +16,129 @@ namespace cofactor::COFACTOR_LANES {
 
 template <class T>
 struct Vectors {
-  using D = hn::ScalableTag<T>;
-  using V = hn::Vec<D>;
-  static constexpr int kLanes = sizeof(V) / sizeof(T);
   static constexpr bool kSkipsNoZeros = true;
 
+  // The columns right of a panel take all of its steps in one pass.
   static void Factor(View<T> a, int m, int n, int* pivots) {
     ClearPadding(a, m, n);
-    for (int k = 0; k < std::min(m, n); ++k) {
-      const int row = FindPivot(&a(0, k), m, k);
-      pivots[k] = row + 1;
-      for (int j = 0; j < n; ++j) std::swap(a(k, j), a(row, j));
-      if (a(k, k) == 0) continue;
-      int top = (k + 1) / kLanes * kLanes;
-      for (; top + kLanes < m; top += 2 * kLanes) Eliminate<2>(a, n, k, top);
-      if (top < m) Eliminate<1>(a, n, k, top);
+    const int steps = std::min(m, n);
+    for (int left = 0; left < steps; left += kPanel) {
+      const bool is_whole = left + kPanel <= steps;
+      const int right = is_whole ? left + kPanel : n;
+      for (int k = left; k < std::min(right, steps); ++k) {
+        pivots[k] = FindMultipliers(a, m, n, k) + 1;
+        Eliminate<1>(a, k, Start(k + 1), m, k + 1, right);
+      }
+      if (right == n) continue;
+      const int below = Start(right + E::kCount - 1);
+      for (int k = left; k < right; ++k) Eliminate<1>(a, k, Start(k + 1), below, right, n);
+      Eliminate<kPanel>(a, left, below, m, right, n);
     }
   }
 
   // Each column takes out those before it. What this leaves above the diagonal is never read.
   static void Cholesky(View<T> a, int n) {
     ClearPadding(a, n, n);
-    const D d;
     for (int k = 0; k < n; ++k) {
-      const int first = k / kLanes * kLanes;
-      int top = first;
-      for (; top + 3 * kLanes < n; top += 4 * kLanes) SubtractEarlierColumns<4>(a, k, top);
-      for (; top < n; top += kLanes) SubtractEarlierColumns<1>(a, k, top);
-      if (!(a(k, k) > 0)) return;
-      const V root = hn::Set(d, Sqrt(a(k, k)));
-      for (top = first; top < n; top += kLanes)
-        hn::Store(hn::Load(d, &a(top, k)) / root, d, &a(top, k));
+      int top = Start(k);
+      for (; top + 3 * E::kCount < n; top += 4 * E::kCount) SubtractEarlierColumns<4>(a, k, top);
+      for (; top < n; top += E::kCount) SubtractEarlierColumns<1>(a, k, top);
+      if (!(Re(a(k, k)) > 0)) return;
+      const RealOf<T> root = Sqrt(Re(a(k, k)));
+      for (top = Start(k); top < n; top += E::kCount)
+        E::Load(&a(top, k)).Over(root).Store(&a(top, k));
     }
   }
 
   static void Substitute(View<T> a, int n, Triangle triangle, View<T> x, int k) {
-    constexpr int kTileRows = 8;
-    View<T> t = triangle.transposed ? a.Transposed() : a;
-    if (k == 1)
-      return SubstituteOne(t, n, triangle.upper != triangle.transposed, triangle.unit_diagonal, x);
+    const View<T> t = triangle.transposed ? a.Transposed() : a;
+    const bool upper = triangle.upper != triangle.transposed;
+    if (k == 1) {
+      return upper ? OneColumn<T, true>::Solve(t, n, triangle.unit_diagonal, x)
+                   : OneColumn<T, false>::Solve(t, n, triangle.unit_diagonal, x);
+    }
     ClearPadding(x.Transposed(), k, n);
-    if (triangle.upper != triangle.transposed) {
-      // Read backwards, an upper triangle is a lower one.
-      t = {&t(n - 1, n - 1), -t.row_stride, -t.column_stride};
-      x = {&x(n - 1, 0), -x.row_stride};
-    }
-    for (int left = 0; left < k; left += kLanes) {
-      int top = 0;
-      for (; top + kTileRows <= n; top += kTileRows)
-        SolveRows<kTileRows>(t, triangle.unit_diagonal, x.From(left), top);
-      for (; top < n; ++top) SolveRows<1>(t, triangle.unit_diagonal, x.From(left), top);
-    }
+    ManyColumns<T>::Solve(t, n, upper, triangle.unit_diagonal, x, k);
   }
 
  private:
+  using E = Elements<T>;
+  static constexpr int kPanel = 4;
+
+  // The first row of the vector that holds this one.
+  static int Start(int row) { return row / E::kCount * E::kCount; }
+
   // What is stale there could be subnormal, which is slow.
   static void ClearPadding(View<T> a, int m, int n) {
-    for (int j = 0; j < n; ++j) std::fill(&a(m, j), &a(0, j + 1), T{0});
+    for (int j = 0; j < n; ++j) std::fill(&a(m, j), &a(0, j + 1), T{});
   }
 
   template <int kVectors>
   static COFACTOR_PORTABLE void SubtractEarlierColumns(View<T> a, int k, int top) {
-    const D d;
-    V rest[kVectors];
-    for (int v = 0; v < kVectors; ++v) rest[v] = hn::Load(d, &a(top + v * kLanes, k));
+    E rest[kVectors];
+    for (int v = 0; v < kVectors; ++v) rest[v] = E::Load(&a(top + v * E::kCount, k));
     for (int j = 0; j < k; ++j) {
-      const V in_row_k = hn::Set(d, a(k, j));
       for (int v = 0; v < kVectors; ++v)
-        rest[v] = hn::NegMulAdd(hn::Load(d, &a(top + v * kLanes, j)), in_row_k, rest[v]);
+        rest[v] = rest[v].Minus(Conj(a(k, j)), E::Load(&a(top + v * E::kCount, j)));
     }
-    for (int v = 0; v < kVectors; ++v) hn::Store(rest[v], d, &a(top + v * kLanes, k));
+    for (int v = 0; v < kVectors; ++v) rest[v].Store(&a(top + v * E::kCount, k));
   }
 
-  static int FindPivot(const T* column, int m, int k) {
+  // Swaps the pivot into row k, divides what is below by it, and returns the row that it was in.
+  static COFACTOR_PORTABLE int FindMultipliers(View<T> a, int m, int n, int k) {
+    const T* const column = &a(0, k);
     int row = k;
-    T largest = Abs(column[k]);
+    RealOf<T> largest = SumOfParts(column[k]);
     for (int i = k + 1; i < m; ++i) {
-      const T magnitude = Abs(column[i]);
+      const RealOf<T> magnitude = SumOfParts(column[i]);
       row = magnitude > largest ? i : row;
       largest = std::max(largest, magnitude);
+    }
+    if (largest == 0) return row;
+    const T pivot = column[row];
+    for (int j = 0; j < n; ++j) std::swap(a(k, j), a(row, j));
+    for (int top = Start(k + 1); top < m; top += E::kCount) {
+      const E entries = E::Load(&a(top, k));
+      entries.Over(pivot).Behind(entries, k + 1 - top).Store(&a(top, k));
     }
     return row;
   }
 
-  // Step k for the rows [top, top + kVectors·kLanes), less those down to the pivot's.
-  template <int kVectors>
-  static COFACTOR_PORTABLE void Eliminate(View<T> a, int n, int k, int top) {
-    const D d;
-    const V pivot = hn::Set(d, a(k, k));
-    V multipliers[kVectors];
-    for (int v = 0; v < kVectors; ++v) {
-      T* const at = &a(top + v * kLanes, k);
-      const V entries = hn::Load(d, at);
-      const auto below = hn::Iota(d, static_cast<T>(top + v * kLanes)) > Splat<V>(k);
-      multipliers[v] = hn::IfThenElseZero(below, entries / pivot);
-      hn::Store(hn::IfThenElse(below, multipliers[v], entries), d, at);
-    }
-    for (int j = k + 1; j < n; ++j) {
-      const V in_pivot_row = hn::Set(d, a(k, j));
-      for (int v = 0; v < kVectors; ++v) {
-        T* const at = &a(top + v * kLanes, j);
-        hn::Store(hn::NegMulAdd(multipliers[v], in_pivot_row, hn::Load(d, at)), d, at);
-      }
-    }
+  // The steps from k on, for the rows [top, bottom) and the columns [left, right). Each step leaves
+  // the rows down to its pivot's alone.
+  template <int kSteps>
+  static COFACTOR_PORTABLE void Eliminate(View<T> a, int k, int top, int bottom, int left,
+                                          int right) {
+    for (; top + E::kCount < bottom; top += 2 * E::kCount)
+      EliminateIn<kSteps, 2>(a, k, top, left, right);
+    if (top < bottom) EliminateIn<kSteps, 1>(a, k, top, left, right);
   }
 
-  // For one right-hand side the vectors run along t, whichever way it is stored. Each block of rows
-  // takes out the elements that are known, and then its own triangle is solved.
-  static void SubstituteOne(View<T> t, int n, bool upper, bool unit_diagonal, View<T> rhs) {
-    constexpr int kRows = 8;
-    T x[cpu::kMaxSmallOrder];
-    for (int done = 0; done < n; done += kRows) {
-      const int rows = std::min(kRows, n - done);
-      const int top = upper ? n - done - rows : done;
-      const int known = upper ? n - done : 0;
-      T sums[kRows];
-      t.column_stride == 1 ? DotRows(t.From(known), top, rows, x + known, done, sums)
-                           : AddColumns(t.From(known), top, rows, x + known, done, sums);
-      for (int step = 0; step < rows; ++step) {
-        const int i = top + (upper ? rows - 1 - step : step);
-        T rest = rhs(i, 0) - sums[i - top];
-        for (int earlier = 0; earlier < step; ++earlier) {
-          const int j = top + (upper ? rows - 1 - earlier : earlier);
-          rest -= t(i, j) * x[j];
-        }
-        rhs(i, 0) = x[i] = unit_diagonal ? rest : rest / t(i, i);
+  template <int kSteps, int kVectors>
+  static COFACTOR_PORTABLE void EliminateIn(View<T> a, int k, int top, int left, int right) {
+    E multipliers[kSteps][kVectors];
+    for (int s = 0; s < kSteps; ++s) {
+      for (int v = 0, row = top; v < kVectors; ++v, row += E::kCount)
+        multipliers[s][v] = E::Load(&a(row, k + s)).Behind(E::Zero(), k + s + 1 - row);
+    }
+    for (int j = left; j < right; ++j) {
+      T* const column = &a(0, j);
+      E rest[kVectors];
+      for (int v = 0; v < kVectors; ++v) rest[v] = E::Load(column + top + v * E::kCount);
+      for (int s = 0; s < kSteps; ++s) {
+        for (int v = 0; v < kVectors; ++v)
+          rest[v] = rest[v].Minus(column[k + s], multipliers[s][v]);
       }
-    }
-  }
-
-  // Both give sums[r] = Σ t(top + r, j)·x[j] over j < count, which is a multiple of 8.
-  static COFACTOR_PORTABLE void DotRows(View<T> t, int top, int rows, const T* x, int count,
-                                        T* sums) {
-    const hn::CappedTag<T, 8> d;
-    for (int r = 0; r < rows; ++r) {
-      auto sum = hn::Zero(d);
-      for (int j = 0; j < count; j += hn::Lanes(d))
-        sum = hn::MulAdd(hn::LoadU(d, &t(top + r, j)), hn::LoadU(d, x + j), sum);
-      sums[r] = hn::ReduceSum(d, sum);
-    }
-  }
-  static COFACTOR_PORTABLE void AddColumns(View<T> t, int top, int rows, const T* x, int count,
-                                           T* sums) {
-    const hn::CappedTag<T, 8> d;
-    for (int r = 0; r < rows; r += hn::Lanes(d)) {
-      hn::Vec<decltype(d)> parts[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-      for (int j = 0; j < count; j += 4) {
-        for (int part = 0; part < 4; ++part) {
-          parts[part] = hn::MulAdd(hn::LoadN(d, &t(top + r, j + part), rows - r),
-                                   hn::Set(d, x[j + part]), parts[part]);
-        }
-      }
-      hn::StoreU((parts[0] + parts[1]) + (parts[2] + parts[3]), d, sums + r);
-    }
-  }
-
-  // Forward substitution for the rows [top, top + kRows) of one vector of columns, in registers.
-  template <int kRows>
-  static COFACTOR_PORTABLE void SolveRows(View<T> t, bool unit_diagonal, View<T> x, int top) {
-    const D d;
-    V rest[kRows];
-    for (int r = 0; r < kRows; ++r) rest[r] = hn::Load(d, &x(top + r, 0));
-    for (int j = 0; j < top; ++j) {
-      const V solved = hn::Load(d, &x(j, 0));
-      for (int r = 0; r < kRows; ++r)
-        rest[r] = hn::NegMulAdd(hn::Set(d, t(top + r, j)), solved, rest[r]);
-    }
-    for (int r = 0; r < kRows; ++r) {
-      for (int j = 0; j < r; ++j)
-        rest[r] = hn::NegMulAdd(hn::Set(d, t(top + r, top + j)), rest[j], rest[r]);
-      if (!unit_diagonal) rest[r] = rest[r] / hn::Set(d, t(top + r, top + r));
-      hn::Store(rest[r], d, &x(top + r, 0));
+      for (int v = 0; v < kVectors; ++v) rest[v].Store(column + top + v * E::kCount);
     }
   }
 };
 
 template <class T>
 cpu::LuRange SelectSmallLu(LuTask task) {
-  return VisitTask(
-      task, []<LuTask kTask>() -> cpu::LuRange { return SerialEngine<kTask, T, Vectors<T>>::Run; });
+  return VisitTask(task, []<LuTask kTask>() -> cpu::LuRange {
+    return SerialEngine<kTask, Number<T>, Vectors<Number<T>>>::Run;
+  });
 }
 
 }  // namespace cofactor::COFACTOR_LANES
@@ -208,8 +153,7 @@ cpu::LuRange cpu::SmallLu(LuTask task) {
   return HWY_DYNAMIC_DISPATCH_T(Targets)(task);
 }
 
-template cpu::LuRange cpu::SmallLu<float>(LuTask);
-template cpu::LuRange cpu::SmallLu<double>(LuTask);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(cpu::SmallLu);
 
 }  // namespace cofactor
 #endif

@@ -8,9 +8,8 @@ namespace cofactor::cpu {
 
 // Tiny: one matrix in each SIMD lane, if m, n and k are at most this.
 template <class T>
-inline constexpr int kMaxTinyOrder = std::is_floating_point_v<T> ? (sizeof(T) == 4 ? 48 : 40) : 32;
-// Small: one matrix at a time with its columns as vectors, if it is real and m and n are at most
-// this. A complex one has four times the arithmetic, which pays for LAPACK's overhead.
+inline constexpr int kMaxTinyOrder = std::is_floating_point_v<T> ? (sizeof(T) == 4 ? 48 : 40) : 31;
+// Small: one matrix at a time with its columns as vectors, if m and n are at most this.
 inline constexpr int kMaxSmallOrder = 256;
 
 using LuRange = BatchRange<LuProblem>;

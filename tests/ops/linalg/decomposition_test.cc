@@ -1,5 +1,7 @@
 // Qr, Eigh, Svd, Eig, Pinv and Lstsq: LAPACK's residual and orthogonality tests, the order of the
 // values and the phases of the vectors, in every type and tier.
+#include <ranges>
+
 #include "support/device_test.h"
 #include "support/orders.h"
 #include "support/reference.h"
@@ -15,7 +17,7 @@ Sizes Squares(std::initializer_list<int> orders) {
   return sizes;
 }
 
-// Registers, lanes, teams of each size, and the libraries.
+// Registers, lanes, vectors, teams of each size, and a GPU's libraries.
 Sizes SquareTallAndWide() {
   Sizes sizes = Squares({1, 2, 3, 4, 5, 8, 9, 17, 33, 65});
   for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {30, 21}, {90, 46}})
@@ -31,8 +33,8 @@ class Decompositions : public DeviceTest {
   void ForEachBatch(const Sizes& sizes, const std::function<void()>& check) {
     for (const DType dtype : kComputedTypes) {
       for (const auto& [m, n] : sizes) {
-        // What is large goes to LAPACK, which is the same for every SIMD target.
-        if (m * n > 1000 && !on_gpu() && GetParam() != AllTargets().front()) continue;
+        // What is large takes long, and reaches no further code of a SIMD target.
+        if (m * n > 2500 && !on_gpu() && GetParam() != AllTargets().front()) continue;
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", ", m, " by ", n));
         dtype_ = dtype;
         random_.complex = kComplexTypes.Has(dtype);
@@ -232,6 +234,43 @@ TEST_P(Decompositions, Svd) {
         ExpectNear(alone[i], s[i], a);
       });
     }
+  });
+}
+
+// At this size the residuals are taken on a few vectors.
+TEST_P(Decompositions, ThroughLapack) {
+  if (GetParam() != AllTargets().front())
+    GTEST_SKIP() << "LAPACK is the same for every SIMD target";
+  ForEachBatch({{325, 322}}, [&] {
+    const Matrix a = a_[0];
+    const Matrix probes = Gaussian(n_, 2, random_);
+    const auto expect_product = [&](const Matrix& whole, const Matrices& factors) {
+      Matrix image = probes;
+      for (const Matrix& factor : factors | std::views::reverse) image = factor * image;
+      EXPECT_LE((image - whole * probes).Norm(), allowed() * whole.Norm() * 2);
+    };
+    const auto expect_orthonormal = [&](const Matrix& q) {
+      ExpectNear(q.Adjoint() * (q * probes), probes, probes);
+    };
+
+    const Tensors qr =
+        Apply([](const Values& x) { return ApplyAll("Qr", x, {{"complete", int64_t{0}}}); });
+    expect_orthonormal(Unstack(qr[0])[0]);
+    expect_product(a, {Unstack(qr[0])[0], Unstack(qr[1])[0].Triangle(true, false)});
+
+    const Tensors svd = Apply(
+        [](const Values& x) { return ApplyAll("Svd", x, {{"full_matrices", int64_t{0}}}, true); });
+    expect_orthonormal(Unstack(svd[0])[0]);
+    expect_orthonormal(Unstack(svd[2])[0]);
+    ExpectAscending(Diagonals(svd[1])[0] * -1);
+    expect_product(a, {Unstack(svd[0])[0], Diagonals(svd[1])[0], Unstack(svd[2])[0]});
+
+    a_ = Unstack(Stack({a.Corner(n_, n_) - a.Corner(n_, n_).Adjoint() * -1}, dtype_));
+    const Tensors eigh = Apply([](const Values& x) { return ApplyAll("Eigh", x, {}, true); });
+    const Matrix v = Unstack(eigh[1])[0];
+    expect_orthonormal(v);
+    ExpectAscending(Diagonals(eigh[0])[0]);
+    expect_product(a_[0], {v, Diagonals(eigh[0])[0], v.Adjoint()});
   });
 }
 

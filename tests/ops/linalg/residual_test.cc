@@ -175,7 +175,6 @@ TEST_P(Residual, TriangularSolve) {
   });
 }
 
-// On the CPU it goes by blocks of eight rows, along the rows or the columns of the matrix.
 // From this order on, a GPU skips the zeros of U⁻ᵀ. The residual is taken on a few vectors.
 TEST_P(Residual, OneVeryLargeInverse) {
   if (!on_gpu()) GTEST_SKIP() << "only a GPU has a route for this size";
@@ -186,9 +185,11 @@ TEST_P(Residual, OneVeryLargeInverse) {
   EXPECT_LE((Unstack(x)[0] * (a * v) - v).Norm(), 1e-8 * v.Norm());
 }
 
+// On the CPU it goes by blocks of eight rows, along the rows or the columns of the matrix.
 TEST_P(Residual, OneRightHandSideWithAnyLastBlock) {
-  for (n_ = 49; n_ < 57; ++n_) {
-    dtype_ = n_ % 3 == 0 ? kFloat64 : kFloat32;
+  for (n_ = 49; n_ < 81; ++n_) {
+    dtype_ = kComputedTypes[n_ / 8 % 4];
+    random_.complex = kComplexTypes.Has(dtype_);
     a_ = Unstack(Stack({WithCondition(n_, 100, random_)}, dtype_));
     const Tensor b = RightHandSides(n_, 1);
     const Tensors x = Evaluate(
@@ -408,10 +409,13 @@ TEST_P(Residual, OneComplexMatrixWhoseSquaresLeaveTheRange) {
   dtype_ = kComplex64;
   random_.complex = true;
   for (const double scale : {0x1p100, 0x1p-100}) {
-    const Tensor a = Stack({Gaussian(140, 140, random_) * scale}, dtype_);
-    const Tensor b = Stack({Gaussian(140, 2, random_) * scale}, dtype_);
-    ExpectSolves(Unstack(a),
-                 Evaluate([](const Values& x) { return Values{Solve(x[0], x[1])}; }, {a, b})[0], b);
+    for (const auto& [n, k] : {std::pair(140, 1), {140, 2}, {260, 2}}) {
+      const Tensor a = Stack({Gaussian(n, n, random_) * scale}, dtype_);
+      const Tensor b = Stack({Gaussian(n, k, random_) * scale}, dtype_);
+      ExpectSolves(Unstack(a),
+                   Evaluate([](const Values& x) { return Values{Solve(x[0], x[1])}; }, {a, b})[0],
+                   b);
+    }
   }
 }
 
