@@ -226,6 +226,12 @@ Matrix WithSingularValues(int rows, int columns, const std::vector<double>& valu
   return a;
 }
 
+Matrix WithRepeatedValues(int rows, int columns, Random& random) {
+  std::vector<double> values(std::min(rows, columns), 1);
+  std::fill_n(values.begin(), values.size() / 2, 3);
+  return WithSingularValues(rows, columns, values, random);
+}
+
 Matrix WithCondition(int n, double condition, Random& random) {
   std::vector<double> values(n);
   for (int i = 0; i < n; ++i) values[i] = static_cast<double>(Falling(condition, i, n));

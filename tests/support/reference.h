@@ -87,6 +87,8 @@ struct Random : std::mt19937 {
 Matrix Gaussian(int rows, int columns, Random& random);
 // With these singular values, and random vectors.
 Matrix WithSingularValues(int rows, int columns, const std::vector<double>& values, Random& random);
+// Half of its singular values are 3, and the others are 1.
+Matrix WithRepeatedValues(int rows, int columns, Random& random);
 // With singular values that fall evenly, on a logarithmic scale, from 1 to 1/condition.
 Matrix WithCondition(int n, double condition, Random& random);
 // Gaussian, with its rows or its columns scaled from 1 down to 1/spread.

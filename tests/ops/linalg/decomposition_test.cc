@@ -60,8 +60,6 @@ class Decompositions : public DeviceTest {
   Matrix OfKind(int kind) {
     const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p100 : 0x1p1000;
     const int order = std::max(m_, n_);
-    std::vector<double> repeated(steps(), 1);
-    std::fill_n(repeated.begin(), steps() / 2, 3);
     Matrix ones(m_, n_);
     for (int e = 0; e < m_ * n_; ++e) ones(e / n_, e % n_) = 1;
     switch (kind) {
@@ -70,7 +68,7 @@ class Decompositions : public DeviceTest {
       case 2: return Graded(order, 1 / EpsilonOf(dtype_), false, random_).Corner(m_, n_);
       case 3:
         return Gaussian(m_, (steps() + 1) / 2, random_) * Gaussian((steps() + 1) / 2, n_, random_);
-      case 4: return WithSingularValues(m_, n_, repeated, random_);
+      case 4: return WithRepeatedValues(m_, n_, random_);
       case 5: return {m_, n_};
       case 6: return Matrix::Identity(m_, n_);
       case 7: return ones;
@@ -321,33 +319,63 @@ TEST_P(Decompositions, Eig) {
   });
 }
 
+// Far above what rounding leaves of a zero, and it cuts the graded matrices.
+constexpr double kCutoff = 1e-3;
+
+Values PinvAndFit(const Values& x) {
+  const Cutoff cutoff = {.rtol = ScalarLike(Real(x[0]), kCutoff)};
+  const LeastSquares fit = Lstsq(x[0], x[1], cutoff);
+  return {Pinv(x[0], cutoff), fit.x, fit.rank, fit.s};
+}
+
+// The first value on the diagonal of `s` past `rank`. Expects the cutoff to lie just before it.
+Matrix::Real LargestDropped(const Matrix& s, int rank) {
+  const Matrix::Real dropped = rank < s.rows() ? s(rank, rank).real() : 0;
+  EXPECT_LE(dropped, kCutoff * s(0, 0).real());
+  EXPECT_TRUE(rank == 0 || s(rank - 1, rank - 1).real() > kCutoff * s(0, 0).real());
+  return dropped;
+}
+
 // Penrose's four conditions, and X = A⁺·B.
 TEST_P(Decompositions, PinvAndLstsq) {
   ForEachBatch({{1, 1}, {3, 3}, {7, 4}, {4, 7}, {60, 3}, {40, 33}}, [&] {
     const Tensor b = Stack({Gaussian(m_, 2, random_)}, dtype_);
-    const auto both = [](const Values& x) {
-      // Far above what rounding leaves of a zero, and it cuts the graded matrices.
-      const Cutoff cutoff = {.rtol = ScalarLike(Real(x[0]), 1e-3)};
-      const LeastSquares fit = Lstsq(x[0], x[1], cutoff);
-      return Values{Pinv(x[0], cutoff), fit.x, fit.rank, fit.s};
-    };
-    const Tensors found = Evaluate(both, {Stack(a_, dtype_), b});
+    const Tensors found = Evaluate(PinvAndFit, {Stack(a_, dtype_), b});
     const Matrices pinv = Unstack(found[0]);
     const Matrices x = Unstack(found[1]);
     const Matrices s = Diagonals(found[3]);
     ForEachMatrix([&](size_t i, const Matrix& a) {
       const Matrix& p = pinv[i];
       const Matrix::Real condition = std::max(a.Norm() * p.Norm(), 1.0L);
-      const int rank = found[2].values<int>()[i];
-      const Matrix::Real dropped = rank < steps() ? s[i](rank, rank).real() : 0;
-      EXPECT_LE(dropped, 1e-3 * s[i](0, 0).real());
-      EXPECT_TRUE(rank == 0 || s[i](rank - 1, rank - 1).real() > 1e-3 * s[i](0, 0).real());
+      const Matrix::Real dropped = LargestDropped(s[i], found[2].values<int>()[i]);
       EXPECT_LE((a * p * a - a).Norm(), allowed() * condition * a.Norm() + std::sqrt(m_) * dropped);
       ExpectNear(p * a * p, p, p * condition);
       for (const Matrix& projector : {a * p, p * a})
         EXPECT_LE((projector - projector.Adjoint()).Norm(), allowed() * condition);
       ExpectNear(x[i], p * Unstack(b)[0], p * Unstack(b)[0].Norm());
     });
+  });
+}
+
+// Penrose's conditions again, on a few vectors.
+TEST_P(Decompositions, PinvAndLstsqThroughLapack) {
+  if (GetParam() != AllTargets().front())
+    GTEST_SKIP() << "LAPACK is the same for every SIMD target";
+  ForEachBatch({{325, 322}}, [&] {
+    const Tensor given_b = Stack({Gaussian(m_, 2, random_)}, dtype_);
+    const Tensors found = Evaluate(PinvAndFit, {Stack(a_, dtype_), given_b});
+    const Matrix& a = a_[0];
+    const Matrix p = Unstack(found[0])[0];
+    const Matrix b = Unstack(given_b)[0];
+    const Matrix v = Gaussian(n_, 2, random_);
+    const Matrix::Real condition = std::max(a.Norm() * p.Norm(), 1.0L);
+    const Matrix::Real dropped = LargestDropped(Diagonals(found[3])[0], found[2].values<int>()[0]);
+    EXPECT_LE((a * (p * (a * v)) - a * v).Norm(),
+              (allowed() * a.Norm() + std::sqrt(m_) * dropped) * v.Norm());
+    ExpectNear(p * (a * (p * b)), p * b, p * b * condition);
+    ExpectNear(a * (p * b), p.Adjoint() * (a.Adjoint() * b), b * condition);
+    ExpectNear(p * (a * v), a.Adjoint() * (p.Adjoint() * v), v * condition);
+    ExpectNear(Unstack(found[1])[0], p * b, p * b.Norm());
   });
 }
 

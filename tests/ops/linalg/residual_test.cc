@@ -10,6 +10,8 @@ constexpr double kMaxScaledResidual = 30;
 
 class Residual : public DeviceTest {
  protected:
+  static constexpr int kKinds = 7;
+
   // Calls check() for each type and order, with `a_` set to a batch of every kind of matrix.
   void ForEachBatch(const std::function<void()>& check) {
     for (const DType dtype : kComputedTypes) {
@@ -19,8 +21,10 @@ class Residual : public DeviceTest {
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", n = ", n));
         dtype_ = dtype;
         n_ = n;
+        // Large matrices take long, so only one SIMD target gets every kind at each order.
+        const int few = on_gpu() || GetParam() == AllTargets().front() ? kKinds : 3;
         // Whole vectors, warps and blocks, and then part of one.
-        a_ = Unstack(Stack(Assortment(n <= 8 ? 291 : (n <= 49 ? 19 : 3)), dtype));
+        a_ = Unstack(Stack(Assortment(n <= 8 ? 291 : (n <= 49 ? 19 : few)), dtype));
         check();
         if (HasFailure()) return;
       }
@@ -32,16 +36,29 @@ class Residual : public DeviceTest {
     const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p90 : 0x1p980;
     Matrices matrices;
     for (int i = 0; i < count; ++i) {
-      switch ((i + n_) % 6) {
+      switch ((i + n_) % kKinds) {
         case 0: matrices.push_back(WithCondition(n_, hard, random_)); break;
         case 1: matrices.push_back(Graded(n_, std::sqrt(hard), true, random_)); break;
         case 2: matrices.push_back(Graded(n_, std::sqrt(hard), false, random_)); break;
         case 3: matrices.push_back(WithCondition(n_, 100, random_) * far); break;
         case 4: matrices.push_back(WithCondition(n_, 100, random_) * (1 / far)); break;
+        case 5: matrices.push_back(WithRepeatedValues(n_, n_, random_)); break;
         default: matrices.push_back(Gaussian(n_, n_, random_));
       }
     }
     return matrices;
+  }
+
+  // R, for which R·Rᴴ stays positive definite when it is rounded.
+  Matrix Root(size_t kind) {
+    const double hard = std::sqrt(0.001 / EpsilonOf(dtype_));
+    if (kind == 0) return WithRepeatedValues(n_, n_, random_);
+    Matrix root = WithCondition(n_, kind == 1 ? hard : 10, random_);
+    for (int e = 0; kind == 2 && e < n_ * n_; ++e) {
+      const int row = e / n_;
+      root(row, e % n_) *= std::pow(hard, -1.0 * row / n_);
+    }
+    return root;
   }
 
   Tensor RightHandSides(int rows, int columns) {
@@ -207,9 +224,7 @@ TEST_P(Residual, CholeskyAndItsSolves) {
     const double far = RealTypeOf(dtype_) == kFloat32 ? 0x1p45 : 0x1p470;
     Matrices triangles;
     for (size_t i = 0; i < a_.size(); ++i) {
-      Matrix root =
-          WithCondition(n_, i % 2 == 0 ? 10 : std::sqrt(0.001 / EpsilonOf(dtype_)), random_);
-      root = root * std::array{1.0, far, 1 / far}[i % 3];
+      const Matrix root = Root((i + n_) % 4) * std::array{1.0, far, 1 / far}[i % 3];
       a_[i] = Unstack(Stack({root * root.Adjoint()}, dtype_))[0];
       triangles.push_back(a_[i].Triangle(upper, false));
     }
