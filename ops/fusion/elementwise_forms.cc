@@ -179,6 +179,11 @@ std::optional<NodeForm> ElementwiseForm(const Graph& graph, const Node& node) {
     form.operands.push_back(
         {node.inputs[i], WithRank(KnownShapeOf(graph, node.inputs[i]), form.outer.size())});
   }
+  form.is_flat = !kComplexTypes.Has(graph[node.outputs[0]].type.dtype) &&
+                 std::ranges::all_of(form.operands, [&](const NodeForm::Operand& operand) {
+                   return !kComplexTypes.Has(graph[operand.value].type.dtype) &&
+                          (operand.outer == form.outer || Product(operand.outer) == 1);
+                 });
   return form;
 }
 

@@ -9,12 +9,23 @@
 namespace cofactor::fusion {
 namespace {
 
+int64_t CallsIn(const ScalarProgram& program) {
+  return std::ranges::count(program.code, ScalarOp::kCall, &Instruction::op);
+}
+
 // An interpreter is slower than a node's own kernel, so it must save enough beside the arithmetic.
 // With idle lanes that is only the start of each kernel: about 80 instructions, or four calls.
 bool PaysToInterpret(const ScalarProgram& program, int64_t items, int64_t nodes, int64_t traffic) {
   if (items >= 8) return std::ssize(program.code) <= 4 * traffic;
-  const int64_t calls = std::ranges::count(program.code, ScalarOp::kCall, &Instruction::op);
-  return std::ssize(program.code) + 20 * calls <= 40 * (1 + items) * nodes;
+  return std::ssize(program.code) + 20 * CallsIn(program) <= 40 * (1 + items) * nodes;
+}
+
+// Flat nodes fill their vectors as they are, and slabs keep their values in the cache. So only a
+// long chain of cheap ones makes up for the lanes, the calls, and the decoding for each tile. The
+// weights are fitted to chains of 3 to 30 nodes, with 1 to 128 numbers in an item.
+bool BeatsFlatKernels(const ScalarProgram& program, int64_t nodes, int64_t traffic,
+                      int64_t boundary) {
+  return traffic >= 6 * boundary + 8 * CallsIn(program) + 3 * nodes;
 }
 
 // Takes the nodes as they become ready: first all that cannot be fused, and then a region that
@@ -117,6 +128,7 @@ class Partitioner {
     const Node& first = graph_.nodes[region.nodes().front()];
     const int64_t traffic = region.unfused_traffic();
     const int64_t items = region.items();
+    const bool is_flat = region.is_flat();
     ScalarProgram program =
         std::move(region).Finish([&](ValueId id) { return readers_left_[id] > 0; });
     Node node{.op = &FusedOp(),
@@ -133,9 +145,12 @@ class Partitioner {
           boundary += port.size;
       }
     }
-    if (2 * traffic < 5 * boundary && items * traffic > kFewNumbers) return false;
-    if (!backend_.split_rules.compiled && !PaysToInterpret(program, items, count, traffic))
-      return false;
+    const bool interpreted = !backend_.split_rules.compiled;
+    const bool saves_passes = interpreted && is_flat
+                                  ? BeatsFlatKernels(program, count, traffic, boundary)
+                                  : 2 * traffic >= 5 * boundary;
+    if (!saves_passes && items * traffic > kFewNumbers) return false;
+    if (interpreted && !PaysToInterpret(program, items, count, traffic)) return false;
 
     COFACTOR_ASSIGN_OR_RETURN(
         Kernel kernel,

@@ -20,6 +20,7 @@ struct NodeForm {
   std::vector<Operand> operands;
   int64_t cost = 1;            // about the instructions for one block
   bool fills_vectors = false;  // whether its own CPU kernel does, and so beats an interpreter
+  bool is_flat = false;        // elementwise on reals, with nothing to broadcast but scalars
   // Records the work on one block of each operand, and appends that of each output.
   std::function<void(const Blocks& in, std::vector<ScalarIds>& out)> record;
 };

@@ -59,6 +59,7 @@ void Region::Add(int node, const SplitNode& split) {
     results_.insert(outputs[i]);
     scalars_[{outputs[i], {}}] = std::move(results[i]);
   }
+  is_flat_ &= form.is_flat;
   nodes_.push_back(node);
 }
 

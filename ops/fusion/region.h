@@ -19,6 +19,8 @@ class Region {
   const std::vector<int>& nodes() const { return nodes_; }
   // The real numbers that its nodes would read and write for one item, were they not fused.
   int64_t unfused_traffic() const { return traffic_; }
+  // Whether all of its nodes are.
+  bool is_flat() const { return is_flat_; }
 
   bool Accepts(const SplitNode& split) const;
   void Add(int node, const SplitNode& split);
@@ -36,6 +38,7 @@ class Region {
   Recorder recorder_;
   std::vector<int> nodes_;
   int64_t traffic_ = 0;
+  bool is_flat_ = true;
   std::map<std::pair<ValueId, ItemMap>, ScalarIds> scalars_;  // by root
   absl::flat_hash_set<ValueId> results_;
 };

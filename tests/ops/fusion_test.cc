@@ -73,6 +73,21 @@ TEST_P(Fusion, AFactorisationStaysInsideItsRegionAndASumOverTheBatchEndsIt) {
   EXPECT_EQ(KernelsAndOtherNodes(cut, {a}), std::pair(size_t{2}, size_t{1}));
 }
 
+TEST_P(Fusion, TheCpuInterpretsElementwiseNodesOnlyInALongChainOfCheapOnes) {
+  if (on_gpu()) GTEST_SKIP() << "a GPU compiles its regions";
+  const auto chain = [](int links, bool with_calls) {
+    return [=](const Values& x) {
+      Value y = x[0];
+      for (int i = 0; i < links; ++i) y = (with_calls ? Exp(y) : y) * x[0] + x[0];
+      return Values{y};
+    };
+  };
+  const Tensor a = RandomBatch(512, 4, kFloat32, random_);
+  EXPECT_EQ(KernelsAndOtherNodes(chain(8, false), {a}), std::pair(size_t{1}, size_t{0}));
+  EXPECT_EQ(KernelsAndOtherNodes(chain(1, false), {a}), std::pair(size_t{0}, size_t{2}));
+  EXPECT_EQ(KernelsAndOtherNodes(chain(8, true), {a}), std::pair(size_t{0}, size_t{24}));
+}
+
 TEST_P(Fusion, AFailureNamesItsOwnNodeAndMatrix) {
   const auto graph = [](const Values& x) {
     const Value product = MatMul(x[0], x[0]);
