@@ -16,10 +16,11 @@ COFACTOR_PORTABLE DecompositionOperands<T> OperandsOf(const DecompositionProblem
 
 // The large tier: Measure and Load for each column, the library unless the matrix is empty, and
 // then Finish for each of FinishedLines().
-template <Decomposition kTask, class T>
-struct LibraryItem : DecompositionSteps<kTask, T> {
+template <Decomposition kTask, class T, class Crew = Solo>
+struct LibraryItem : DecompositionSteps<kTask, T, Crew> {
+  static_assert(kTask != Decomposition::kEig || Crew::size() == 1);
   using R = RealOf<T>;
-  using Steps = DecompositionSteps<kTask, T>;
+  using Steps = DecompositionSteps<kTask, T, Crew>;
   using Steps::shape, Steps::work;
 
   COFACTOR_PORTABLE LibraryItem(const DecompositionProblem& problem, Index item, void* memory,
@@ -37,10 +38,13 @@ struct LibraryItem : DecompositionSteps<kTask, T> {
 
   COFACTOR_PORTABLE void Finish(int j, R largest, bool converged) const {
     const R info = Steps::Info(largest, converged);
-    if (j == 0) problem_.SetInfo(item_, static_cast<int>(info));
+    if (j == 0 && Crew::first() == 0) problem_.SetInfo(item_, static_cast<int>(info));
     if (j >= shape.lines()) return;
-    for (int i = 0; shape.steps() == 0 && j < shape.width() && i < shape.rows(); ++i)
-      work.u(i, j) = Splat<T>(i == j ? 1 : 0);
+    if (shape.steps() == 0 && j < shape.width()) {
+      for (int i = Crew::first(); i < shape.rows(); i += Crew::size())
+        work.u(i, j) = Splat<T>(i == j ? 1 : 0);
+      Crew::Sync();
+    }
     // cuSOLVER's values can be out of order by a rounding error.
     const int to =
         kTask != Decomposition::kQr && info == 0 && j < shape.steps() ? SortedPosition(j) : j;

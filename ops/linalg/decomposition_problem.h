@@ -21,6 +21,12 @@ auto VisitDecomposition(Decomposition task, Visitor visit) {
 // Of each vector, the first component that is at least this part of the largest is positive.
 inline constexpr double kLeadingComponent = 0.99;
 
+// An odd multiple of the threads that share a column, which spreads neighbouring columns over the
+// banks or the sets of a cache.
+COFACTOR_PORTABLE constexpr Index PaddedColumn(int rows, int crew) {
+  return ((Index{rows} + crew - 1) / crew | 1) * crew;
+}
+
 struct DecompositionShape {
   COFACTOR_PORTABLE constexpr int steps() const { return m < n ? m : n; }
 
@@ -37,9 +43,10 @@ struct DecompositionShape {
     return width() > columns() ? width() : columns();
   }
 
-  COFACTOR_PORTABLE constexpr Index WorkElements() const {
-    return (rows() | 1) * (Index{columns()} + width()) +
-           (columns() | 1) * (Index{4} + (task == Decomposition::kQr ? 0 : columns()));
+  COFACTOR_PORTABLE constexpr Index WorkElements(int crew = 1) const {
+    return PaddedColumn(rows(), crew) * (Index{columns()} + width()) +
+           PaddedColumn(columns(), crew) *
+               (Index{4} + (task == Decomposition::kQr ? 0 : columns()));
   }
 
   // The elements in the results of one matrix.

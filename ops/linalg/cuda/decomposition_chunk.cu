@@ -1,5 +1,6 @@
-// The steps around cuSOLVER, with a thread for each column.
+// The steps around cuSOLVER, with a warp for each column, or in Eig a thread.
 #include "cofactor/ops/linalg/cuda/decomposition_tiers.h"
+#include "cofactor/ops/linalg/cuda/lane_crew.cuh"
 #include "cofactor/ops/linalg/decomposition_item.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
 
@@ -13,11 +14,11 @@ constexpr int kHeadroom = 1 << 30;
 
 // Rounding also leaves such columns of a matrix like that of all ones, each smaller than the last.
 // Changing some last bits breaks the pattern.
-template <class T, class R>
+template <class Crew, class T, class R>
 __device__ void KeepSquaresInRange(scalar::View<T> a, int rows, int j, R largest) {
   constexpr R kNegligible = scalar::ByPrecision<R>(0x1p-30, 0x1p-100);
   constexpr R kNext = 1 + scalar::ByPrecision<R>(0x1p-23, 0x1p-52);
-  for (int i = 0; i < rows; ++i) {
+  for (int i = Crew::first(); i < rows; i += Crew::size()) {
     if (i == j) continue;
     const unsigned mixed = (i * 0x9e3779b1U) ^ (j * 0x85ebca6bU);
     const bool changed = (mixed ^ mixed >> 15) * 0xc2b2ae35U >> 31;
@@ -31,11 +32,17 @@ enum class ChunkStep { kMeasure, kLoad, kFinish };
 
 template <ChunkStep kStep, Decomposition kTask, class T>
 struct ChunkLine {
+  using Crew = std::conditional_t<kTask == Decomposition::kEig, scalar::Solo, LaneCrew<kWarpSize>>;
+
+  void Launch(Index items, cudaStream_t stream) const {
+    ForEach(items * lines * Crew::size(), *this, stream);
+  }
+
   __device__ void operator()(Index thread) const {
-    const Index slot = thread / lines;
-    const auto j = static_cast<int>(thread % lines);
-    const scalar::LibraryItem<kTask, T> item(p, min(chunk.first + slot, p.count - 1), chunk.work,
-                                             chunk.capacity, slot);
+    const Index slot = thread / Crew::size() / lines;
+    const auto j = static_cast<int>(thread / Crew::size() % lines);
+    const scalar::LibraryItem<kTask, T, Crew> item(p, min(chunk.first + slot, p.count - 1),
+                                                   chunk.work, chunk.capacity, slot);
     if constexpr (kStep == ChunkStep::kMeasure) return item.Measure(j);
     constexpr bool kGuarded = kTask == Decomposition::kEigh || kTask == Decomposition::kSvd;
     const auto largest = item.Largest();
@@ -43,7 +50,7 @@ struct ChunkLine {
     if constexpr (kStep == ChunkStep::kLoad) {
       item.Load(j, unit);
       if constexpr (kGuarded)
-        KeepSquaresInRange(item.work.a, p.shape.rows(), j, largest / item.Scale(j, unit));
+        KeepSquaresInRange<Crew>(item.work.a, p.shape.rows(), j, largest / item.Scale(j, unit));
     } else {
       item.Finish(j, unit, p.shape.steps() == 0 || chunk.library_info[slot] == 0);
     }
@@ -62,10 +69,8 @@ void LaunchChunkLoad(const DecompositionProblem& problem, const DecompositionChu
   using N = scalar::Number<T>;
   const int lines = problem.shape.columns();
   VisitDecomposition(problem.shape.task, [&]<Decomposition kTask>() {
-    ForEach(chunk.capacity * lines, ChunkLine<ChunkStep::kMeasure, kTask, N>{problem, chunk, lines},
-            stream);
-    ForEach(chunk.capacity * lines, ChunkLine<ChunkStep::kLoad, kTask, N>{problem, chunk, lines},
-            stream);
+    ChunkLine<ChunkStep::kMeasure, kTask, N>{problem, chunk, lines}.Launch(chunk.capacity, stream);
+    ChunkLine<ChunkStep::kLoad, kTask, N>{problem, chunk, lines}.Launch(chunk.capacity, stream);
   });
 }
 
@@ -76,7 +81,7 @@ void LaunchChunkFinish(const DecompositionProblem& problem, const DecompositionC
   const Index items = std::min(chunk.capacity, problem.count - chunk.first);
   VisitDecomposition(problem.shape.task, [&]<Decomposition kTask>() {
     const int lines = scalar::LibraryItem<kTask, N>::FinishedLines(problem.shape);
-    ForEach(items * lines, ChunkLine<ChunkStep::kFinish, kTask, N>{problem, chunk, lines}, stream);
+    ChunkLine<ChunkStep::kFinish, kTask, N>{problem, chunk, lines}.Launch(items, stream);
   });
 }
 

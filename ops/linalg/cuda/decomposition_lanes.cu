@@ -1,6 +1,7 @@
 // The tiny and small tiers of Qr, Eigh and Svd. Arithmetic, not memory, takes the time, so threads
 // read and write their matrices themselves.
 #include "cofactor/ops/linalg/cuda/decomposition_tiers.h"
+#include "cofactor/ops/linalg/cuda/lane_crew.cuh"
 #include "cofactor/ops/linalg/decomposition_item.h"
 #include "cofactor/ops/linalg/lanes/decomposition-inl.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
@@ -34,20 +35,21 @@ void LaunchThreadsForOrder(const DecompositionProblem& p, cudaStream_t stream) {
 
 // A block is one warp, of blockDim.y teams with blockDim.x members each.
 struct WarpTeam {
+  using Crew = scalar::Solo;
+
   static __device__ int first() { return threadIdx.x; }
   static __device__ int size() { return blockDim.x; }
   static __device__ void Sync() { __syncwarp(); }
-  template <class R>
-  static __device__ R Greatest(R own) {
-    for (int hop = 1; hop < size(); hop *= 2) own = max(own, __shfl_xor_sync(kWholeWarp, own, hop));
-    return own;
+  static __device__ bool Everyone(bool mask) {
+    const unsigned members = kWholeWarp >> (kWarpSize - size()) << (threadIdx.y * size());
+    return (__ballot_sync(kWholeWarp, mask) & members) == members;
   }
   static __device__ bool Anywhere(bool mask) { return __any_sync(kWholeWarp, mask); }
 };
 
 template <Decomposition kTask, class T>
 __global__ void __launch_bounds__(kWarpSize)
-    TeamDecompositionKernel(const __grid_constant__ DecompositionProblem p) {
+    WarpDecompositionKernel(const __grid_constant__ DecompositionProblem p) {
   extern __shared__ double2 shared_words[];
   const DecompositionShape shape = p.shape.Fixed(kTask, 0);
   for (Index first = Index{blockIdx.x} * blockDim.y; first < p.count;
@@ -61,6 +63,33 @@ __global__ void __launch_bounds__(kWarpSize)
     const auto info = scalar::Decomposer<kTask, T, WarpTeam>(steps).Run();
     if (threadIdx.x == 0 && item < p.count) p.SetInfo(item, static_cast<int>(info));
     __syncwarp();
+  }
+}
+
+struct BlockTeam {
+  using Crew = LaneCrew<kBlockCrew>;
+  static constexpr int kMaxThreads = 512;
+
+  static __device__ int first() { return threadIdx.x / kBlockCrew; }
+  static __device__ int size() { return blockDim.x / kBlockCrew; }
+  static __device__ void Sync() { __syncthreads(); }
+  static __device__ bool Everyone(bool mask) { return __syncthreads_and(mask); }
+  static __device__ bool Anywhere(bool mask) { return __syncthreads_or(mask); }
+};
+
+template <Decomposition kTask, class T>
+__global__ void __launch_bounds__(BlockTeam::kMaxThreads)
+    BlockDecompositionKernel(const __grid_constant__ DecompositionProblem p) {
+  extern __shared__ double2 shared_words[];
+  const DecompositionShape shape = p.shape.Fixed(kTask, 0);
+  for (Index item = blockIdx.x; item < p.count; item += gridDim.x) {
+    const scalar::DecompositionSteps<kTask, T, BlockTeam::Crew> steps{
+        shape,
+        {shape, reinterpret_cast<T*>(shared_words), 1, 0, false, kBlockCrew},
+        scalar::OperandsOf<T>(p, item)};
+    const auto info = scalar::Decomposer<kTask, T, BlockTeam>(steps).Run();
+    if (threadIdx.x == 0) p.SetInfo(item, static_cast<int>(info));
+    __syncthreads();
   }
 }
 
@@ -82,8 +111,7 @@ void LaunchThreadDecomposition(const DecompositionProblem& problem, cudaStream_t
 }
 
 template <class T>
-void LaunchTeamDecomposition(const DecompositionProblem& problem, int max_shared_bytes,
-                             cudaStream_t stream) {
+void LaunchWarpDecomposition(const DecompositionProblem& problem, cudaStream_t stream) {
   // A member for each pair of columns, and fewer teams where they would crowd out other warps.
   constexpr Index kSharedBytesPerWarp = 16 << 10;
   const Index bytes = problem.shape.WorkElements() * sizeof(T);
@@ -92,14 +120,28 @@ void LaunchTeamDecomposition(const DecompositionProblem& problem, int max_shared
          (2 * kWarpSize / teams < problem.shape.lines() || teams * bytes > kSharedBytesPerWarp))
     teams /= 2;
   VisitLaneTask(problem.shape.task, [&]<Decomposition kTask>() {
-    const auto kernel = TeamDecompositionKernel<kTask, scalar::Number<T>>;
+    WarpDecompositionKernel<kTask, scalar::Number<T>>
+        <<<BlocksFor(problem.count, teams), dim3(kWarpSize / teams, teams), teams * bytes,
+           stream>>>(problem);
+  });
+}
+
+template <class T>
+void LaunchBlockDecomposition(const DecompositionProblem& problem, int max_shared_bytes,
+                              cudaStream_t stream) {
+  const int pairs = scalar::Tournament{problem.shape.lines()}.pairs();
+  const int threads =
+      std::min<int>(BlocksFor(pairs * kBlockCrew, kWarpSize) * kWarpSize, BlockTeam::kMaxThreads);
+  VisitLaneTask(problem.shape.task, [&]<Decomposition kTask>() {
+    const auto kernel = BlockDecompositionKernel<kTask, scalar::Number<T>>;
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);
-    kernel<<<BlocksFor(problem.count, teams), dim3(kWarpSize / teams, teams), teams * bytes,
-             stream>>>(problem);
+    kernel<<<BlocksFor(problem.count, 1), threads,
+             problem.shape.WorkElements(kBlockCrew) * sizeof(T), stream>>>(problem);
   });
 }
 
 COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchThreadDecomposition);
-COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchTeamDecomposition);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchBlockDecomposition);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchWarpDecomposition);
 
 }  // namespace cofactor::cuda

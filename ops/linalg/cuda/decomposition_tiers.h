@@ -14,10 +14,16 @@ inline constexpr int kMaxThreadDecomposition = 4;
 template <class T>
 void LaunchThreadDecomposition(const DecompositionProblem& problem, cudaStream_t stream);
 
-// Small: a team of up to a warp for each matrix, whose work must fit shared memory. Not for Eig.
+// Small, for many matrices: up to a warp for each, whose work lies in shared memory. Not for Eig.
+inline constexpr size_t kMaxWarpWorkBytes = 10 << 10;
 template <class T>
-void LaunchTeamDecomposition(const DecompositionProblem& problem, int max_shared_bytes,
-                             cudaStream_t stream);
+void LaunchWarpDecomposition(const DecompositionProblem& problem, cudaStream_t stream);
+
+// Small, for fewer or larger ones: a block for each, in which this many threads share a column.
+inline constexpr int kBlockCrew = 8;
+template <class T>
+void LaunchBlockDecomposition(const DecompositionProblem& problem, int max_shared_bytes,
+                              cudaStream_t stream);
 
 // Large: the steps around cuSOLVER, for the items [first, first + capacity). Those past the end of
 // the batch repeat its last, so that a batched call has the size that its workspace was asked for.

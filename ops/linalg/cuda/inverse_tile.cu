@@ -36,7 +36,7 @@ __global__ void __launch_bounds__(Tile::kMaxThreadsPerBlock)
 template <class Element>
 void LaunchTileInverse(const LuProblem& p, int max_shared_bytes, cudaStream_t stream) {
   using T = scalar::Number<Element>;
-  VisitTile<T>(p.n, [&]<class Tile>() {
+  VisitTile<T, MaxTeamOrder<Element>(LuTask::kInverse)>(p.n, [&]<class Tile>() {
     LaunchTeams(TileInverseKernel<T, Tile>, p.count(), Tile::kThreads,
                 sizeof(InverseShared<T, Tile>) + p.n * p.n * sizeof(T), max_shared_bytes, stream,
                 p);

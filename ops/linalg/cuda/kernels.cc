@@ -24,14 +24,12 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   const bool square = p.m == p.n && p.n > 0;
   if (square && p.n <= MaxThreadOrder<T>(p.task) && Index{p.n} * p.k <= kMaxThreadRhsElements)
     return OneLaunch(LaunchThreadLu<T>);
-  if constexpr (std::is_floating_point_v<T>) {
-    if (square && p.n <= kMaxWarpOrder && p.IsDense(LuProblem::kA)) {
-      if (p.task == LuTask::kCholesky) return OneLaunch(LaunchWarpCholesky<T>);
-      if (p.task == LuTask::kTriangularSolve) {
-        if (p.k <= PaddedWarpOrder(p.n)) return OneLaunch(LaunchWarpTriangularSolve<T>);
-      } else if (p.k <= kMaxWarpColumns && p.task != LuTask::kCofactor && !p.options.transposed) {
-        return OneLaunch(LaunchWarpLu<T>);
-      }
+  if (square && p.n <= MaxWarpOrder<T>(p.task) && p.IsDense(LuProblem::kA)) {
+    if (p.task == LuTask::kCholesky) return OneLaunch(LaunchWarpCholesky<T>);
+    if (p.task == LuTask::kTriangularSolve) {
+      if (p.k <= (p.n <= 16 ? 16 : kMaxWarpColumns)) return OneLaunch(LaunchWarpTriangularSolve<T>);
+    } else if (p.k <= kMaxWarpColumns && p.task != LuTask::kCofactor && !p.options.transposed) {
+      return OneLaunch(LaunchWarpLu<T>);
     }
   }
   if (SuitsTiledTriangularSolve(p)) return OneLaunch(LaunchTiledTriangularSolve<T>);
@@ -39,15 +37,17 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   const int shared_bytes = provider.max_shared_bytes();
   const bool inverts = p.task == LuTask::kInverse;
   const Index bytes = inverts ? Index{sizeof(T)} * p.n * p.n : TeamLayout<T>(p).bytes;
-  if (p.steps() <= kMaxTeamOrder<T> && bytes + kMaxTileBytes <= shared_bytes)
+  if (p.steps() <= MaxTeamOrder<T>(p.task) && bytes + kMaxTileBytes <= shared_bytes)
     return OneLaunch(inverts ? LaunchTileInverse<T> : LaunchTeamLu<T>, shared_bytes);
   return LibrarySolver<T>(p, provider);
 }
 
-// A team is slow for one matrix, but many run at once. cuSOLVER takes them in turn, except in Eigh.
-bool TeamsBeatLibrary(const DecompositionProblem& p) {
-  if (p.shape.task == Decomposition::kEigh) return p.shape.n <= (p.count >= 2048 ? 32 : 16);
-  return Index{p.shape.rows()} * p.shape.lines() <= 4096 * p.count;
+// A block is slow for one long matrix, but many run at once. cuSOLVER takes them in turn, except in
+// Eigh.
+template <class T>
+bool BlocksBeatLibrary(const DecompositionProblem& p) {
+  if (p.shape.task != Decomposition::kEigh) return p.shape.rows() <= 1024 * p.count;
+  return p.shape.n <= (sizeof(T) == 4 && p.count >= 512 ? 48 : 24);
 }
 
 template <class T>
@@ -59,8 +59,10 @@ absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionP
     if (s.m == s.n && s.n >= kMinThreadDecomposition && s.n <= kMaxThreadDecomposition)
       return OneLaunch(LaunchThreadDecomposition<T>);
     const int shared_bytes = provider.max_shared_bytes();
-    if (s.WorkElements() <= shared_bytes / Index{sizeof(T)} && TeamsBeatLibrary(p))
-      return OneLaunch(LaunchTeamDecomposition<T>, shared_bytes);
+    if (p.count >= 2048 && s.WorkElements() * sizeof(T) <= kMaxWarpWorkBytes)
+      return OneLaunch(LaunchWarpDecomposition<T>);
+    if (s.WorkElements(kBlockCrew) <= shared_bytes / Index{sizeof(T)} && BlocksBeatLibrary<T>(p))
+      return OneLaunch(LaunchBlockDecomposition<T>, shared_bytes);
   }
   return LibraryDecomposition<T>(p, provider);
 }

@@ -1,6 +1,7 @@
-// A real matrix in the registers of kLanes neighbouring lanes of a warp, kRows rows to a lane and
+// A matrix in the registers of kLanes neighbouring lanes of a warp, kRows rows to a lane and
 // padded with zeros. Instructions, not memory, bound this work. nvcc and NVRTC both compile it, and
-// the whole warp must call each function.
+// the whole warp must call each function. The first kLeastOrder steps are known to be taken, so
+// they have no branches between them, and overlap.
 #pragma once
 
 #include "cofactor/ops/lanes/complex-inl.h"
@@ -9,8 +10,19 @@
 
 namespace cofactor::cuda {
 
+// The x of one of each kLanes neighbouring lanes, counted modulo kLanes.
+template <int kLanes, class T>
+__device__ T FromLane(T x, int lane) {
+  if constexpr (scalar::kIsComplex<T>) {
+    return {FromLane<kLanes>(x.re, lane), FromLane<kLanes>(x.im, lane)};
+  } else {
+    return __shfl_sync(kWholeWarp, x, lane, kLanes);
+  }
+}
+
 template <class T, int kLanes, int kRows, int kOrder = kLanes * kRows>
 struct LaneRows {
+  using R = scalar::RealOf<T>;
   using Vector = T[kRows];  // the lane's elements of one
 
   static __device__ int thread() { return threadIdx.x % kWarpSize; }
@@ -27,8 +39,9 @@ struct LaneRows {
     }
   }
 
-  __device__ void CheckFinite(T zero_if_finite = 0) {
-    ForOwnElements([&](int, int, T x) { zero_if_finite += x * 0; });
+  __device__ void CheckFinite(R zero_if_finite = 0) {
+    ForOwnElements(
+        [&](int, int, T x) { zero_if_finite = scalar::AddRealDot(x, T{}, zero_if_finite); });
     if (zero_if_finite != 0) Fail(kInfoNotFinite);
   }
 
@@ -41,20 +54,28 @@ struct LaneRows {
   }
 
   // Replaces the lower triangle by L, and spoils the upper one.
+  template <int kLeastOrder = 0>
   __device__ void Cholesky(int n) {
 #pragma unroll
     for (int k = 0; k < kOrder; ++k) {
-      if (k >= n) break;
-      const T pivot = __shfl_sync(kWholeWarp, a[k / kLanes][k], k, kLanes);
+      if (k >= kLeastOrder && k >= n) break;
+      const R pivot = FromLane<kLanes>(scalar::Re(a[k / kLanes][k]), k);
       if (!(pivot > 0)) Fail(k + 1);
-      const scalar::Divisor<T> root(sqrt(pivot));
+      const scalar::Divisor<R> root(sqrt(pivot));
 #pragma unroll
-      for (int r = k / kLanes; r < kRows; ++r) a[r][k] = root.Divide(a[r][k]);
+      for (int r = k / kLanes; r < kRows; ++r) {
+        if constexpr (scalar::kIsComplex<T>) {
+          a[r][k] = {root.Divide(a[r][k].re), OwnRow(r) == k ? 0 : root.Divide(a[r][k].im)};
+        } else {
+          a[r][k] = root.Divide(a[r][k]);
+        }
+      }
 #pragma unroll
       for (int j = k + 1; j < kOrder; ++j) {
-        const T in_row_j = __shfl_sync(kWholeWarp, a[j / kLanes][k], j, kLanes);
+        const T in_row_j = scalar::Conj(FromLane<kLanes>(a[j / kLanes][k], j));
 #pragma unroll
-        for (int r = j / kLanes; r < kRows; ++r) a[r][j] -= a[r][k] * in_row_j;
+        for (int r = j / kLanes; r < kRows; ++r)
+          a[r][j] = scalar::NegMulAdd(a[r][k], in_row_j, a[r][j]);
       }
     }
   }
@@ -65,7 +86,7 @@ struct LaneRows {
 #pragma unroll
     for (int step = 0; step < kRows; ++step) {
       const int owner = kUpper ? kRows - 1 - step : step;
-      const scalar::Divisor<T> divisor(diagonal == nullptr ? 1 : diagonal[owner]);
+      const scalar::Divisor<T> divisor(diagonal == nullptr ? T{1} : diagonal[owner]);
       const auto unknown = [&] {
         return diagonal == nullptr ? rest[owner] : divisor.Divide(rest[owner]);
       };
@@ -73,10 +94,11 @@ struct LaneRows {
       for (int l = 0; l < kLanes; ++l) {
         const int j = owner * kLanes + (kUpper ? kLanes - 1 - l : l);
         if (j >= (kUpper ? n : kOrder)) continue;
-        const T known = __shfl_sync(kWholeWarp, unknown(), j, kLanes);
+        const T known = FromLane<kLanes>(unknown(), j);
 #pragma unroll
         for (int r = kUpper ? 0 : owner; r < (kUpper ? owner + 1 : kRows); ++r) {
-          if (kUpper ? OwnRow(r) < j : OwnRow(r) > j) rest[r] -= a[r][j] * known;
+          if (kUpper ? OwnRow(r) < j : OwnRow(r) > j)
+            rest[r] = scalar::NegMulAdd(a[r][j], known, rest[r]);
         }
       }
       rest[owner] = unknown();
@@ -101,18 +123,18 @@ class LaneLu : public LaneRows<T, kLanes, kRows, kOrder> {
   using Rows::a, Rows::OwnRow, Rows::thread;
 
   // Calls on_pivot(k, the position that is swapped with k, the thread that has it, the pivot).
-  template <Elimination kKind, class OnPivot>
+  template <Elimination kKind, int kLeastOrder = 0, class OnPivot>
   __device__ __forceinline__ void Eliminate(int n, OnPivot on_pivot) {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) place_[r] = OwnRow(r) < n ? PlaceAt(OwnRow(r)) : -1;
 #pragma unroll
     for (int k = 0; k < kOrder; ++k) {
-      if (k >= n) break;
+      if (k >= kLeastOrder && k >= n) break;
       Step<kKind>(k, on_pivot);
     }
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      if (place_[r] >= 0 && pivot_[r] == 0) Rows::Fail(Position(r) + 1);
+      if (place_[r] >= 0 && scalar::IsZero(pivot_[r])) Rows::Fail(Position(r) + 1);
     }
   }
 
@@ -127,16 +149,16 @@ class LaneLu : public LaneRows<T, kLanes, kRows, kOrder> {
   // The place of the first row, from position k on, with the largest magnitude in column k. NaN
   // counts as largest, so there always is one.
   __device__ int ChoosePivot(int k) const {
-    T largest = 0;
+    scalar::RealOf<T> largest = 0;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      if (place_[r] >= k * kWarpSize) largest = fmax(largest, fabs(a[r][k]));
+      if (place_[r] >= k * kWarpSize) largest = fmax(largest, scalar::SumOfParts(a[r][k]));
     }
     largest = GreatestOfLanes<kLanes>(largest);
     int earliest = kLargestInt;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      if (place_[r] >= k * kWarpSize && !(fabs(a[r][k]) < largest))
+      if (place_[r] >= k * kWarpSize && !(scalar::SumOfParts(a[r][k]) < largest))
         earliest = min(earliest, place_[r]);
     }
     return LeastOfLanes<kLanes>(earliest);
@@ -150,19 +172,20 @@ class LaneLu : public LaneRows<T, kLanes, kRows, kOrder> {
       T mine = a[0][j];
 #pragma unroll
       for (int r = 1; r < kRows; ++r) mine = place_[r] == chosen ? a[r][j] : mine;
-      return __shfl_sync(kWholeWarp, mine, chosen);  // which reads only the lane in a place
+      return FromLane<kWarpSize>(mine, chosen);
     };
     const T pivot = from_pivot_row(k);
     on_pivot(k, static_cast<unsigned>(chosen) / kWarpSize, chosen & (kWarpSize - 1), pivot);
-    const scalar::Divisor<T> divisor(kKind == Elimination::kFactor && pivot == 0 ? 1 : pivot);
+    const scalar::Divisor<T> divisor(
+        kKind == Elimination::kFactor && scalar::IsZero(pivot) ? T{1} : pivot);
     T multiplier[kRows];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       const bool is_pivot_row = place_[r] == chosen;
       const bool changes = !is_pivot_row && (kInvert || place_[r] >= k * kWarpSize);
-      multiplier[r] = changes ? divisor.Divide(a[r][k]) : 0;
+      multiplier[r] = changes ? divisor.Divide(a[r][k]) : T{};
       if (is_pivot_row) pivot_[r] = a[r][k];
-      if (kInvert) a[r][k] = is_pivot_row ? 1 : -multiplier[r];
+      if (kInvert) a[r][k] = is_pivot_row ? T{1} : scalar::Neg(multiplier[r]);
       if (!kInvert && changes) a[r][k] = multiplier[r];
     }
 #pragma unroll
@@ -170,7 +193,8 @@ class LaneLu : public LaneRows<T, kLanes, kRows, kOrder> {
       if (j == k) continue;
       const T in_pivot_row = from_pivot_row(j);
 #pragma unroll
-      for (int r = 0; r < kRows; ++r) a[r][j] -= multiplier[r] * in_pivot_row;
+      for (int r = 0; r < kRows; ++r)
+        a[r][j] = scalar::NegMulAdd(multiplier[r], in_pivot_row, a[r][j]);
     }
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {

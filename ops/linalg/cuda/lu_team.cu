@@ -161,7 +161,7 @@ void LaunchTeamLu(const LuProblem& p, int max_shared_bytes, cudaStream_t stream)
     } else if constexpr (kTask != LuTask::kInverse) {
       if (p.m != p.n)
         return launch(TeamLuKernel<LuTask::kFactor, T, NoTile>, std::max(team_size, kWarpSize), 0);
-      VisitTile<T>(p.n, [&]<class Tile>() {
+      VisitTile<T, MaxTeamOrder<Element>(kTask)>(p.n, [&]<class Tile>() {
         static_assert(sizeof(typename Tile::Shared) <= kMaxTileBytes);
         launch(TeamLuKernel<kTask, T, Tile>, Tile::kThreads, sizeof(typename Tile::Shared));
       });

@@ -22,23 +22,30 @@ inline constexpr int kMaxThreadRhsElements = 64;
 template <class T>
 void LaunchThreadLu(const LuProblem& problem, cudaStream_t stream);
 
-// Small, for real square matrices and few right-hand sides: part of a warp for each matrix.
-inline constexpr int kMaxWarpOrder = 32;
+// Small, for square matrices and few right-hand sides: part of a warp for each matrix.
+template <class T>
+constexpr int MaxWarpOrder(LuTask task) {
+  if (std::is_floating_point_v<T>) return 32;
+  // Beyond 16 these leave too few warps at work, or run out of registers.
+  const LuTask other = DTypeOf<T>() == kComplex64 ? LuTask::kFactor : LuTask::kTriangularSolve;
+  return task == LuTask::kInverse || task == other ? 16 : 32;
+}
 inline constexpr int kMaxWarpColumns = 32;
 template <class T>
 void LaunchWarpCholesky(const LuProblem& problem, cudaStream_t stream);
-// With at most PaddedWarpOrder(n) right-hand sides.
+// The matrix is padded to hold the right-hand sides.
 template <class T>
 void LaunchWarpTriangularSolve(const LuProblem& problem, cudaStream_t stream);
 // For every other task but Cofactor and the adjoint LuSolve.
 template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
-constexpr int PaddedWarpOrder(int n) { return n <= 16 ? 16 : 32; }
 
 // Small, for the rest: a team of threads for each matrix, which lies in their shared memory. They
 // factor a square one in their registers.
 template <class T>
-inline constexpr int kMaxTeamOrder = std::is_floating_point_v<T> ? 128 : 64;
+constexpr int MaxTeamOrder(LuTask task) {
+  return sizeof(T) <= (task == LuTask::kCholesky ? 4 : 8) ? 128 : 64;
+}
 inline constexpr int kMaxTileBytes = 14 << 10;
 template <class T>
 LuLayout TeamLayout(const LuProblem& p) {

@@ -8,8 +8,7 @@ namespace {
 template <class T, int kLanes, int kRows>
 class WarpLu : WarpRows<T, kLanes, kRows> {
   using Rows = WarpRows<T, kLanes, kRows>;
-  using Rows::group, Rows::has_matrix, Rows::item, Rows::lane, Rows::OwnRow, Rows::p, Rows::shared,
-      Rows::Staged;
+  using Rows::group, Rows::has_matrix, Rows::item, Rows::p, Rows::shared, Rows::Staged;
 
  public:
   explicit __device__ WarpLu(const Rows& rows) : Rows(rows) {
@@ -20,15 +19,16 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
 
   // Row i holds row position(i) of the inverse, and column j of that lies at position(j).
   __device__ void Invert() {
-    lu_.template Eliminate<Elimination::kInvert>(p.n, [](auto...) {});
+    lu_.template Eliminate<Elimination::kInvert, Rows::kLeastOrder>(p.n, [](auto...) {});
     const int info = Rows::SettleInfo(lu_);
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       const T factor =
-          info == 0 ? scalar::Divisor<T>(lu_.pivot(r)).Divide(1) : scalar::NotANumber<T>();
-      shared.permutation[group()][OwnRow(r)] = lu_.Position(r);
+          info == 0 ? scalar::Divisor<T>(lu_.pivot(r)).Divide(T{1}) : scalar::NotANumber<T>();
+      shared.permutation[group()][lu_.OwnRow(r)] = lu_.Position(r);
 #pragma unroll
-      for (int j = 0; j < Rows::kOrder; ++j) Staged(group(), OwnRow(r), j) = lu_.a[r][j] * factor;
+      for (int j = 0; j < Rows::kOrder; ++j)
+        Staged(group(), lu_.OwnRow(r), j) = lu_.a[r][j] * factor;
     }
     __syncwarp();
     T* const to = static_cast<T*>(p.result) + Rows::first * p.n * p.n;
@@ -43,10 +43,10 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
     if (p.task == LuTask::kLuSolve) {
       TakeGivenPivots();
     } else {
-      lu_.template Eliminate<Elimination::kSolve>(p.n, [](auto...) {});
+      lu_.template Eliminate<Elimination::kSolve, Rows::kLeastOrder>(p.n, [](auto...) {});
       StageRowsInOrder(false);
 #pragma unroll
-      for (int r = 0; r < kRows; ++r) shared.permutation[group()][lu_.Position(r)] = OwnRow(r);
+      for (int r = 0; r < kRows; ++r) shared.permutation[group()][lu_.Position(r)] = lu_.OwnRow(r);
       __syncwarp();
       TakeOwnRows();
     }
@@ -58,15 +58,16 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
       T diagonal[kRows];
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        rest[r] = OwnRow(r) < p.n ? b[shared.permutation[group()][OwnRow(r)] * p.k + column] : 0;
-        diagonal[r] = Staged(group(), OwnRow(r), OwnRow(r));
+        rest[r] = lu_.OwnRow(r) < p.n ? b[shared.permutation[group()][lu_.OwnRow(r)] * p.k + column]
+                                      : T{};
+        diagonal[r] = Staged(group(), lu_.OwnRow(r), lu_.OwnRow(r));
       }
       lu_.template Substitute<false>(p.n, nullptr, rest);
       lu_.template Substitute<true>(p.n, diagonal, rest);
 #pragma unroll
       for (int r = 0; r < kRows; ++r) {
-        if (OwnRow(r) < p.n && has_matrix())
-          x[OwnRow(r) * p.k + column] = info == 0 ? rest[r] : scalar::NotANumber<T>();
+        if (lu_.OwnRow(r) < p.n && has_matrix())
+          x[lu_.OwnRow(r) * p.k + column] = info == 0 ? rest[r] : scalar::NotANumber<T>();
       }
     }
   }
@@ -74,23 +75,24 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
   // And the determinant, which follows from the factors.
   __device__ void Factor() {
     int* const swapped_with = shared.permutation[group()];
-    lu_.template Eliminate<Elimination::kFactor>(p.n, [&](int k, int position, int, T) {
-      if (lane() == 0) swapped_with[k] = position;
-    });
+    lu_.template Eliminate<Elimination::kFactor, Rows::kLeastOrder>(
+        p.n, [&](int k, int position, int, T) {
+          if (lu_.lane() == 0) swapped_with[k] = position;
+        });
     const int info = Rows::SettleInfo(lu_);
     StageRowsInOrder(info < 0);
     if (p.task == LuTask::kFactor) {
       Rows::StoreStaged();
-      for (int i = lane(); i < p.n && has_matrix(); i += kLanes)
+      for (int i = lu_.lane(); i < p.n && has_matrix(); i += kLanes)
         static_cast<int*>(p.second_result)[item() * p.n + i] = (info < 0 ? i : swapped_with[i]) + 1;
       return;
     }
     __syncwarp();
-    if (lane() != 0 || !has_matrix()) return;
+    if (lu_.lane() != 0 || !has_matrix()) return;
     auto product = scalar::PivotProduct<T>::One();
     for (int i = 0; i < p.n; ++i) product.Multiply(Staged(group(), i, i), swapped_with[i] != i);
-    const auto store = [&](void* results, T x) {
-      static_cast<T*>(results)[item()] = info < 0 ? scalar::NotANumber<T>() : x;
+    const auto store = [&]<class U>(void* results, U x) {
+      static_cast<U*>(results)[item()] = info < 0 ? scalar::NotANumber<U>() : x;
     };
     store(p.result, p.options.logarithm ? product.Sign(info) : product.Determinant(info));
     if (p.options.logarithm) store(p.second_result, product.LogAbs(info));
@@ -98,7 +100,7 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
 
  private:
   __device__ void TakeOwnRows() {
-    lu_.ForOwnElements([&](int r, int j, T& x) { x = shared.rows[r][Rows::thread()][j]; });
+    lu_.ForOwnElements([&](int r, int j, T& x) { x = shared.rows[r][lu_.thread()][j]; });
   }
 
   __device__ void StageRowsInOrder(bool as_nan) {
@@ -111,13 +113,13 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
   __device__ void TakeGivenPivots() {
     const int* const pivots = p.pivots + p.batch(item())[LuProblem::kPivots] * p.n;
     bool valid = true;
-    for (int i = lane(); i < p.n; i += kLanes) {
-      if (Staged(group(), i, i) == 0) lu_.Fail(i + 1);
+    for (int i = lu_.lane(); i < p.n; i += kLanes) {
+      if (scalar::IsZero(Staged(group(), i, i))) lu_.Fail(i + 1);
       if (p.pivots == nullptr) continue;
       valid = valid && pivots[i] >= 1 && pivots[i] <= p.n;
       shared.permutation[group()][i] = RowBeforeSwaps(i, p.n, pivots);
     }
-    if (LeastOfLanes<kLanes>(valid) == 0 && lane() == 0 && has_matrix())
+    if (LeastOfLanes<kLanes>(valid) == 0 && lu_.lane() == 0 && has_matrix())
       p.failures.Report(item(), kPivotOutOfRange);
   }
 
@@ -141,12 +143,13 @@ template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream) {
   using enum Elimination;
   if (problem.task == LuTask::kInverse)
-    return LaunchWarpRows<T, WarpLuWork<kInvert>>(problem, stream);
-  if (HasRightHandSide(problem.task)) return LaunchWarpRows<T, WarpLuWork<kSolve>>(problem, stream);
-  LaunchWarpRows<T, WarpLuWork<kFactor>>(problem, stream);
+    return LaunchWarpRows<T, WarpLuWork<kInvert>, MaxWarpOrder<T>(LuTask::kInverse)>(
+        problem, problem.n, stream);
+  if (HasRightHandSide(problem.task))
+    return LaunchWarpRows<T, WarpLuWork<kSolve>>(problem, problem.n, stream);
+  LaunchWarpRows<T, WarpLuWork<kFactor>>(problem, problem.n, stream);
 }
 
-template void LaunchWarpLu<float>(const LuProblem&, cudaStream_t);
-template void LaunchWarpLu<double>(const LuProblem&, cudaStream_t);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchWarpLu);
 
 }  // namespace cofactor::cuda

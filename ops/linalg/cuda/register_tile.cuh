@@ -259,22 +259,21 @@ class RegisterTile {
 };
 
 // Calls visit.template operator()<Tile>() with the smallest tile that holds order n, which is at
-// most kMaxTileOrder. Tiles have at most 128 registers a thread, and float32 has the most sizes.
-template <class T, class Visitor>
+// most kMaxOrder. Tiles have at most 128 registers a thread.
+template <class T, int kMaxOrder, class Visitor>
 void VisitTile(int n, Visitor visit) {
   const auto with = [&]<int kOrder, int kGridRows, int kGridColumns>() {
     visit.template operator()<RegisterTile<T, kOrder, kGridRows, kGridColumns>>();
   };
+  constexpr int kWords = sizeof(T) / 4;
   if (n <= 16) return with.template operator()<16, 2, kSmallestTeam / 2>();
   if (n <= 32) return with.template operator()<32, 4, 8>();
-  if constexpr (sizeof(T) == 4) {
-    if (n <= 48) return with.template operator()<48, 4, 8>();
-    if (n > 64 && n <= 96) return with.template operator()<96, 8, 12>();
+  if (n <= 48) return with.template operator()<48, kWords == 1 ? 4 : 8, kWords == 4 ? 12 : 8>();
+  if constexpr (kMaxOrder > 64) {
+    if (n > 96) return with.template operator()<128, 8, 16 * kWords>();
+    if (n > 64) return with.template operator()<96, 8, 12 * kWords>();
   }
-  if constexpr (!scalar::kIsComplex<T>) {
-    if (n > 64) return with.template operator()<128, 8, 4 * sizeof(T)>();
-  }
-  with.template operator()<64, 8, sizeof(T) == 16 ? 16 : 8>();
+  with.template operator()<64, 8, kWords == 4 ? 16 : 8>();
 }
 
 }  // namespace cofactor::cuda

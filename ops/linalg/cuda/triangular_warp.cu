@@ -8,26 +8,26 @@ namespace {
 template <class T, int kLanes, int kRows>
 class WarpTriangle : WarpRows<T, kLanes, kRows> {
   using Rows = WarpRows<T, kLanes, kRows>;
-  using Rows::group, Rows::item, Rows::kOrder, Rows::lane, Rows::OwnRow, Rows::p, Rows::Staged;
+  using Rows::group, Rows::item, Rows::kOrder, Rows::p, Rows::Staged;
 
  public:
   explicit __device__ WarpTriangle(const Rows& rows) : Rows(rows) {
     Rows::StageInput();
-    T zero_if_finite = 0;
+    scalar::RealOf<T> zero_if_finite = 0;
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
-      const bool exists = OwnRow(r) < p.n;
-      const int i = exists ? Given(OwnRow(r)) : 0;
+      const bool exists = below_.OwnRow(r) < p.n;
+      const int i = exists ? Given(below_.OwnRow(r)) : 0;
 #pragma unroll
       for (int j = 0; j < kOrder; ++j) {
-        const bool below = j < (r + 1) * kLanes && j < OwnRow(r) && exists;
-        below_.a[r][j] = !below ? 0
+        const bool below = j < (r + 1) * kLanes && j < below_.OwnRow(r) && exists;
+        below_.a[r][j] = !below ? T{}
                                 : (p.options.transposed ? Staged(group(), Given(j), i)
                                                         : Staged(group(), i, Given(j)));
       }
-      diagonal_[r] = exists && !p.options.unit_diagonal ? Staged(group(), i, i) : 1;
-      if (diagonal_[r] == 0) below_.Fail(i + 1);
-      zero_if_finite += diagonal_[r] * 0;
+      diagonal_[r] = exists && !p.options.unit_diagonal ? Staged(group(), i, i) : T{1};
+      if (scalar::IsZero(diagonal_[r])) below_.Fail(i + 1);
+      zero_if_finite = scalar::AddRealDot(diagonal_[r], T{}, zero_if_finite);
     }
     below_.CheckFinite(zero_if_finite);
     info_ = Rows::SettleInfo(below_);
@@ -37,7 +37,7 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
   __device__ void Solve() const {
     const T* const b = static_cast<const T*>(p.b) + p.batch(item())[LuProblem::kB] * p.n * p.k;
     T* const x = static_cast<T*>(p.result) + item() * p.n * p.k;
-    ForEachOfRhs([&](int e, T& staged) { staged = __ldg(b + e); });
+    ForEachOfRhs([&](int e, T& staged) { staged = LoadInput(b + e); });
     for (int column = 0; column < p.k; ++column) Substitute(column);
     ForEachOfRhs([&](int e, const T& staged) {
       if (Rows::has_matrix()) x[e] = info_ == 0 ? staged : scalar::NotANumber<T>();
@@ -56,7 +56,7 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
     const int width = p.options.rhs_transposed ? p.n : p.k;
     const float reciprocal = 1.0F / static_cast<float>(width);
 #pragma unroll 4
-    for (int e = lane(); e < p.n * p.k; e += kLanes) {
+    for (int e = below_.lane(); e < p.n * p.k; e += kLanes) {
       const auto i = static_cast<int>((static_cast<float>(e) + 0.5F) * reciprocal);
       const int j = e - i * width;
       body(e, p.options.rhs_transposed ? Staged(group(), j, i) : Staged(group(), i, j));
@@ -66,7 +66,8 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
 
   __device__ void Substitute(int column) const {
     const auto own = [&](int r) -> T& {
-      return Staged(group(), OwnRow(r) < p.n ? Given(OwnRow(r)) : OwnRow(r), column);
+      return Staged(group(), below_.OwnRow(r) < p.n ? Given(below_.OwnRow(r)) : below_.OwnRow(r),
+                    column);
     };
     T rest[kRows];
 #pragma unroll
@@ -92,10 +93,10 @@ struct WarpTriangleWork {
 
 template <class T>
 void LaunchWarpTriangularSolve(const LuProblem& problem, cudaStream_t stream) {
-  LaunchWarpRows<T, WarpTriangleWork>(problem, stream);
+  LaunchWarpRows<T, WarpTriangleWork, MaxWarpOrder<T>(LuTask::kTriangularSolve)>(
+      problem, std::max(problem.n, problem.k), stream);
 }
 
-template void LaunchWarpTriangularSolve<float>(const LuProblem&, cudaStream_t);
-template void LaunchWarpTriangularSolve<double>(const LuProblem&, cudaStream_t);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchWarpTriangularSolve);
 
 }  // namespace cofactor::cuda

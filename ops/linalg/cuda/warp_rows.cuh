@@ -7,9 +7,23 @@
 
 namespace cofactor::cuda {
 
+// For memory that the kernel does not write, so the load may be moved ahead of stores.
+template <class T>
+__device__ T LoadInput(const T* from) {
+  if constexpr (scalar::kIsComplex<T>) {
+    return {__ldg(&from->re), __ldg(&from->im)};
+  } else {
+    return __ldg(from);
+  }
+}
+
 template <class T, int kLanes, int kRows>
 struct WarpRows {
+  using Matrix = LaneRows<T, kLanes, kRows>;
   static constexpr int kOrder = kLanes * kRows;
+  // Real matrices are padded to 12, 16, 24 or 32, and complex ones to 8, 16 or 32.
+  static constexpr int kLeastOrder =
+      1 + (kOrder < 16 ? 0 : (scalar::kIsComplex<T> ? kOrder / 2 : kOrder - kOrder / 12 * 4));
   static constexpr int kGroups = kWarpSize / kLanes;
 
   // A warp's matrices pass through this. Row r of a lane is rows[r][lane], and the odd stride gives
@@ -19,10 +33,7 @@ struct WarpRows {
     int permutation[kGroups][kOrder];
   };
 
-  static __device__ int thread() { return threadIdx.x % kWarpSize; }
-  static __device__ int group() { return thread() / kLanes; }
-  static __device__ int lane() { return thread() % kLanes; }
-  static __device__ int OwnRow(int r) { return r * kLanes + lane(); }
+  static __device__ int group() { return Matrix::thread() / kLanes; }
   __device__ bool has_matrix() const { return group() < count; }
   __device__ Index item() const { return first + min(group(), count - 1); }
 
@@ -34,16 +45,15 @@ struct WarpRows {
   // no padding every address is a constant offset.
   template <class Body>
   __device__ void ForEachElement(Body body) const {
-    constexpr int kRowsAtOnce = kWarpSize / kOrder;
-    static_assert(kRowsAtOnce * kOrder == kWarpSize);
     const auto walk = [&](int n, int groups) {
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
 #pragma unroll
-        for (int top = 0; top < kOrder; top += kRowsAtOnce) {
-          const int i = top | thread() / kOrder;
-          const int j = thread() % kOrder;
-          body(group, i, j, n, group < groups && i < n && j < n);
+        for (int top = 0; top < kOrder * kOrder; top += kWarpSize) {
+          const unsigned element = top | Matrix::thread();
+          const int i = element / kOrder;
+          const int j = element % kOrder;
+          if (i < kOrder) body(group, i, j, n, group < groups && i < n && j < n);
         }
       }
     };
@@ -53,7 +63,7 @@ struct WarpRows {
   __device__ void StageInput() const {
     const T* const from = static_cast<const T*>(p.a) + first * p.n * p.n;
     ForEachElement([&](int group, int i, int j, int n, bool inside) {
-      Staged(group, i, j) = inside ? __ldg(from + ((group * n + i) * n + j)) : 0;
+      Staged(group, i, j) = inside ? LoadInput(from + ((group * n + i) * n + j)) : T{};
     });
     __syncwarp();
   }
@@ -66,9 +76,9 @@ struct WarpRows {
     });
   }
 
-  __device__ int SettleInfo(const LaneRows<T, kLanes, kRows>& matrix) const {
+  __device__ int SettleInfo(const Matrix& matrix) const {
     const int info = matrix.Info();
-    if (lane() == 0 && has_matrix()) p.SetInfo(item(), info);
+    if (Matrix::lane() == 0 && has_matrix()) p.SetInfo(item(), info);
     return info;
   }
 
@@ -91,14 +101,24 @@ __global__ void __launch_bounds__(kWarpSize* kWarpsPerBlock)
                  static_cast<int>(min(p.count() - first, Index{Rows::kGroups}))});
 }
 
-template <class T, class Work>
-void LaunchWarpRows(const LuProblem& p, cudaStream_t stream) {
-  const auto launch = [&]<class Rows>() {
-    WarpRowsKernel<Rows, Work><<<BlocksFor(p.count(), kWarpsPerBlock * Rows::kGroups),
-                                 dim3(kWarpSize, kWarpsPerBlock), 0, stream>>>(p);
+// Pads to the next order that has a kernel.
+template <class Element, class Work, int kMaxOrder = 32>
+void LaunchWarpRows(const LuProblem& p, int order, cudaStream_t stream) {
+  using T = scalar::Number<Element>;
+  const auto launch_if_needed = [&]<int kLanes, int kRows>() {
+    using Rows = WarpRows<T, kLanes, kRows>;
+    if constexpr (Rows::kOrder <= kMaxOrder) {
+      if (order < Rows::kLeastOrder || order > Rows::kOrder) return;
+      WarpRowsKernel<Rows, Work><<<BlocksFor(p.count(), kWarpsPerBlock * Rows::kGroups),
+                                   dim3(kWarpSize, kWarpsPerBlock), 0, stream>>>(p);
+    }
   };
-  PaddedWarpOrder(p.n) == 16 ? launch.template operator()<WarpRows<T, 8, 2>>()
-                             : launch.template operator()<WarpRows<T, 16, 2>>();
+  constexpr bool kIsComplex = scalar::kIsComplex<T>;
+  constexpr int kRowsOfWidest = sizeof(T) < 16 ? 2 : 1;
+  launch_if_needed.template operator()<4, kIsComplex ? 2 : 3>();
+  launch_if_needed.template operator()<8, 2>();
+  if constexpr (!kIsComplex) launch_if_needed.template operator()<8, 3>();
+  launch_if_needed.template operator()<32 / kRowsOfWidest, kRowsOfWidest>();
 }
 
 }  // namespace cofactor::cuda

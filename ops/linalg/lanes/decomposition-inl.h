@@ -6,7 +6,6 @@
 #define COFACTOR_LANES_DECOMPOSITION_INL_H_
 #endif
 
-#include "cofactor/ops/lanes/team-inl.h"
 #include "cofactor/ops/linalg/lanes/decomposition_steps-inl.h"
 #include "cofactor/ops/linalg/lanes/householder-inl.h"
 #include "cofactor/ops/linalg/lanes/jacobi-inl.h"
@@ -18,26 +17,29 @@ template <Decomposition kTask, class V, class Team = Solo>
 class Decomposer {
  public:
   using R = RealOf<V>;
+  using Crew = Team::Crew;
+  using Steps = DecompositionSteps<kTask, V, Crew>;
 
-  explicit COFACTOR_PORTABLE Decomposer(const DecompositionSteps<kTask, V>& steps, Team team = {})
-      : steps_(steps), shape_(steps.shape), work_(steps.work), team_(team) {}
+  explicit COFACTOR_PORTABLE Decomposer(const Steps& steps)
+      : steps_(steps), shape_(steps.shape), work_(steps.work) {}
 
   // Returns `info`.
   COFACTOR_PORTABLE R Run() const {
     COFACTOR_UNROLL
-    for (int j = team_.first(); j < shape_.columns(); j += team_.size()) steps_.Measure(j);
-    team_.Sync();
+    for (int j = Team::first(); j < shape_.columns(); j += Team::size()) steps_.Measure(j);
+    Team::Sync();
     const R largest = steps_.Largest();
     COFACTOR_UNROLL
-    for (int j = team_.first(); j < shape_.columns(); j += team_.size()) {
+    for (int j = Team::first(); j < shape_.columns(); j += Team::size()) {
       steps_.Load(j, largest);
       COFACTOR_UNROLL
-      for (int i = 0; i < vector_rows(); ++i) work_.v(i, j) = Splat<V>(i == j ? 1 : 0);
+      for (int i = Crew::first(); i < vector_rows(); i += Crew::size())
+        work_.v(i, j) = Splat<V>(i == j ? 1 : 0);
     }
-    team_.Sync();
+    Team::Sync();
     const R info = steps_.Info(largest, Compute());
     COFACTOR_UNROLL
-    for (int j = team_.first(); j < shape_.lines(); j += team_.size())
+    for (int j = Team::first(); j < shape_.lines(); j += Team::size())
       steps_.Store(j, j, largest, info);
     return info;
   }
@@ -54,19 +56,18 @@ class Decomposer {
       Orthonormalise();
       return IsZero(Splat<R>(0));
     } else if constexpr (kTask == Decomposition::kEigh) {
-      const auto converged = Converge(
-          TwoSidedJacobi<V>{n, work_.a, vector_rows(), work_.v, work_.factors, work_.values},
-          team_);
+      const auto converged = Converge<Team>(
+          TwoSidedJacobi<V, Team>{n, work_.a, vector_rows(), work_.v, work_.factors, work_.values});
       COFACTOR_UNROLL
-      for (int j = team_.first(); j < n; j += team_.size()) work_.values(j, 0) = Re(work_.a(j, j));
+      for (int j = Team::first(); j < n; j += Team::size()) SetValue(j, Re(work_.a(j, j)));
       Sort(0);
       return converged;
     } else {
-      const auto converged =
-          Converge(OneSidedJacobi<V>{shape_.rows(), n, work_.a, vector_rows(), work_.v}, team_);
+      const auto converged = Converge<Team>(
+          OneSidedJacobi<V, Team>{shape_.rows(), n, work_.a, vector_rows(), work_.v});
       COFACTOR_UNROLL
-      for (int j = team_.first(); j < n; j += team_.size())
-        work_.values(j, 0) = NormOf(work_.a.From(j), 0, shape_.rows());
+      for (int j = Team::first(); j < n; j += Team::size())
+        SetValue(j, NormOf<Crew>(work_.a.From(j), shape_.rows()));
       Sort(shape_.with_vectors ? shape_.rows() : 0);
       // The columns are orthogonal, so R is diagonal and Q is U. Unlike a division by the norms,
       // this also gives the vectors of zero values, and the extra ones.
@@ -75,12 +76,16 @@ class Decomposer {
     }
   }
 
+  COFACTOR_PORTABLE void SetValue(int j, R value) const {
+    if (Crew::first() == 0) work_.values(j, 0) = value;
+  }
+
   COFACTOR_PORTABLE void Orthonormalise() const {
-    const Householder<V> householder{shape_.rows(), shape_.columns(), work_.a, work_.factors};
-    householder.Factor(team_);
+    const Householder<V, Team> householder{shape_.rows(), shape_.columns(), work_.a, work_.factors};
+    householder.Factor();
     if (!shape_.with_vectors) return;
     COFACTOR_UNROLL
-    for (int j = team_.first(); j < shape_.width(); j += team_.size()) {
+    for (int j = Team::first(); j < shape_.width(); j += Team::size()) {
       R sign = Splat<R>(1);
       if (kTask == Decomposition::kSvd && j < shape_.columns())
         sign = IfThenElse(Re(work_.a(j, j)) < Splat<R>(0), Neg(sign), sign);
@@ -91,7 +96,7 @@ class Decomposer {
   template <class Mask, class U>
   static COFACTOR_PORTABLE void SwapWithNextIf(Mask swapped, View<U> x, int rows) {
     COFACTOR_UNROLL
-    for (int i = 0; i < rows; ++i) {
+    for (int i = Crew::first(); i < rows; i += Crew::size()) {
       const U first = x(i, 0);
       x(i, 0) = IfThenElse(swapped, x(i, 1), first);
       x(i, 1) = IfThenElse(swapped, first, x(i, 1));
@@ -102,26 +107,26 @@ class Decomposer {
   // and so do `rows` rows of the matrix.
   COFACTOR_PORTABLE void Sort(int rows) const {
     const View<R> values = work_.values.Transposed();
-    team_.Sync();
+    Team::Sync();
     COFACTOR_UNROLL
     for (int round = 0; round < shape_.columns(); ++round) {
       COFACTOR_UNROLL
-      for (int j = round % 2 + 2 * team_.first(); j + 1 < shape_.columns(); j += 2 * team_.size()) {
+      for (int j = round % 2 + 2 * Team::first(); j + 1 < shape_.columns(); j += 2 * Team::size()) {
         const auto swapped = kTask == Decomposition::kEigh ? values(0, j + 1) < values(0, j)
                                                            : values(0, j) < values(0, j + 1);
         if (!AnyLane(swapped)) continue;
+        Crew::Sync();
         SwapWithNextIf(swapped, values.From(j), 1);
         SwapWithNextIf(swapped, work_.v.From(j), vector_rows());
         SwapWithNextIf(swapped, work_.a.From(j), rows);
       }
-      team_.Sync();
+      Team::Sync();
     }
   }
 
-  const DecompositionSteps<kTask, V>& steps_;
+  const Steps& steps_;
   const DecompositionShape& shape_;
   const DecompositionWork<V>& work_;
-  Team team_;
 };
 
 }  // namespace cofactor::COFACTOR_LANES

@@ -1,5 +1,5 @@
-// What comes before and after the arithmetic of a decomposition, in every tier. Each step works on
-// one column, and all of one step come before any of the next.
+// What comes before and after the arithmetic of a decomposition, in every tier. In each step a crew
+// works on one column, and all of one step come before any of the next.
 #if defined(COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_
 #undef COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_
@@ -7,6 +7,7 @@
 #define COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_
 #endif
 
+#include "cofactor/ops/lanes/team-inl.h"
 #include "cofactor/ops/linalg/lanes/phase-inl.h"
 
 COFACTOR_BEFORE_LANES();
@@ -17,12 +18,12 @@ template <class V>
 struct DecompositionWork {
   using R = RealOf<V>;
 
-  // `memory` has shape.WorkElements() for each of `items` matrices. For a library each array is
+  // `memory` has shape.WorkElements(crew) for each of `items` matrices. For a library each array is
   // dense, and those of one kind follow one another. Otherwise the matrices are interleaved, and
-  // columns have an odd length, which spreads them over the banks or the sets of a cache.
+  // their columns are padded.
   COFACTOR_PORTABLE DecompositionWork(const DecompositionShape& shape, V* memory, Index items,
-                                      Index slot, bool for_library)
-      : next_(memory), items_(items), slot_(slot), dense_(for_library) {
+                                      Index slot, bool for_library, int crew = 1)
+      : next_(memory), items_(items), slot_(slot), dense_(for_library), crew_(crew) {
     const int columns = shape.columns();
     a = Take<V>(shape.rows(), columns);
     magnitudes = Take<R>(columns, 1);
@@ -43,7 +44,7 @@ struct DecompositionWork {
  private:
   template <class U>
   COFACTOR_PORTABLE View<U> Take(int rows, int columns) {
-    const Index length = dense_ ? rows : rows | 1;
+    const Index length = dense_ ? rows : PaddedColumn(rows, crew_);
     U* const first = reinterpret_cast<U*>(next_);
     next_ += items_ * length * columns;
     if (dense_) return {first + slot_ * length * columns, 1, length};
@@ -54,6 +55,7 @@ struct DecompositionWork {
   Index items_;
   Index slot_;
   bool dense_;
+  int crew_;
 };
 
 // One matrix and its results, all dense and row-major. A result that is not wanted is null.
@@ -65,16 +67,17 @@ struct DecompositionOperands {
   V* right;
 };
 
-template <Decomposition kTask, class V>
+template <Decomposition kTask, class V, class Crew = Solo>
 struct DecompositionSteps {
   using R = RealOf<V>;
 
   COFACTOR_PORTABLE void Measure(int j) const {
     R largest = Splat<R>(0);
     COFACTOR_UNROLL
-    for (int i = 0; i < shape.rows(); ++i)
+    for (int i = Crew::first(); i < shape.rows(); i += Crew::size())
       largest = Larger(MagnitudeOrInfinity(Given(i, j)), largest);
-    work.magnitudes(j, 0) = largest;
+    largest = Crew::Greatest(largest);
+    if (Crew::first() == 0) work.magnitudes(j, 0) = largest;
   }
 
   COFACTOR_PORTABLE R Largest() const {
@@ -88,7 +91,7 @@ struct DecompositionSteps {
   COFACTOR_PORTABLE void Load(int j, R largest) const {
     const R factor = Splat<R>(1) / Scale(j, largest);
     COFACTOR_UNROLL
-    for (int i = 0; i < shape.rows(); ++i) {
+    for (int i = Crew::first(); i < shape.rows(); i += Crew::size()) {
       work.a(i, j) =
           IfThenElse(largest < Infinity<R>(), Given(i, j) * factor, Splat<V>(i == j ? 1 : 0));
     }
@@ -133,12 +136,13 @@ struct DecompositionSteps {
     const int height = shape.complete ? shape.m : shape.steps();
     if (j < shape.width() && shape.with_vectors) {
       COFACTOR_UNROLL
-      for (int i = 0; i < shape.m; ++i) io.left[Index{i} * height + j] = work.u(i, j) + zero_or_nan;
+      for (int i = Crew::first(); i < shape.m; i += Crew::size())
+        io.left[Index{i} * height + j] = work.u(i, j) + zero_or_nan;
     }
     if (j >= shape.n) return;
     const R scale = Scale(j, Splat<R>(0));
     COFACTOR_UNROLL
-    for (int i = 0; i < height; ++i)
+    for (int i = Crew::first(); i < height; i += Crew::size())
       io.right[Index{i} * shape.n + j] = i <= j ? work.a(i, j) * scale + zero_or_nan : zero_or_nan;
   }
 
@@ -150,12 +154,12 @@ struct DecompositionSteps {
     const PhaseRule<V> phase(j < left_count ? left : right, j < left_count ? shape.m : shape.n);
     if (io.left != nullptr && j < left_count) {
       COFACTOR_UNROLL
-      for (int i = 0; i < shape.m; ++i)
+      for (int i = Crew::first(); i < shape.m; i += Crew::size())
         io.left[Index{i} * left_count + to] = phase.Apply(left(i, 0)) + zero_or_nan;
     }
     if (kTask == Decomposition::kSvd && io.right != nullptr && j < shape.n) {
       COFACTOR_UNROLL
-      for (int i = 0; i < shape.n; ++i)
+      for (int i = Crew::first(); i < shape.n; i += Crew::size())
         io.right[Index{to} * shape.n + i] = Conj(phase.Apply(right(i, 0))) + zero_or_nan;
     }
   }

@@ -7,48 +7,52 @@
 #endif
 
 #include "cofactor/ops/lanes/complex-inl.h"
+#include "cofactor/ops/lanes/team-inl.h"
 
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
-// The 2-norm of the elements [begin, end) of the vector x. No square leaves the range.
-template <class V, class R = RealOf<V>>
-COFACTOR_PORTABLE R NormOf(View<V> x, int begin, int end) {
+// The 2-norm of the vector x. No square leaves the range.
+template <class Crew, class V, class R = RealOf<V>>
+COFACTOR_PORTABLE R NormOf(View<V> x, int rows) {
   R largest = Splat<R>(0);
   COFACTOR_UNROLL
-  for (int i = begin; i < end; ++i) largest = Larger(LargerPart(x(i, 0)), largest);
-  const R scale = PowerOfTwoBelow(largest);
+  for (int i = Crew::first(); i < rows; i += Crew::size())
+    largest = Larger(LargerPart(x(i, 0)), largest);
+  const R scale = PowerOfTwoBelow(Crew::Greatest(largest));
   const R factor = Splat<R>(1) / scale;
   R squares = Splat<R>(0);
   COFACTOR_UNROLL
-  for (int i = begin; i < end; ++i)
+  for (int i = Crew::first(); i < rows; i += Crew::size())
     squares = AddRealDot(x(i, 0) * factor, x(i, 0) * factor, squares);
-  return Sqrt(squares) * scale;
+  return Sqrt(Crew::Sum(squares)) * scale;
 }
 
 // Q = H₀·H₁···, where Hₖ = I − τₖ·v·vᴴ. Its v is 1 in row k, and below that is column k of `a`.
-template <class V>
+template <class V, class Team = Solo>
 struct Householder {
   using R = RealOf<V>;
+  using Crew = Team::Crew;
 
   // Leaves R on and above the diagonal, where it is real.
-  template <class Team>
-  COFACTOR_PORTABLE void Factor(Team team) const {
+  COFACTOR_PORTABLE void Factor() const {
     COFACTOR_UNROLL
     for (int k = 0; k < steps(); ++k) {
-      if (team.first() == 0) MakeReflection(k);
-      team.Sync();
+      if (Team::first() == 0) MakeReflection(k);
+      Team::Sync();
       COFACTOR_UNROLL
-      for (int j = k + 1 + team.first(); j < columns; j += team.size())
+      for (int j = k + 1 + Team::first(); j < columns; j += Team::size())
         Reflect(k, Conj(tau(k, 0)), a.From(j));
-      team.Sync();
+      Team::Sync();
     }
   }
 
   // Puts column j of Q, times `factor`, into the vector x.
   COFACTOR_PORTABLE void FormColumn(int j, R factor, View<V> x) const {
     COFACTOR_UNROLL
-    for (int i = 0; i < rows; ++i) x(i, 0) = i == j ? FromReal<V>(factor) : Splat<V>(0);
+    for (int i = Crew::first(); i < rows; i += Crew::size())
+      x(i, 0) = i == j ? FromReal<V>(factor) : Splat<V>(0);
+    Crew::Sync();
     COFACTOR_UNROLL
     for (int k = steps() - 1; k >= 0; --k) {
       if (k <= j) Reflect(k, tau(k, 0), x);
@@ -63,37 +67,46 @@ struct Householder {
     const R zero = Splat<R>(0);
     R rest = Abs(Im(a(k, k)));
     COFACTOR_UNROLL
-    for (int i = k + 1; i < rows; ++i) rest = Larger(LargerPart(a(i, k)), rest);
+    for (int i = Below(k); i < rows; i += Crew::size()) rest = Larger(LargerPart(a(i, k)), rest);
+    rest = Crew::Greatest(rest);
     const auto reflects = rest > zero;
     const R scale = PowerOfTwoBelow(Larger(Abs(Re(a(k, k))), rest));
     const R factor = Splat<R>(1) / scale;
     const V alpha = a(k, k) * factor;
-    R squares = SquaredAbs(alpha);
+    R squares = Crew::first() == 0 ? SquaredAbs(alpha) : zero;
     COFACTOR_UNROLL
-    for (int i = k + 1; i < rows; ++i) {
+    for (int i = Below(k); i < rows; i += Crew::size()) {
       a(i, k) = a(i, k) * factor;
       squares = AddRealDot(a(i, k), a(i, k), squares);
     }
-    const R norm = IfThenElse(reflects, Sqrt(squares), Splat<R>(1));
+    const R norm = IfThenElse(reflects, Sqrt(Crew::Sum(squares)), Splat<R>(1));
     const R beta = IfThenElse(Re(alpha) < zero, norm, Neg(norm));
     const V lead = alpha - FromReal<V>(beta);
     const V reciprocal = Conj(lead) / SquaredAbs(lead);
     COFACTOR_UNROLL
-    for (int i = k + 1; i < rows; ++i) a(i, k) = a(i, k) * reciprocal;
+    for (int i = Below(k); i < rows; i += Crew::size()) a(i, k) = a(i, k) * reciprocal;
+    Crew::Sync();
+    if (Crew::first() != 0) return;
     tau(k, 0) = IfThenElse(reflects, Neg(lead) / beta, Splat<V>(0));
     a(k, k) = IfThenElse(reflects, FromReal<V>(beta * scale), a(k, k));
   }
 
   // x −= weight·v·vᴴ·x
   COFACTOR_PORTABLE void Reflect(int k, V weight, View<V> x) const {
-    V along = x(k, 0);
+    V along = Crew::first() == 0 ? x(k, 0) : Splat<V>(0);
     COFACTOR_UNROLL
-    for (int i = k + 1; i < rows; ++i) along = MulAdd(Conj(a(i, k)), x(i, 0), along);
-    along = along * weight;
-    x(k, 0) = x(k, 0) - along;
+    for (int i = Below(k); i < rows; i += Crew::size())
+      along = MulAdd(Conj(a(i, k)), x(i, 0), along);
+    along = Crew::Sum(along) * weight;
+    if (Crew::first() == 0) x(k, 0) = x(k, 0) - along;
     COFACTOR_UNROLL
-    for (int i = k + 1; i < rows; ++i) x(i, 0) = NegMulAdd(a(i, k), along, x(i, 0));
+    for (int i = Below(k); i < rows; i += Crew::size())
+      x(i, 0) = NegMulAdd(a(i, k), along, x(i, 0));
+    Crew::Sync();
   }
+
+  // The first row below k that falls to this thread.
+  static COFACTOR_PORTABLE int Below(int k) { return k + 1 + Crew::first(); }
 
   int rows;
   int columns;

@@ -57,9 +57,10 @@ struct Rotation {
     x = turned;
   }
 
+  template <class Crew>
   COFACTOR_PORTABLE void TurnColumns(View<V> a, int rows, Tournament::Pair pair) const {
     COFACTOR_UNROLL
-    for (int i = 0; i < rows; ++i) Turn(a(i, pair.p), a(i, pair.q));
+    for (int i = Crew::first(); i < rows; i += Crew::size()) Turn(a(i, pair.p), a(i, pair.q));
   }
 
   R cosine;
@@ -67,38 +68,41 @@ struct Rotation {
 };
 
 // Makes a Hermitian matrix, of which `a` holds the lower triangle, diagonal.
-template <class V>
+template <class V, class Team>
 struct TwoSidedJacobi {
   using R = RealOf<V>;
+  using Crew = Team::Crew;
 
   // Where the rows of one pair cross the columns of another, the later pair turns first. Returns 1
   // if this member turned anything, or else `turned`.
-  template <class Team>
-  COFACTOR_PORTABLE R Round(Team team, int round, R turned) const {
+  COFACTOR_PORTABLE R Round(int round, R turned) const {
     const Tournament order{n};
     COFACTOR_UNROLL
-    for (int own = team.first(); own < order.pairs(); own += team.size()) {
+    for (int own = Team::first(); own < order.pairs(); own += Team::size()) {
       const auto [p, q] = order.At(round, own);
       if (q == n) continue;
       const V gamma = Conj(a(q, p));
       // An element below this changes no eigenvalue by more than rounding does.
       const auto turns = SumOfParts(gamma) > Splat<R>(ByPrecision<R>(0x1p-25, 0x1p-54));
-      tangents(own, 0) = Splat<V>(0);
+      if (Crew::first() == 0) tangents(own, 0) = Splat<V>(0);
       if (!AnyLane(turns)) continue;
       const V tangent = Rotation<V>::Tangent(turns, Re(a(q, q)) - Re(a(p, p)), gamma);
       const Rotation<V> rotation = Rotation<V>::By(tangent);
-      a(p, p) = FromReal<V>(AddRealDot(Neg(tangent), gamma, Re(a(p, p))));
-      a(q, q) = FromReal<V>(AddRealDot(tangent, gamma, Re(a(q, q))));
-      a(q, p) = IfThenElse(turns, Splat<V>(0), a(q, p));
-      rotation.TurnColumns(vectors, vector_rows, {p, q});
+      Crew::Sync();
+      if (Crew::first() == 0) {
+        a(p, p) = FromReal<V>(AddRealDot(Neg(tangent), gamma, Re(a(p, p))));
+        a(q, q) = FromReal<V>(AddRealDot(tangent, gamma, Re(a(q, q))));
+        a(q, p) = IfThenElse(turns, Splat<V>(0), a(q, p));
+        tangents(own, 0) = tangent;
+        cosines(own, 0) = rotation.cosine;
+      }
+      rotation.template TurnColumns<Crew>(vectors, vector_rows, {p, q});
       TurnCrossings(rotation, round, own, 0, own);
-      tangents(own, 0) = tangent;
-      cosines(own, 0) = rotation.cosine;
       turned = IfThenElse(turns, Splat<R>(1), turned);
     }
-    team.Sync();
+    Team::Sync();
     COFACTOR_UNROLL
-    for (int own = team.first(); own < order.pairs(); own += team.size()) {
+    for (int own = Team::first(); own < order.pairs(); own += Team::size()) {
       if (order.At(round, own).q == n || !AnyLane(SumOfParts(tangents(own, 0)) > Splat<R>(0)))
         continue;
       TurnCrossings({cosines(own, 0), tangents(own, 0) * cosines(own, 0)}, round, own, own + 1,
@@ -113,7 +117,7 @@ struct TwoSidedJacobi {
     const Tournament order{n};
     const Tournament::Pair columns = order.At(round, own);
     COFACTOR_UNROLL
-    for (int other = begin; other < end; ++other) {
+    for (int other = begin + Crew::first(); other < end; other += Crew::size()) {
       const Tournament::Pair rows = order.At(round, other);
       TurnRow(rotation, rows.p, columns);
       if (rows.q < n) TurnRow(rotation, rows.q, columns);
@@ -140,28 +144,31 @@ struct TwoSidedJacobi {
 };
 
 // Makes the n columns of `a` orthogonal.
-template <class V>
+template <class V, class Team>
 struct OneSidedJacobi {
   using R = RealOf<V>;
+  using Crew = Team::Crew;
 
-  template <class Team>
-  COFACTOR_PORTABLE R Round(Team team, int round, R turned) const {
+  COFACTOR_PORTABLE R Round(int round, R turned) const {
     const Tournament order{n};
     // The cosine of two columns cannot be known better than √rows·eps.
     const R sharpness = Splat<R>(ByPrecision<R>(0x1p46, 0x1p104) / rows);
     COFACTOR_UNROLL
-    for (int own = team.first(); own < order.pairs(); own += team.size()) {
+    for (int own = Team::first(); own < order.pairs(); own += Team::size()) {
       const auto [p, q] = order.At(round, own);
       if (q == n) continue;
       R alpha = Splat<R>(0);
       R beta = alpha;
       V gamma = Splat<V>(0);
       COFACTOR_UNROLL
-      for (int i = 0; i < rows; ++i) {
+      for (int i = Crew::first(); i < rows; i += Crew::size()) {
         alpha = AddRealDot(a(i, p), a(i, p), alpha);
         beta = AddRealDot(a(i, q), a(i, q), beta);
         gamma = MulAdd(Conj(a(i, p)), a(i, q), gamma);
       }
+      alpha = Crew::Sum(alpha);
+      beta = Crew::Sum(beta);
+      gamma = Crew::Sum(gamma);
       // What rounding leaves of a dependent column may stay parallel to another for ever.
       const R negligible = Splat<R>(ByPrecision<R>(0x1p-60, 0x1p-400));
       const auto turns = And(AddRealDot(gamma * sharpness, gamma, Splat<R>(0)) > alpha * beta,
@@ -169,8 +176,8 @@ struct OneSidedJacobi {
       if (!AnyLane(turns)) continue;
       const Rotation<V> rotation =
           Rotation<V>::By(Rotation<V>::Tangent(turns, beta - alpha, gamma));
-      rotation.TurnColumns(a, rows, {p, q});
-      rotation.TurnColumns(vectors, vector_rows, {p, q});
+      rotation.template TurnColumns<Crew>(a, rows, {p, q});
+      rotation.template TurnColumns<Crew>(vectors, vector_rows, {p, q});
       turned = IfThenElse(turns, Splat<R>(1), turned);
     }
     return turned;
@@ -184,21 +191,21 @@ struct OneSidedJacobi {
 };
 
 // Sweeps until one turns nothing, and returns whether that happened.
-template <class Jacobi, class Team>
-COFACTOR_PORTABLE auto Converge(const Jacobi& jacobi, Team team) {
+template <class Team, class Jacobi>
+COFACTOR_PORTABLE auto Converge(const Jacobi& jacobi) {
   using R = Jacobi::R;
   // Convergence is quadratic: about 10 sweeps are needed, or 30 for large graded matrices.
   constexpr int kMaxSweeps = 100;
   R turned = Splat<R>(1);
-  for (int sweep = 0; sweep < kMaxSweeps && team.Anywhere(turned > Splat<R>(0)); ++sweep) {
+  for (int sweep = 0; sweep < kMaxSweeps && Team::Anywhere(turned > Splat<R>(0)); ++sweep) {
     turned = Splat<R>(0);
     COFACTOR_UNROLL
     for (int round = 0; round < Tournament{jacobi.n}.rounds(); ++round) {
-      turned = jacobi.Round(team, round, turned);
-      team.Sync();
+      turned = jacobi.Round(round, turned);
+      Team::Sync();
     }
   }
-  return IsZero(team.Greatest(turned));
+  return Team::Everyone(IsZero(turned));
 }
 
 }  // namespace cofactor::COFACTOR_LANES

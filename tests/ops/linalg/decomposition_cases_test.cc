@@ -113,7 +113,7 @@ TEST_P(DecompositionCase, VeryLargeBatches) {
     };
     return Evaluate(error, {Stack({Matrix::Identity(m, n)}, kFloat32)})[0];
   };
-  for (const auto& [count, n] : {std::pair(3'000'000, 2), {8195, 33}})
+  for (const auto& [count, n] : {std::pair(3'000'000, 2), {8195, 49}})
     EXPECT_THAT(worst_error(count, n, n, [](Value a) { return Eigh(a).values; }),
                 Holds({}, {0}, 1e-6));
   for (const auto& [m, n] : {std::pair(3, 2), {60, 3}}) {

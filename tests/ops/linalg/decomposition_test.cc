@@ -20,7 +20,7 @@ Sizes Squares(std::initializer_list<int> orders) {
 // Registers, lanes, vectors, teams of each size, and a GPU's libraries.
 Sizes SquareTallAndWide() {
   Sizes sizes = Squares({1, 2, 3, 4, 5, 8, 9, 17, 33, 65});
-  for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {30, 21}, {90, 46}})
+  for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {30, 21}, {100, 56}})
     sizes.insert(sizes.end(), {{m, n}, {n, m}});
   return sizes;
 }
@@ -41,12 +41,18 @@ class Decompositions : public DeviceTest {
         m_ = m;
         n_ = n;
         a_.clear();
-        // Whole vectors and warps, and then part of one. Large matrices reach a GPU's library only
-        // in small batches, so they come one kind at a time.
+        // Whole vectors and warps, and then part of one. Large matrices come one kind at a time.
         while (std::ssize(a_) < (m * n <= 64 ? 67 : kKinds))
           a_.push_back(OfKind(static_cast<int>(a_.size()) % kKinds));
         const Matrices all = a_ = Unstack(Stack(a_, dtype));
         if (m * n <= 4096) check();
+        if (on_gpu() && m * n <= 400) {
+          SCOPED_TRACE("in a batch that a GPU gives to warps");
+          a_ = all;
+          least_count_ = 2051;
+          check();
+          least_count_ = 0;
+        }
         for (size_t kind = 0; m * n > 4096 && kind < all.size() && !HasFailure(); ++kind) {
           SCOPED_TRACE(absl::StrCat("kind ", kind));
           a_ = {all[kind]};
@@ -85,6 +91,8 @@ class Decompositions : public DeviceTest {
     for (int e = 0; e < m_ * n_; ++e) a(e / n_, e % n_) *= is_weak(e / n_, e % n_) ? weak : 1;
     return a;
   }
+
+  static Sizes PastTheSmallTier() { return on_gpu() ? Sizes{{175, 172}} : Sizes{{325, 322}}; }
 
   int steps() const { return std::min(m_, n_); }
   double allowed() const { return 30 * std::max(m_, n_) * EpsilonOf(dtype_); }
@@ -139,7 +147,9 @@ class Decompositions : public DeviceTest {
   }
 
   Tensors Apply(const GraphFunction& function) const {
-    return Evaluate(function, {Stack(a_, dtype_)});
+    Matrices batch = a_;
+    while (batch.size() < least_count_) batch.push_back(a_[batch.size() % a_.size()]);
+    return Evaluate(function, {Stack(batch, dtype_)});
   }
 
   Random random_{8};
@@ -147,6 +157,7 @@ class Decompositions : public DeviceTest {
   int m_ = 0;
   int n_ = 0;
   Matrices a_;
+  size_t least_count_ = 0;  // Apply repeats `a_` up to this
 };
 
 TEST_P(Decompositions, Qr) {
@@ -182,29 +193,31 @@ TEST_P(Decompositions, QrHasTheSignsOfLapack) {
 }
 
 TEST_P(Decompositions, Eigh) {
-  ForEachBatch(Squares({1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 18, 19, 20, 24, 32, 33, 48, 70}), [&] {
-    const HermitianOptions form = {.upper = n_ % 2 == 0};
-    Matrices hermitian;
-    for (Matrix& a : a_) {
-      hermitian.push_back(Unstack(Stack({a - a.Adjoint() * -1}, dtype_))[0]);
-      a = hermitian.back().Triangle(form.upper, false);
-      a(0, 0).imag(NAN);
-    }
-    const Tensors found = Apply(
-        [&](const Values& x) { return Values{Eigh(x[0], form).values, Eigh(x[0], form).vectors}; });
-    const Matrices alone =
-        Diagonals(Apply([&](const Values& x) { return Values{Eigh(x[0], form).values}; })[0]);
-    const Matrices w = Diagonals(found[0]);
-    const Matrices v = Unstack(found[1]);
-    EXPECT_EQ(found[0].dtype(), RealTypeOf(dtype_));
-    ForEachMatrix([&](size_t i, const Matrix&) {
-      ExpectAscending(w[i]);
-      ExpectPhases(v[i]);
-      ExpectOrthonormal(v[i]);
-      ExpectNear(v[i] * w[i] * v[i].Adjoint(), hermitian[i], hermitian[i]);
-      ExpectNear(alone[i], w[i], hermitian[i]);
-    });
-  });
+  ForEachBatch(
+      Squares({1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 18, 19, 20, 24, 25, 32, 33, 48, 70}), [&] {
+        const HermitianOptions form = {.upper = n_ % 2 == 0};
+        Matrices hermitian;
+        for (Matrix& a : a_) {
+          hermitian.push_back(Unstack(Stack({a - a.Adjoint() * -1}, dtype_))[0]);
+          a = hermitian.back().Triangle(form.upper, false);
+          a(0, 0).imag(NAN);
+        }
+        const Tensors found = Apply([&](const Values& x) {
+          return Values{Eigh(x[0], form).values, Eigh(x[0], form).vectors};
+        });
+        const Matrices alone =
+            Diagonals(Apply([&](const Values& x) { return Values{Eigh(x[0], form).values}; })[0]);
+        const Matrices w = Diagonals(found[0]);
+        const Matrices v = Unstack(found[1]);
+        EXPECT_EQ(found[0].dtype(), RealTypeOf(dtype_));
+        ForEachMatrix([&](size_t i, const Matrix&) {
+          ExpectAscending(w[i]);
+          ExpectPhases(v[i]);
+          ExpectOrthonormal(v[i]);
+          ExpectNear(v[i] * w[i] * v[i].Adjoint(), hermitian[i], hermitian[i]);
+          ExpectNear(alone[i], w[i], hermitian[i]);
+        });
+      });
 }
 
 TEST_P(Decompositions, Svd) {
@@ -237,9 +250,9 @@ TEST_P(Decompositions, Svd) {
 
 // At this size the residuals are taken on a few vectors.
 TEST_P(Decompositions, ThroughLapack) {
-  if (GetParam() != AllTargets().front())
+  if (!on_gpu() && GetParam() != AllTargets().front())
     GTEST_SKIP() << "LAPACK is the same for every SIMD target";
-  ForEachBatch({{325, 322}}, [&] {
+  ForEachBatch(PastTheSmallTier(), [&] {
     const Matrix a = a_[0];
     const Matrix probes = Gaussian(n_, 2, random_);
     const auto expect_product = [&](const Matrix& whole, const Matrices& factors) {
@@ -359,9 +372,9 @@ TEST_P(Decompositions, PinvAndLstsq) {
 
 // Penrose's conditions again, on a few vectors.
 TEST_P(Decompositions, PinvAndLstsqThroughLapack) {
-  if (GetParam() != AllTargets().front())
+  if (!on_gpu() && GetParam() != AllTargets().front())
     GTEST_SKIP() << "LAPACK is the same for every SIMD target";
-  ForEachBatch({{325, 322}}, [&] {
+  ForEachBatch(PastTheSmallTier(), [&] {
     const Tensor given_b = Stack({Gaussian(m_, 2, random_)}, dtype_);
     const Tensors found = Evaluate(PinvAndFit, {Stack(a_, dtype_), given_b});
     const Matrix& a = a_[0];
