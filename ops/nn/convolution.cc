@@ -52,9 +52,10 @@ std::vector<Value> AbsorbWindows(const Replacement& product) {
   const Ints positions(windows->end() - count, windows->end());
   const Shape columns = {windows->front(), w[0], w[2], Product(positions)};
   if (product.inputs[1].shape() != columns || w[2] % Product(window) != 0) return {};
-  // The CPU's vectors also cover the margins, and a GPU needs many positions for a long sum.
+  // The CPU's vectors also cover the margins, and a GPU needs many positions for a long sum,
+  // and offsets of 32 bits within an image.
   const bool pays = Product(columns) > 0 && w[1] <= kMaxOutputChannels &&
-                    columns[3] >= kMinPositions &&
+                    columns[3] >= kMinPositions && Product(x.shape()) / columns[0] <= INT32_MAX &&
                     Product(x.shape()) <= 2 * columns[0] * (*windows)[1] * columns[3] &&
                     (w[2] <= 256 || Product(columns) / w[2] >= 16384);
   if (!pays) return {};

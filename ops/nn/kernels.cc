@@ -35,17 +35,16 @@ void RegisterRowKernels(Registry& registry, DeviceKind device, DType dtype, RowL
   add("LayerNormalization", RowFunction::kLayerNormalization);
 }
 
-absl::StatusOr<ConvolutionProblem> ConvolutionProblemOf(const KernelRequest& request) {
-  const Shape& x = request.inputs[0].shape;
-  const Shape& w = request.inputs[1].shape;
-  const Ints& window = request.node.Get<Ints>("window");
-  const Ints& positions = request.node.Get<Ints>("positions");
+absl::StatusOr<ConvolutionProblem> ConvolutionProblemOf(const Node& node, const Shape& x,
+                                                        const Shape& w) {
+  const Ints& window = node.Get<Ints>("window");
+  const Ints& positions = node.Get<Ints>("positions");
   const Shape strides = StridesOf(x);
   Shape taps = {x[1] / w[0]};
   Shape tap_strides = {strides[1]};
   for (size_t i = 0; i < window.size(); ++i) {
     taps.push_back(window[i]);
-    tap_strides.push_back(strides[2 + i] * request.node.Get<Ints>("dilations")[i]);
+    tap_strides.push_back(strides[2 + i] * node.Get<Ints>("dilations")[i]);
   }
   ConvolutionProblem p{x[0] * w[0], w[0], w[1], strides[0] / w[0]};
   COFACTOR_ASSIGN_OR_RETURN(p.taps, MakeStrided<1>(taps, {tap_strides}));

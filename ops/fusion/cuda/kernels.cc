@@ -2,6 +2,7 @@
 
 #include "cofactor/ops/fusion/cuda/blocks.h"
 #include "cofactor/ops/fusion/cuda/compile.h"
+#include "cofactor/ops/fusion/cuda/layers.h"
 #include "cofactor/ops/fusion/cuda/source.h"
 #include "cofactor/ops/fusion/fuse.h"
 #include "cofactor/ops/register.h"
@@ -73,6 +74,13 @@ absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int
   return Kernel{run, warps * bytes_per_warp};
 }
 
+absl::StatusOr<FusedGraph> JoinIntoBlocksAndLayers(const Graph& graph,
+                                                   const fusion::SplitRules& rules,
+                                                   Provider& provider) {
+  COFACTOR_ASSIGN_OR_RETURN(FusedGraph joined, fusion::JoinIntoBlocks(graph, rules, provider));
+  return fusion::JoinIntoLayers(std::move(joined));
+}
+
 }  // namespace
 
 void RegisterFusion(Registry& registry) {
@@ -80,7 +88,7 @@ void RegisterFusion(Registry& registry) {
                     std::bind_front(fusion::Fuse, fusion::Backend{{MaxThreadCost, true},
                                                                   200'000,
                                                                   GeneratedKernel,
-                                                                  fusion::JoinIntoBlocks}));
+                                                                  JoinIntoBlocksAndLayers}));
 }
 
 }  // namespace cofactor::cuda

@@ -11,7 +11,9 @@ namespace {
 
 template <class T>
 absl::StatusOr<Kernel> ConvolutionKernel(const KernelRequest& request) {
-  COFACTOR_ASSIGN_OR_RETURN(const ConvolutionProblem problem, ConvolutionProblemOf(request));
+  COFACTOR_ASSIGN_OR_RETURN(
+      const ConvolutionProblem problem,
+      ConvolutionProblemOf(request.node, request.inputs[0].shape, request.inputs[1].shape));
   const auto convolution = std::make_shared<const Convolution<T>>(problem);
   return Kernel{[=, threads = request.threads](const KernelArgs& args) {
     const Index stretches = convolution->stretches;

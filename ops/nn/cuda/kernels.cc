@@ -1,30 +1,24 @@
 #include "cofactor/ops/nn/kernels.h"
 
-#include "cofactor/ops/nn/cuda/launch.h"
+#include "cofactor/ops/nn/cuda/layer_kernel.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cuda/stream.h"
 
 namespace cofactor::cuda {
 namespace {
 
-template <class T, class Problem>
-Kernel OneLaunch(void (*launch)(const Problem&, const T*, const T*, T*, cudaStream_t),
-                 const Problem& problem) {
-  return {[=](const KernelArgs& args) {
-    launch(problem, args.in<T>(0), args.in<T>(1), args.out<T>(0), NativeStream(args.stream));
-    return absl::OkStatus();
-  }};
-}
-
-template <class T>
 absl::StatusOr<Kernel> ConvolutionKernel(const KernelRequest& request) {
-  COFACTOR_ASSIGN_OR_RETURN(const ConvolutionProblem problem, ConvolutionProblemOf(request));
-  return OneLaunch(LaunchConvolution<T>, problem);
+  const TensorSpec& x = request.inputs[0];
+  return LayerKernel(request.node, x.dtype, x.shape, request.inputs[1].shape, {});
 }
 
 template <class T>
 Kernel SamplingKernel(const KernelRequest& request) {
-  return OneLaunch(LaunchSampling<T>, SamplingProblemOf(request));
+  return {[problem = SamplingProblemOf(request)](const KernelArgs& args) {
+    LaunchSampling(problem, args.in<T>(0), args.in<T>(1), args.out<T>(0),
+                   NativeStream(args.stream));
+    return absl::OkStatus();
+  }};
 }
 
 }  // namespace
@@ -35,7 +29,7 @@ void RegisterNnKernels(Registry& registry) {
       LaunchRows<T>(problem, NativeStream(stream));
     };
     RegisterRowKernels(registry, DeviceKind::kCuda, DTypeOf<T>(), loop);
-    registry.AddKernel("DirectConv", DeviceKind::kCuda, DTypeOf<T>(), ConvolutionKernel<T>);
+    registry.AddKernel("DirectConv", DeviceKind::kCuda, DTypeOf<T>(), ConvolutionKernel);
     registry.AddKernel("BilinearSample", DeviceKind::kCuda, DTypeOf<T>(), SamplingKernel<T>);
   });
 }
