@@ -3,18 +3,13 @@
 #include "cofactor/ops/shape/windows.h"
 #include "cofactor/runtime/simplify.h"
 #include "support/device_test.h"
-#include "support/reference.h"
+#include "support/random_graph.h"
 
 namespace cofactor::testing {
 namespace {
 
 class Images : public DeviceTest {
  protected:
-  Tensor Noise(const Shape& shape, DType dtype) {
-    const Matrix row = Gaussian(1, static_cast<int>(Product(shape)), random_);
-    return Must(Stack({row}, dtype).Reshaped(shape));
-  }
-
   // The graph gives the result by the kernel, and then by other means.
   static void ExpectBothAgree(const GraphFunction& graph, const Tensors& inputs, const char* op) {
     const Graph simplified = Must(Simplify(Must(GraphOf(graph, inputs))));
@@ -47,9 +42,9 @@ TEST_P(Images, ConvolutionsAgreeWithSumsOverTheirWindows) {
                     Sum(Unsqueeze(x[1], {-1}) * Unsqueeze(columns, {2}), {3})};
     };
     for (const DType dtype : {kFloat32, kFloat64}) {
-      const Tensor x = Noise(c.x, dtype);
+      const Tensor x = Noise(c.x, dtype, random_);
       if (dtype == kFloat64) x.values<double>()[c.x.back() - 1] = NAN;
-      ExpectBothAgree(graph, {x, Noise({c.groups, c.m, taps}, dtype)}, "DirectConv");
+      ExpectBothAgree(graph, {x, Noise({c.groups, c.m, taps}, dtype, random_)}, "DirectConv");
     }
   }
 }
@@ -62,10 +57,11 @@ TEST_P(Images, BilinearSamplesAgreeWithThoseOfAFlatVolume) {
       return Values{SampleAt(x[0], x[1], sampling),
                     SampleAt(Unsqueeze(x[0], {2}), PadAxis(x[1], 2, 0, 1), sampling)};
     };
-    ExpectBothAgree(graph, {Noise({3, 2, 5, 7}, kFloat32), Noise({3, 37, 2}, kFloat32)},
+    ExpectBothAgree(graph,
+                    {Noise({3, 2, 5, 7}, kFloat32, random_), Noise({3, 37, 2}, kFloat32, random_)},
                     "BilinearSample");
     const Tensor odd_points = Make({1, 5, 2}, {NAN, 0, 0.1, -INFINITY, 1e30, 0.2, -1, 1, 0.3, -9});
-    ExpectBothAgree(graph, {Noise({1, 3, 1, 4}, kFloat64), odd_points}, "BilinearSample");
+    ExpectBothAgree(graph, {Noise({1, 3, 1, 4}, kFloat64, random_), odd_points}, "BilinearSample");
   }
 }
 

@@ -1,6 +1,6 @@
 // A GPU's convolutions, with the padding, the bias and the Relu that they take over.
 #include "cofactor/ops/shape/windows.h"
-#include "support/reference.h"
+#include "support/random_graph.h"
 #include "support/unfused.h"
 
 namespace cofactor::testing {
@@ -29,16 +29,11 @@ struct Layer {
 
 class Layers : public DeviceTest {
  protected:
-  Tensor Noise(const Shape& shape, DType dtype) {
-    return Must(
-        Stack({Gaussian(1, static_cast<int>(Product(shape)), random_)}, dtype).Reshaped(shape));
-  }
-
   // With these of the stages as outputs.
   Labels Check(const Layer& layer, const std::vector<int>& outputs, DType dtype = kFloat32,
                const Shape& bias = {}) {
     SCOPED_TRACE(ToString(layer.x));
-    const Tensor x = Noise(layer.x, dtype);
+    const Tensor x = Noise(layer.x, dtype, random_);
     if (dtype == kFloat64) x.values<double>()[layer.x.back() - 1] = NAN;
     const auto graph = [&](const Values& given) {
       const Values stages = layer.Stages(given);
@@ -48,8 +43,8 @@ class Layers : public DeviceTest {
     };
     return ExpectSameAsUnfused(
         graph,
-        {x, Noise({layer.groups, layer.m, layer.taps()}, dtype),
-         Noise(bias.empty() ? Shape{layer.groups * layer.m, 1} : bias, dtype)},
+        {x, Noise({layer.groups, layer.m, layer.taps()}, dtype, random_),
+         Noise(bias.empty() ? Shape{layer.groups * layer.m, 1} : bias, dtype, random_)},
         options(), 400 * EpsilonOf(dtype));
   }
 

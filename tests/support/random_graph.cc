@@ -60,4 +60,9 @@ Tensor RandomBatch(int count, int n, DType dtype, Random& random) {
   return Stack(matrices, dtype);
 }
 
+Tensor Noise(const Shape& shape, DType dtype, Random& random) {
+  const Matrix row = Gaussian(1, static_cast<int>(Product(shape)), random);
+  return Must(Stack({row}, dtype).Reshaped(shape));
+}
+
 }  // namespace cofactor::testing

@@ -16,5 +16,7 @@ GraphFunction RandomGraph(const Steps& steps);
 Tensors RandomGraphInputs(int batch, DType dtype, Random& random, int n = 3);
 
 Tensor RandomBatch(int count, int n, DType dtype, Random& random);
+// Gaussian.
+Tensor Noise(const Shape& shape, DType dtype, Random& random);
 
 }  // namespace cofactor::testing
