@@ -252,7 +252,9 @@ TEST_P(Decompositions, Svd) {
 TEST_P(Decompositions, ThroughLapack) {
   if (!on_gpu() && GetParam() != AllTargets().front())
     GTEST_SKIP() << "LAPACK is the same for every SIMD target";
-  ForEachBatch(PastTheSmallTier(), [&] {
+  const auto [longer, shorter] = PastTheSmallTier()[0];
+  ForEachBatch({{longer, shorter}, {shorter, longer}}, [&] {
+    const bool wide = m_ < n_;
     const Matrix a = a_[0];
     const Matrix probes = Gaussian(n_, 2, random_);
     const auto expect_product = [&](const Matrix& whole, const Matrices& factors) {
@@ -261,7 +263,8 @@ TEST_P(Decompositions, ThroughLapack) {
       EXPECT_LE((image - whole * probes).Norm(), allowed() * whole.Norm() * 2);
     };
     const auto expect_orthonormal = [&](const Matrix& q) {
-      ExpectNear(q.Adjoint() * (q * probes), probes, probes);
+      const Matrix fitting = probes.Corner(q.columns(), 2);
+      ExpectNear(q.Adjoint() * (q * fitting), fitting, fitting);
     };
 
     const Tensors qr =
@@ -269,12 +272,15 @@ TEST_P(Decompositions, ThroughLapack) {
     expect_orthonormal(Unstack(qr[0])[0]);
     expect_product(a, {Unstack(qr[0])[0], Unstack(qr[1])[0].Triangle(true, false)});
 
-    const Tensors svd = Apply(
-        [](const Values& x) { return ApplyAll("Svd", x, {{"full_matrices", int64_t{0}}}, true); });
+    const Tensors svd = Apply([&](const Values& x) {
+      return ApplyAll("Svd", x, {{"full_matrices", int64_t{wide}}}, true);
+    });
     expect_orthonormal(Unstack(svd[0])[0]);
     expect_orthonormal(Unstack(svd[2])[0]);
     ExpectAscending(Diagonals(svd[1])[0] * -1);
-    expect_product(a, {Unstack(svd[0])[0], Diagonals(svd[1])[0], Unstack(svd[2])[0]});
+    expect_product(
+        a, {Unstack(svd[0])[0], Diagonals(svd[1])[0], Unstack(svd[2])[0].Corner(steps(), n_)});
+    if (wide) return;
 
     a_ = Unstack(Stack({a.Corner(n_, n_) - a.Corner(n_, n_).Adjoint() * -1}, dtype_));
     const Tensors eigh = Apply([](const Values& x) { return ApplyAll("Eigh", x, {}, true); });
