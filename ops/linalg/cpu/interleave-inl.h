@@ -28,9 +28,9 @@ COFACTOR_PORTABLE RealOf<V>* PartsOf(V* lanes) {
 // The loads and stores do the moves between 128-bit blocks, which leaves only cheap shuffles within
 // them. A size that is no multiple of a block costs no masks: its last block overlaps the one
 // before. Each element has kBanks consecutive vectors.
-template <class T, int kBanks = 1>
+template <class T, int kBanks = 1, class Tag = hn::ScalableTag<T>>
 struct Interleaver {
-  using D = hn::ScalableTag<T>;
+  using D = Tag;
   using V = hn::Vec<D>;
   using Blocks = std::make_integer_sequence<int, sizeof(V) / 16>;
   static constexpr int kBankLanes = sizeof(V) / sizeof(T);

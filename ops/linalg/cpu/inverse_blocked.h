@@ -5,8 +5,6 @@
 
 namespace cofactor::cpu {
 
-// From this order on, one real Inverse at a time is faster than one in each lane.
-inline constexpr int kMinBlockedInverse = 29;
 // The columns that are eliminated step by step, and the most that are applied to the rest at once.
 inline constexpr int kInverseLeaf = 8;
 inline constexpr int kInversePanel = 64;

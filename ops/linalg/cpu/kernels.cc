@@ -2,6 +2,7 @@
 #include "cofactor/ops/linalg/cpu/decomposition_small.h"
 #include "cofactor/ops/linalg/cpu/decomposition_tiers.h"
 #include "cofactor/ops/linalg/cpu/inverse_blocked.h"
+#include "cofactor/ops/linalg/cpu/inverse_panels.h"
 #include "cofactor/ops/linalg/cpu/lu_tiers.h"
 #include "cofactor/ops/linalg/decomposition_kernel.h"
 #include "cofactor/ops/linalg/lu_kernel.h"
@@ -72,8 +73,11 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   const int order = std::max(p.m, p.n);
   const bool fills_lanes = FillsLanes(order, p.count());
   if constexpr (std::is_floating_point_v<T>) {
-    if (p.task == LuTask::kInverse &&
-        (order >= std::min(kMinBlockedInverse, 4 * LanesOfMachine<T>()) || !fills_lanes)) {
+    if (p.task == LuTask::kInverse && (order >= kMinInverseInPanels<T> || !fills_lanes)) {
+      if (order >= kMinInverseInPanels<T> && order <= kMaxInverseInPanels &&
+          p.count() >= kInverseGroup<T>)
+        return batch.InGroups(InverseInPanels<T>(), kInverseGroup<T>,
+                              InverseInPanelsWorkspaceBytes<T>(order));
       // The threads share either the batch or each matrix.
       const int sharing = p.count() < batch.threads ? std::exchange(batch.threads, 1) : 1;
       const auto range = [=, invert = BlockedInverse<T>()](const LuProblem& problem, Index begin,
