@@ -32,6 +32,28 @@ bool Overlap(const Tensor& a, const Tensor& b) {
   return a_begin < b_begin + b.bytes() && b_begin < a_begin + a.bytes();
 }
 
+// Control flow reads counts and conditions on the host.
+bool IsCountOrCondition(const Tensor& tensor) {
+  return !kInexactTypes.Has(tensor.dtype()) && tensor.size() == 1;
+}
+
+// Whether the plan only copies out counts and conditions that followed from the shapes.
+bool KnowsItsOutputs(const Plan& plan) {
+  return plan.steps.size() == plan.outputs.size() &&
+         std::ranges::all_of(plan.outputs, [](const TensorSpec& output) {
+           return output.constant.defined() && IsCountOrCondition(output.constant);
+         });
+}
+
+// Whether the outputs are the inputs, and nothing else holds those. So it is after a last If or
+// Loop.
+bool OnlyHandsOn(const Graph& graph, std::span<const Tensor> inputs) {
+  return graph.nodes.empty() &&
+         std::ranges::equal(graph.inputs, graph.outputs, {}, &GraphInput::value,
+                            &GraphOutput::value) &&
+         std::ranges::all_of(inputs, [](const Tensor& x) { return x.memory().use_count() == 1; });
+}
+
 }  // namespace
 
 absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options) {
@@ -137,19 +159,26 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
   for (size_t i = 0; i < inputs.size(); ++i) {
     Tensor& slot = slots[stage.input_slots[i]];
     inputs[i] = stage.last_reader[i] ? std::move(slot) : slot;
-    // Control flow reads counts and conditions on the host.
-    if (stage.is_control_flow() && !kInexactTypes.Has(inputs[i].dtype()) && inputs[i].size() == 1)
-      continue;
+    if (stage.is_control_flow() && IsCountOrCondition(inputs[i])) continue;
     if (const Device needed_on = stage.by_value[i] ? Device() : device();
         inputs[i].device() != needed_on) {
       COFACTOR_ASSIGN_OR_RETURN(inputs[i], inputs[i].To(needed_on));
     }
   }
   if (stage.is_control_flow()) return RunControlFlow(index, executor, inputs, outputs);
+  if (OnlyHandsOn(stage.graph, inputs) && home == device() &&
+      std::ranges::none_of(outputs, &Tensor::defined)) {
+    std::ranges::move(inputs, outputs.begin());
+    return absl::OkStatus();
+  }
   // A second run would repeat the warnings of the first.
   const SessionOptions& options = context_.options;
   COFACTOR_ASSIGN_OR_RETURN(auto plan,
                             PlanFor(index, inputs, options.fuse && !options.check_condition));
+  if (index + 1 < stages_.size() && KnowsItsOutputs(*plan)) {
+    std::ranges::transform(plan->outputs, outputs.begin(), &TensorSpec::constant);
+    return absl::OkStatus();
+  }
   Tensors targets(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
     COFACTOR_ASSIGN_OR_RETURN(targets[i], TargetFor(i, plan->outputs[i], inputs, outputs));

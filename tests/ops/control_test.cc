@@ -1,3 +1,5 @@
+#include <set>
+
 #include "support/device_test.h"
 
 namespace cofactor::testing {
@@ -16,6 +18,44 @@ TEST_P(ControlFlowOps, OnlyTheBranchThatIsTakenRuns) {
   };
   EXPECT_THAT(Evaluate(guarded, {Make({1, 1}, {0})})[0], Holds({}, {0}));
   EXPECT_THAT(Evaluate(guarded, {Make({1, 1}, {4})})[0], Holds({1, 1}, {0.25}));
+}
+
+TEST_P(ControlFlowOps, ABranchOnTheShapeFollowsEachRunAndKeepsTheChecksBeforeIt) {
+  GraphBuilder g;
+  const Value x = g.Input("x", kFloat64, {"n", 1, 1});
+  Inverse(x);
+  g.Output(
+      "y",
+      If(Equal(SizeAlong(x, 0), 1), [&] { return Values{-x}; }, [&] { return Values{x + x}; })[0]);
+  const Session session = Must(Session::Create(g.Build(), options()));
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_THAT(Must(RunInOrder(session, {Make({1, 1, 1}, {3})}))[0], Holds({1, 1, 1}, {-3}));
+    EXPECT_THAT(Must(RunInOrder(session, {Make({2, 1, 1}, {3, 4})}))[0], Holds({2, 1, 1}, {6, 8}));
+  }
+  EXPECT_THAT(ErrorOf(RunInOrder(session, {Make({1, 1, 1}, {0})})), HasSubstr("singular"));
+}
+
+TEST_P(ControlFlowOps, OutputsShareNoMemoryWithInputsWeightsOrEachOther) {
+  const Tensor x = Must(Make({2}, {1, 2}).To(Must(Device::Parse(options().device))));
+  for (const bool from_weight : {false, true}) {
+    GraphBuilder g;
+    const Value count = g.Input("count", kInt64, {});
+    const Value input = g.Input("x", kFloat64, {2});
+    const Value start = from_weight ? g.Constant(Make({2}, {1, 2})) : input;
+    const Values ends = For(count, {start, start}, [](Value, const Values& y) { return y; });
+    g.Output("first", ends[0]);
+    g.Output("second", ends[1]);
+    const Session session = Must(Session::Create(g.Build(), options()));
+    std::set<const void*> places = {x.data()};
+    std::vector<Tensor> kept;
+    for (const int64_t iterations : {0, 0, 2, 2}) {
+      for (const auto& [name, y] :
+           Must(session.Run({{"count", Tensor::Scalar(iterations)}, {"x", x}}))) {
+        EXPECT_THAT(Must(y.To({})), Holds({2}, {1, 2}));
+        EXPECT_TRUE(places.insert(kept.emplace_back(y).data()).second) << name;
+      }
+    }
+  }
 }
 
 TEST_P(ControlFlowOps, ACarriedValueMayGrowUntilItsDataSayStop) {
