@@ -14,6 +14,9 @@ namespace {
 
 // With fewer, the SVD costs less than the branches.
 constexpr int kMinColumns = 16;
+// Where open sizes need a branch anyway, this many are enough in a large batch.
+constexpr int kMinColumnsOfMany = 7;
+constexpr int kManyElements = 1 << 17;
 
 bool MayUseQr(const Graph& graph, const Node& node, const std::vector<bool>& used) {
   const std::optional<Dims>& dims = graph[node.inputs[0]].type.dims;
@@ -27,25 +30,29 @@ bool MayUseQr(const Graph& graph, const Node& node, const std::vector<bool>& use
 
 // s₁/sₙ is at most ‖R‖·‖R⁻¹‖ in Frobenius' norm. If that is well below 1/rtol, no value is dropped.
 Value LeastSquaresByQr(Value a, Value b, bool check) {
-  const Value rtol = DefaultRtol(a);
   // A stated cutoff keeps this pass from taking the node again.
-  const auto by_svd = [&] { return a.builder().Apply("Lstsq", {a, b, rtol}, {}, check)[0]; };
+  const auto by_svd = [&] {
+    return a.builder().Apply("Lstsq", {a, b, DefaultRtol(a)}, {}, check)[0];
+  };
   const auto by_qr = [&] {
     const QrFactors qr = Qr(a);
     const auto solve = [&](Value rhs) {
       return TriangularSolveWithInfo(qr.r, rhs, {.upper = true}).result;
     };
     const Value x = solve(MatMul(Adjoint(qr.q), b));
-    const Value proved = Less(MatrixNorm(qr.r) * MatrixNorm(solve(EyeLike(qr.r))) * rtol, 0.25);
+    const Value proved =
+        Less(MatrixNorm(qr.r) * MatrixNorm(solve(EyeLike(qr.r))) * DefaultRtol(a), 0.25);
     return If(
         Greater(Min(Cast(proved, kFloat32)), 0), [&] { return std::vector{x}; },
         [&] { return std::vector{Where(Unsqueeze(proved, {-2, -1}), x, by_svd())}; });
   };
   if (a.dim(-2).size && a.dim(-1).size) return by_qr()[0];
   const Value columns = SizeAlong(a, -1);
+  const Value is_small = Or(Less(columns, kMinColumnsOfMany),
+                            And(Less(columns, kMinColumns), Less(ElementCount(a), kManyElements)));
   return If(
-      Or(Less(columns, kMinColumns), Less(SizeAlong(a, -2), columns)),
-      [&] { return std::vector{by_svd()}; }, by_qr)[0];
+      Or(is_small, Less(SizeAlong(a, -2), columns)), [&] { return std::vector{by_svd()}; },
+      by_qr)[0];
 }
 
 }  // namespace

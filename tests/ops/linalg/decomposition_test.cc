@@ -19,7 +19,7 @@ Sizes Squares(std::initializer_list<int> orders) {
 
 // Registers, lanes, vectors, teams of each size, and a GPU's libraries.
 Sizes SquareTallAndWide() {
-  Sizes sizes = Squares({1, 2, 3, 4, 5, 8, 9, 17, 33, 65});
+  Sizes sizes = Squares({1, 2, 3, 4, 5, 6, 8, 9, 17, 33, 65});
   for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {30, 21}, {100, 56}})
     sizes.insert(sizes.end(), {{m, n}, {n, m}});
   return sizes;
@@ -421,6 +421,27 @@ TEST_P(Decompositions, LstsqGivesTheSameByEitherRoute) {
       const Matrix alone = Unstack(Evaluate(both, {Stack({a[0]}, dtype), b})[0])[0];
       EXPECT_LE((alone - expected[0]).Norm(), 200 * EpsilonOf(dtype) * expected[0].Norm());
     }
+  }
+}
+
+// With open sizes, a large batch tries a QR from fewer columns on.
+TEST_P(Decompositions, LstsqOfManyWithOpenSizes) {
+  GraphBuilder g;
+  const Value a = g.Input("a", kFloat64, {"count", "m", "n"});
+  g.Output("x", Lstsq(a, g.Input("b", kFloat64, {"m", 1})).x);
+  const Session session = Must(Session::Create(g.Build(), options()));
+  const Matrix full = WithSingularValues(9, 7, std::vector(7, 2.0), random_);
+  const Matrix b = Gaussian(9, 1, random_);
+  Matrix deficient = full;
+  for (int i = 0; i < 9; ++i) deficient(i, 3) = 0;
+  for (const Matrix& last : {full, deficient}) {
+    Matrices many(2100, full);
+    many.back() = last;
+    const Tensor column = Must(Stack({b}, kFloat64).Reshaped({9, 1}));
+    const Matrices x = Unstack(Must(RunInOrder(session, {Stack(many, kFloat64), column}))[0]);
+    // The columns are orthogonal, and of length 2 or 0.
+    EXPECT_LE((x.front() - full.Adjoint() * b * 0.25).Norm(), 1e-14 * b.Norm());
+    EXPECT_LE((x.back() - last.Adjoint() * b * 0.25).Norm(), 1e-14 * b.Norm());
   }
 }
 
