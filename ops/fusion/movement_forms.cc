@@ -33,16 +33,16 @@ std::optional<Tensor> FindSources(const Graph& graph, Node node, int still) {
 
 }  // namespace
 
+std::vector<int> ListedAxes(const Graph& graph, const Node& node, size_t count) {
+  const ValueId axes = node.inputs[3];
+  return *AxesOrFirst(axes == kNoValue ? std::nullopt : std::optional(ConstantInts(graph, axes)),
+                      count, static_cast<int>(KnownShapeOf(graph, node.inputs[0]).size()));
+}
+
 std::optional<int> StillAxes(const Graph& graph, const Node& node) {
   const std::string& op = node.op->name;
   const Shape shape = KnownShapeOf(graph, node.inputs[0]);
   const auto rank = static_cast<int>(shape.size());
-  const auto listed_axes = [&](size_t count) {
-    return *AxesOrFirst(node.inputs[3] == kNoValue
-                            ? std::nullopt
-                            : std::optional(ConstantInts(graph, node.inputs[3])),
-                        count, rank);
-  };
   int still = rank;
   if (op == "Concat" || (op == "Gather" && graph[node.inputs[1]].constant.defined())) {
     still = *NormalizeAxis(node.Int("axis"), rank);
@@ -50,11 +50,11 @@ std::optional<int> StillAxes(const Graph& graph, const Node& node) {
     const std::vector<int> permutation = *PermutationOf(node, rank);
     for (still = 0; still < rank && permutation[still] == still;) ++still;
   } else if (op == "Slice") {
-    for (const int axis : listed_axes(ConstantInts(graph, node.inputs[1]).size()))
+    for (const int axis : ListedAxes(graph, node, ConstantInts(graph, node.inputs[1]).size()))
       still = std::min(still, axis);
   } else if (op == "Pad") {
     const Shape pads = ConstantInts(graph, node.inputs[1]);
-    const std::vector<int> axes = listed_axes(pads.size() / 2);
+    const std::vector<int> axes = ListedAxes(graph, node, pads.size() / 2);
     for (size_t i = 0; i < axes.size(); ++i) {
       if (pads[i] != 0 || pads[i + axes.size()] != 0) still = std::min(still, axes[i]);
     }

@@ -38,6 +38,8 @@ std::optional<NodeForm> TransposeByColumns(const Graph& graph, const Node& node)
 std::optional<NodeForm> ReductionByColumns(const Graph& graph, const Node& node);
 std::optional<NodeForm> ProductByColumns(const Graph& graph, const Node& node);
 
+// The `count` axes of a Slice or Pad.
+std::vector<int> ListedAxes(const Graph& graph, const Node& node, size_t count);
 // For a node that moves data, the number of leading axes along which nothing moves.
 std::optional<int> StillAxes(const Graph& graph, const Node& node);
 

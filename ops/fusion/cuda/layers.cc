@@ -1,7 +1,7 @@
 #include "cofactor/ops/fusion/cuda/layers.h"
 
+#include "cofactor/ops/fusion/node_form.h"
 #include "cofactor/ops/nn/cuda/layer_kernel.h"
-#include "cofactor/ops/shape/geometry.h"
 
 namespace cofactor::fusion {
 namespace {
@@ -11,11 +11,9 @@ class LayerJoiner {
   explicit LayerJoiner(FusedGraph fused)
       : fused_(std::move(fused)),
         nodes_(fused_.graph.nodes),
-        producers_(fused_.graph.values.size(), kNoNode),
         readers_(fused_.graph.values.size()),
         absorbed_(nodes_.size()) {
     for (int n = 0; n < std::ssize(nodes_); ++n) {
-      for (const ValueId output : nodes_[n].outputs) producers_[output] = n;
       for (const ValueId input : nodes_[n].inputs) {
         if (input != kNoValue) readers_[input].push_back(n);
       }
@@ -52,7 +50,7 @@ class LayerJoiner {
     const Node own = nodes_[convolution];
     Node node{.op = &FusedOp(), .inputs = own.inputs, .name = own.name, .origin = own.Operator()};
     cuda::LayerForm form;
-    if (const int pad = producers_[own.inputs[0]];
+    if (const int pad = fused_.graph[own.inputs[0]].producer;
         Is(pad, "Pad") && OnlyReaderOf(own.inputs[0]) == convolution &&
         cuda::Margins::CanHave(own.Get<Ints>("window"))) {
       form.zeros_before = ZerosBefore(nodes_[pad]);
@@ -82,21 +80,18 @@ class LayerJoiner {
 
   // For each spatial axis. None unless the node only adds zeros, and only to those axes.
   Shape ZerosBefore(const Node& pad) const {
-    const auto given = [&](size_t i) { return i < pad.inputs.size() && pad.inputs[i] != kNoValue; };
-    const auto list = [&](size_t i) { return KnownShape(*fused_.graph[pad.inputs[i]].elements); };
-    if (given(2)) {
+    if (pad.inputs[2] != kNoValue) {
       const Tensor& fill = fused_.graph[pad.inputs[2]].constant;
       if (!fill.defined() || fill.As(kFloat64)->values<double>()[0] != 0) return {};
     }
     const Shape x = ShapeOf(pad.inputs[0]);
-    const Shape pads = *list(1);
-    if (std::ranges::min(pads) < 0 || Product(x) == 0) return {};
-    const std::vector<int> axes =
-        *AxesOrFirst(given(3) ? list(3) : std::nullopt, pads.size() / 2, x.size());
+    const Shape pads = ConstantInts(fused_.graph, pad.inputs[1]);
+    if (std::ranges::min(pads) < 0 || Product(x) == 0 || StillAxes(fused_.graph, pad) < 2)
+      return {};
+    const std::vector<int> axes = ListedAxes(fused_.graph, pad, pads.size() / 2);
     Shape before(x.size() - 2, 0);
     for (size_t i = 0; i < axes.size(); ++i) {
       if (axes[i] >= 2) before[axes[i] - 2] = pads[i];
-      if (axes[i] < 2 && pads[i] + pads[axes.size() + i] > 0) return {};
     }
     return before;
   }
@@ -115,7 +110,6 @@ class LayerJoiner {
 
   FusedGraph fused_;
   std::vector<Node>& nodes_;
-  std::vector<int> producers_;
   std::vector<std::vector<int>> readers_;  // an output of the graph counts as kNoNode
   std::vector<bool> absorbed_;
 };
@@ -123,6 +117,8 @@ class LayerJoiner {
 }  // namespace
 
 absl::StatusOr<FusedGraph> JoinIntoLayers(FusedGraph fused) {
+  const auto convolves = [](const Node& node) { return node.op->name == "DirectConv"; };
+  if (std::ranges::none_of(fused.graph.nodes, convolves)) return fused;
   return LayerJoiner(std::move(fused)).Run();
 }
 
