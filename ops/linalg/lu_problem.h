@@ -83,6 +83,11 @@ struct LuProblem {
     return batch.rank == 1 && (batch.inner_stride(operand) == 1 || batch.count == 1);
   }
 
+  // An upper triangle is solved as a lower one, counted from the end. This is where its row i lies.
+  COFACTOR_PORTABLE int RowOfLower(int i) const {
+    return options.upper != options.transposed ? n - 1 - i : i;
+  }
+
   COFACTOR_PORTABLE void SetInfo(Index item, int value) const {
     RecordInfo(info, check, failures, item, value);
   }

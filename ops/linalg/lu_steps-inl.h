@@ -38,8 +38,8 @@ struct Triangle {
   bool unit_diagonal;
 };
 
-// One item of the batch, and the workspace that it has.
-template <LuTask kTask, class T>
+// One item of the batch, and the workspace that it has. An Offset can count its elements.
+template <LuTask kTask, class T, class Offset = Index>
 class LuItem {
  public:
   using R = RealOf<T>;
@@ -95,6 +95,9 @@ class LuItem {
     return IsMultiplier(i, j) && magnitude < Infinity<R>() ? 0 : magnitude;
   }
 
+  // What LuStep::kLoad does if the matrix turns out to be ordinary().
+  COFACTOR_PORTABLE void LoadAsItIs(int i, int j) const { matrix()(i, j) = Given(i, j); }
+
   template <LuStep kStep>
   COFACTOR_PORTABLE void Do(int i, int j) const {
     if constexpr (kStep == LuStep::kLoad) Load(i, j);
@@ -127,19 +130,18 @@ class LuItem {
     return kTask == LuTask::kLuSolve && i > j;
   }
 
+  // It loads even what it drops, so that a GPU has no branch between the loads.
   COFACTOR_PORTABLE T Given(int i, int j) const {
+    const bool mirrored = kTask == LuTask::kCholesky && p_.options.upper;
+    const T element = given_matrix()[mirrored ? Offset{j} * p_.n + i : Offset{i} * p_.n + j];
     if (kTask == LuTask::kTriangularSolve && !p_.options.Reads(i, j))
       return Splat<T>(i == j ? 1 : 0);
-    if (kTask == LuTask::kCholesky && j > i) return {};
-    const T* const a = given_matrix();
-    if (kTask == LuTask::kCholesky && i == j) return FromReal<T>(Re(a[Index{i} * p_.n + i]));
-    return kTask == LuTask::kCholesky && p_.options.upper ? a[Index{j} * p_.n + i]
-                                                          : a[Index{i} * p_.n + j];
+    return kTask == LuTask::kCholesky && j >= i ? FromReal<T>(i == j ? Re(element) : 0) : element;
   }
 
   // The offset of element (i, j) of the n×k matrix B or X.
-  COFACTOR_PORTABLE Index RhsOffset(int i, int j) const {
-    return p_.options.rhs_transposed ? Index{j} * p_.n + i : Index{i} * p_.k + j;
+  COFACTOR_PORTABLE Offset RhsOffset(int i, int j) const {
+    return p_.options.rhs_transposed ? Offset{j} * p_.n + i : Offset{i} * p_.k + j;
   }
 
   COFACTOR_PORTABLE T AsSolved(T x) const { return p_.options.ConjugatesRhs(kTask) ? Conj(x) : x; }
@@ -195,15 +197,17 @@ class LuItem {
 
   COFACTOR_PORTABLE void StoreFactors(int i, int j) const {
     const T element = i <= j && scaled() ? matrix()(i, j) * (1 / kScale) : matrix()(i, j);
-    result()[Index{i} * p_.n + j] = failed() ? NotANumber<T>() : element;
-    if (i == j) static_cast<int*>(p_.second_result)[item_ * p_.steps() + i] = pivots()[i];
+    int* const stored_pivots = static_cast<int*>(p_.second_result) + item_ * p_.steps();
+    result()[Offset{i} * p_.n + j] = failed() ? NotANumber<T>() : element;
+    if (i == j) stored_pivots[i] = pivots()[i];
   }
 
   COFACTOR_PORTABLE void StoreCholesky(int i, int j) const {
     const View<T> factor = p_.options.upper ? matrix().Transposed() : matrix();
-    T element = p_.options.Reads(i, j) ? factor(i, j) * (scaled() ? 1 / kRootOfScale : R{1}) : T{};
+    T element = factor(i, j) * (scaled() ? 1 / kRootOfScale : R{1});
+    if (p_.options.upper ? j < i : j > i) element = {};
     if (i == j) element = FromReal<T>(Re(element));
-    result()[Index{i} * p_.n + j] = failed() ? NotANumber<T>() : element;
+    result()[Offset{i} * p_.n + j] = failed() ? NotANumber<T>() : element;
   }
 
   // U = D·Ũ, as in CofactorsFromLu.
@@ -236,7 +240,7 @@ class LuItem {
 
   COFACTOR_PORTABLE void Store(int i, int j) const {
     const int row = HasRightHandSide(kTask) && !p_.options.transposed ? i : order()[i];
-    const Index offset = kTask == LuTask::kInverse ? RhsOffset(j, row) : RhsOffset(row, j);
+    const Offset offset = kTask == LuTask::kInverse ? RhsOffset(j, row) : RhsOffset(row, j);
     const R headroom = kTask == LuTask::kCofactor ? state().product.CofactorHeadroom() : 0;
     const T element = headroom == 0 ? AsSolved(rhs()(i, j)) : MulByFloorPow2(rhs()(i, j), headroom);
     result()[offset] = failed() ? NotANumber<T>() : element;

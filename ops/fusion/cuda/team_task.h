@@ -116,7 +116,7 @@ class Team {
   template <cuda::Elimination kKind>
   __device__ void Eliminate(auto a) {
     Load(a, false);
-    lu_.template Eliminate<kKind>(n, [&](int step, int position, int thread, T pivot) {
+    lu_.template Eliminate<kKind>(n, n, [&](int step, int position, int thread, T pivot) {
       if (step == lane_) swapped_with_ = position, origin_ = thread % kLanes, pivot_ = pivot;
     });
   }

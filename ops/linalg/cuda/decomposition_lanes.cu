@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(kThreadsPerBlock)
   p.SetInfo(item, static_cast<int>(scalar::Decomposer<kTask, T>(steps).Run()));
 }
 
-template <Decomposition kTask, class T, int kOrder = kMaxThreadDecomposition>
+template <Decomposition kTask, class T, int kOrder = MaxThreadDecomposition<T>(kTask)>
 void LaunchThreadsForOrder(const DecompositionProblem& p, cudaStream_t stream) {
   if constexpr (kOrder > kMinThreadDecomposition) {
     if (p.shape.n < kOrder) return LaunchThreadsForOrder<kTask, T, kOrder - 1>(p, stream);

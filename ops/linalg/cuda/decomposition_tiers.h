@@ -10,7 +10,10 @@ namespace cofactor::cuda {
 
 // Tiny: a thread for each square matrix, in registers. Not for Eig.
 inline constexpr int kMinThreadDecomposition = 2;
-inline constexpr int kMaxThreadDecomposition = 4;
+template <class T>
+constexpr int MaxThreadDecomposition(Decomposition task) {
+  return sizeof(T) == 4 && task != Decomposition::kQr ? 6 : 4;
+}
 template <class T>
 void LaunchThreadDecomposition(const DecompositionProblem& problem, cudaStream_t stream);
 

@@ -21,7 +21,7 @@ __global__ void __launch_bounds__(Tile::kMaxThreadsPerBlock)
     auto* const shared = reinterpret_cast<InverseShared<T, Tile>*>(memory);
     T* const inverse = reinterpret_cast<T*>(shared + 1);
     const int size = p.n * p.n;
-    Tile tile(static_cast<const T*>(p.a) + item * size, p.n, 1, p.n, shared->tile);
+    Tile tile(static_cast<const T*>(p.a) + item * size, p.n, shared->tile);
     const int info =
         tile.Invert(inverse, shared->pivot_of_row, shared->row_at, shared->position_of);
     T* const result = static_cast<T*>(p.result) + item * size;
@@ -36,7 +36,8 @@ __global__ void __launch_bounds__(Tile::kMaxThreadsPerBlock)
 template <class Element>
 void LaunchTileInverse(const LuProblem& p, int max_shared_bytes, cudaStream_t stream) {
   using T = scalar::Number<Element>;
-  VisitTile<T, MaxTeamOrder<Element>(LuTask::kInverse)>(p.n, [&]<class Tile>() {
+  VisitTile<T, kMaxTileOrder<T>>(p.n, [&]<class Tile>() {
+    static_assert(sizeof(InverseShared<T, Tile>) <= kMaxTileBytes);
     LaunchTeams(TileInverseKernel<T, Tile>, p.count(), Tile::kThreads,
                 sizeof(InverseShared<T, Tile>) + p.n * p.n * sizeof(T), max_shared_bytes, stream,
                 p);

@@ -22,7 +22,8 @@ Solver<Problem> OneLaunch(void (*launch)(const Problem&, Parameters...), auto...
 template <class T>
 absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& request) {
   const bool square = p.m == p.n && p.n > 0;
-  if (square && p.n <= MaxThreadOrder<T>(p.task) && Index{p.n} * p.k <= kMaxThreadRhsElements)
+  if (square && p.n <= MaxThreadOrder<T>(p.task) &&
+      (!HasRightHandSide(p.task) || Index{p.n} * p.k <= kMaxThreadRhsElements))
     return OneLaunch(LaunchThreadLu<T>);
   if (square && p.n <= MaxWarpOrder<T>(p.task) && p.IsDense(LuProblem::kA)) {
     if (p.task == LuTask::kCholesky) return OneLaunch(LaunchWarpCholesky<T>);
@@ -35,10 +36,13 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   if (SuitsTiledTriangularSolve(p)) return OneLaunch(LaunchTiledTriangularSolve<T>);
   CudaProvider& provider = AsCuda(request.provider);
   const int shared_bytes = provider.max_shared_bytes();
-  const bool inverts = p.task == LuTask::kInverse;
-  const Index bytes = inverts ? Index{sizeof(T)} * p.n * p.n : TeamLayout<T>(p).bytes;
-  if (p.steps() <= MaxTeamOrder<T>(p.task) && bytes + kMaxTileBytes <= shared_bytes)
-    return OneLaunch(inverts ? LaunchTileInverse<T> : LaunchTeamLu<T>, shared_bytes);
+  if (p.task == LuTask::kInverse) {
+    if (p.n <= kMaxTileOrder<T> && int{sizeof(T)} * p.n * p.n + kMaxTileBytes <= shared_bytes)
+      return OneLaunch(LaunchTileInverse<T>, shared_bytes);
+  } else if (p.steps() <= kMaxTeamOrder &&
+             PaddedTeamBytes(TeamLayout<T>(p).bytes) <= shared_bytes) {
+    return OneLaunch(LaunchTeamLu<T>, shared_bytes);
+  }
   return LibrarySolver<T>(p, provider);
 }
 
@@ -56,7 +60,7 @@ absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionP
   const DecompositionShape& s = p.shape;
   CudaProvider& provider = AsCuda(request.provider);
   if (s.task != Decomposition::kEig && s.steps() > 0) {
-    if (s.m == s.n && s.n >= kMinThreadDecomposition && s.n <= kMaxThreadDecomposition)
+    if (s.m == s.n && s.n >= kMinThreadDecomposition && s.n <= MaxThreadDecomposition<T>(s.task))
       return OneLaunch(LaunchThreadDecomposition<T>);
     const int shared_bytes = provider.max_shared_bytes();
     if (p.count >= 2048 && s.WorkElements() * sizeof(T) <= kMaxWarpWorkBytes)

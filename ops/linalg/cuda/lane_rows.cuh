@@ -122,14 +122,15 @@ class LaneLu : public LaneRows<T, kLanes, kRows, kOrder> {
  public:
   using Rows::a, Rows::OwnRow, Rows::thread;
 
-  // Calls on_pivot(k, the position that is swapped with k, the thread that has it, the pivot).
+  // Takes `steps` steps on m rows, and calls on_pivot(k, the position that is swapped with k, the
+  // thread that has it, the pivot).
   template <Elimination kKind, int kLeastOrder = 0, class OnPivot>
-  __device__ __forceinline__ void Eliminate(int n, OnPivot on_pivot) {
+  __device__ __forceinline__ void Eliminate(int m, int steps, OnPivot on_pivot) {
 #pragma unroll
-    for (int r = 0; r < kRows; ++r) place_[r] = OwnRow(r) < n ? PlaceAt(OwnRow(r)) : -1;
+    for (int r = 0; r < kRows; ++r) place_[r] = OwnRow(r) < m ? PlaceAt(OwnRow(r)) : -1;
 #pragma unroll
     for (int k = 0; k < kOrder; ++k) {
-      if (k >= kLeastOrder && k >= n) break;
+      if (k >= kLeastOrder && k >= steps) break;
       Step<kKind>(k, on_pivot);
     }
 #pragma unroll
@@ -172,7 +173,7 @@ class LaneLu : public LaneRows<T, kLanes, kRows, kOrder> {
       T mine = a[0][j];
 #pragma unroll
       for (int r = 1; r < kRows; ++r) mine = place_[r] == chosen ? a[r][j] : mine;
-      return FromLane<kWarpSize>(mine, chosen);
+      return FromLane<kLanes>(mine, chosen);
     };
     const T pivot = from_pivot_row(k);
     on_pivot(k, static_cast<unsigned>(chosen) / kWarpSize, chosen & (kWarpSize - 1), pivot);

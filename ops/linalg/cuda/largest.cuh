@@ -36,6 +36,11 @@ template <int kLanes, class T>
 __device__ T GreatestOfLanes(T magnitude) {
   if constexpr (kReducesAtOnce<kLanes> && sizeof(T) == sizeof(int)) {
     return __int_as_float(~LeastOfLanes<kLanes>(~__float_as_int(magnitude)));
+  } else if constexpr (kReducesAtOnce<kLanes>) {
+    // Flipping all bits but the first reverses the order of unsigned numbers, and makes it signed.
+    const int high = ~LeastOfLanes<kLanes>(~__double2hiint(magnitude));
+    const int low = __double2hiint(magnitude) == high ? __double2loint(magnitude) : 0;
+    return __hiloint2double(high, LeastOfLanes<kLanes>(low ^ kLargestInt) ^ kLargestInt);
   } else {
 #pragma unroll
     for (int hop = 1; hop < kLanes; hop *= 2)

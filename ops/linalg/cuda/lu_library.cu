@@ -1,8 +1,8 @@
 // The large tier's kernels: an engine for lu_steps-inl.h that makes each step a launch over a chunk
 // of the batch, and leaves the arithmetic to the libraries.
 #include "cofactor/ops/linalg/cuda/block_factor.cuh"
+#include "cofactor/ops/linalg/cuda/inspect_pivots.cuh"
 #include "cofactor/ops/linalg/cuda/lu_tiers.h"
-#include "cofactor/ops/linalg/lu_steps-inl.h"
 
 namespace cofactor::cuda {
 namespace {
@@ -114,23 +114,17 @@ __global__ void StoreInverseKernel(const __grid_constant__ ChunkItems<LuTask::kI
   });
 }
 
-// One thread would wait for each element of a long diagonal in turn.
 template <class Items>
 __global__ void InspectKernel(const __grid_constant__ Items items) {
-  const auto item = items[blockIdx.x];
-  const int steps = items.problem.steps();
-  int first = steps;
-  for (int i = threadIdx.x; i < steps; i += kWarpSize)
-    first = min(first, item.PivotFails(i) ? i : steps);
-  first = LeastOfLanes<kWarpSize>(first);
-  if (threadIdx.x == 0) item.template Do<LuStep::kInspect>(first, 0);
+  InspectPivots<kWarpSize>(items[blockIdx.x], items.problem.steps());
 }
 
 template <LuTask kTask, class T>
-__global__ void BlockFactorKernel(const __grid_constant__ ChunkItems<kTask, T> items) {
+__global__ void __launch_bounds__(kMaxTeam)
+    BlockFactorKernel(const __grid_constant__ ChunkItems<kTask, T> items) {
   const LuItem<kTask, T> item = items[blockIdx.x];
-  FactorInBlock(item.matrix().data, items.problem.m, items.problem.m, items.problem.n,
-                item.pivots());
+  const int n = items.problem.n;
+  BlockFactor<T>(item.matrix().data, n, n, n).Lu(item.pivots());
 }
 
 template <LuTask kTask, class T>
@@ -168,9 +162,8 @@ struct LibraryEngine {
   void Factor() const {
     if constexpr (scalar::kIsComplex<T>) {
       // cuBLAS ranks complex pivots by their squared modulus, which also overflows.
-      constexpr int kWarps = 16;
       if (SuitsBatchedRoutines(items.problem))
-        return BlockFactorKernel<<<items.chunk.count, kWarpSize * kWarps, 0, stream>>>(items);
+        return BlockFactorKernel<<<items.chunk.count, kMaxTeam, 0, stream>>>(items);
     }
     calls.factor();
     cuda::ForEach(Index{items.chunk.count} * items.problem.steps(), UnpackPivot<Items>{items},

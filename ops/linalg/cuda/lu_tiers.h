@@ -16,6 +16,7 @@ template <class T>
 constexpr int MaxThreadOrder(LuTask task) {
   const bool common =
       task == LuTask::kInverse || task == LuTask::kSolve || task == LuTask::kCholesky;
+  if (DTypeOf<T>() == kFloat32) return 10;
   return std::is_floating_point_v<T> || (common && DTypeOf<T>() == kComplex64) ? 8 : 4;
 }
 inline constexpr int kMaxThreadRhsElements = 64;
@@ -40,19 +41,20 @@ void LaunchWarpTriangularSolve(const LuProblem& problem, cudaStream_t stream);
 template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
 
-// Small, for the rest: a team of threads for each matrix, which lies in their shared memory. They
-// factor a square one in their registers.
-template <class T>
-constexpr int MaxTeamOrder(LuTask task) {
-  return sizeof(T) <= (task == LuTask::kCholesky ? 4 : 8) ? 128 : 64;
-}
-inline constexpr int kMaxTileBytes = 14 << 10;
+// Small, for the rest: a team of threads for each matrix, which lies in their shared memory.
+inline constexpr int kMaxTeamOrder = 128;
+// Teams that share a warp start in different banks.
+inline Index PaddedTeamBytes(Index bytes) { return (bytes + 95) / 128 * 128 + 32; }
 template <class T>
 LuLayout TeamLayout(const LuProblem& p) {
   return {p, sizeof(T), p.m | 1, p.k};  // odd, so that a row does not lie in one bank
 }
 template <class T>
 void LaunchTeamLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
+// For Inverse, it lies in their registers.
+template <class T>
+inline constexpr int kMaxTileOrder = sizeof(T) <= 8 ? 128 : 64;
+inline constexpr int kMaxTileBytes = 15 << 10;
 template <class T>
 void LaunchTileInverse(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
 

@@ -19,7 +19,7 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
 
   // Row i holds row position(i) of the inverse, and column j of that lies at position(j).
   __device__ void Invert() {
-    lu_.template Eliminate<Elimination::kInvert, Rows::kLeastOrder>(p.n, [](auto...) {});
+    Eliminate<Elimination::kInvert>([](auto...) {});
     const int info = Rows::SettleInfo(lu_);
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
@@ -43,7 +43,7 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
     if (p.task == LuTask::kLuSolve) {
       TakeGivenPivots();
     } else {
-      lu_.template Eliminate<Elimination::kSolve, Rows::kLeastOrder>(p.n, [](auto...) {});
+      Eliminate<Elimination::kSolve>([](auto...) {});
       StageRowsInOrder(false);
 #pragma unroll
       for (int r = 0; r < kRows; ++r) shared.permutation[group()][lu_.Position(r)] = lu_.OwnRow(r);
@@ -75,10 +75,9 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
   // And the determinant, which follows from the factors.
   __device__ void Factor() {
     int* const swapped_with = shared.permutation[group()];
-    lu_.template Eliminate<Elimination::kFactor, Rows::kLeastOrder>(
-        p.n, [&](int k, int position, int, T) {
-          if (lu_.lane() == 0) swapped_with[k] = position;
-        });
+    Eliminate<Elimination::kFactor>([&](int k, int position, int, T) {
+      if (lu_.lane() == 0) swapped_with[k] = position;
+    });
     const int info = Rows::SettleInfo(lu_);
     StageRowsInOrder(info < 0);
     if (p.task == LuTask::kFactor) {
@@ -99,6 +98,15 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
   }
 
  private:
+  // Steps that overlap take more registers, which slows these kernels.
+  template <Elimination kKind>
+  __device__ __forceinline__ void Eliminate(auto on_pivot) {
+    constexpr bool kIsCrowded = scalar::kIsComplex<T> ? Rows::kOrder > 16
+                                                      : kKind == Elimination::kInvert &&
+                                                            sizeof(T) == 4 && Rows::kOrder == 24;
+    lu_.template Eliminate<kKind, kIsCrowded ? 0 : Rows::kLeastOrder>(p.n, p.n, on_pivot);
+  }
+
   __device__ void TakeOwnRows() {
     lu_.ForOwnElements([&](int r, int j, T& x) { x = shared.rows[r][lu_.thread()][j]; });
   }

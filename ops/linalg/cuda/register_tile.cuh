@@ -1,4 +1,5 @@
-// Eliminations on a square matrix that a team holds in its registers, padded with zeros.
+// Gauss-Jordan elimination on a square matrix that a team holds in its registers, padded with
+// zeros.
 //
 // The threads form a grid. Each has kRows neighbouring rows, and every kGridColumns-th column, so a
 // step costs it kRows + kColumns reads of shared memory for kRows·kColumns multiplications. After
@@ -21,6 +22,8 @@ class RegisterTile {
   using R = scalar::RealOf<T>;
   static constexpr int kRows = kOrder / kGridRows;
   static constexpr int kColumns = kOrder / kGridColumns;
+  // Between the multipliers of one grid row and the next, so that wide ones lie in other banks.
+  static constexpr int kGap = sizeof(T) > 4 && kRows * sizeof(T) % 32 == 0 ? 16 / sizeof(T) : 0;
 
  public:
   static constexpr int kMaxOrder = kOrder;
@@ -33,80 +36,31 @@ class RegisterTile {
   };
   struct alignas(16) Shared {
     T column[2][kOrder];  // of even and odd steps, so that one barrier is enough
-    T multipliers[kThreads / kLanes][kOrder];
+    T multipliers[kThreads / kLanes][kOrder + kGridRows * kGap];
     RowPart pivot_row[kGridColumns];
   };
 
-  __device__ RegisterTile(const T* matrix, int row_stride, int column_stride, int n, Shared& shared)
-      : n_(n), shared_(shared) {
-    const T* const own = matrix + (FirstRow() * row_stride + GridColumn() * column_stride);
+  __device__ RegisterTile(const T* matrix, int n, Shared& shared) : n_(n), shared_(shared) {
+    const T* const own = matrix + (FirstRow() * n + GridColumn());
     ForOwnElements([&](int r, int c) {
       const bool inside = r < n - FirstRow() && c * kGridColumns < n - GridColumn();
-      a_[r][c] = inside ? own[r * row_stride + c * kGridColumns * column_stride] : T{};
+      a_[r][c] = inside ? own[r * n + c * kGridColumns] : T{};
     });
     ForSearchedRows([&](int s, int i) { places_[s] = i < n ? i * int{kPlaces} + i : -1; });
   }
 
-  // As LAPACK's getrf, into a column-major matrix in shared memory.
-  __device__ void Factor(T* factors, int stride, int* pivots) {
-    ForEachColumn<false>([&](int k, const T* column) {
-      const int chosen = ChoosePivot(k, column);
-      const T pivot = column[chosen % kPlaces];
-      const scalar::Divisor<T> divisor(scalar::IsZero(pivot) ? scalar::Splat<T>(1) : pivot);
-      ForSearchedRows([&](int s, int i) {
-        const bool below = places_[s] >= (k + 1) * int{kPlaces};
-        const T entry = below ? divisor.Divide(column[i]) : column[i];
-        multipliers()[i] = below ? entry : T{};
-        if (InFirstWarp() && i < n_) factors[k * stride + i] = entry;
-      });
-      if (Team::thread() == 0) pivots[k] = chosen / kPlaces + 1;
-      SubtractPivotRow(chosen % kPlaces, false);
-    });
-    Team::Sync(kThreads);
-    for (int j = Warp(); j < n_; j += kThreads / kLanes) {
-      T entries[kSearched];
-      ForSearchedRows([&](int s, int i) { entries[s] = i < n_ ? factors[j * stride + i] : T{}; });
-      __syncwarp();
-      ForSearchedRows([&](int s, int i) {
-        if (i < n_) factors[j * stride + places_[s] / kPlaces] = entries[s];
-      });
-    }
-    Team::Sync(kThreads);
-  }
-
-  // Likewise as potrf, from the lower triangle. A pivot that is not positive leaves NaN.
-  __device__ void Cholesky(T* factor, int stride) {
-    ForEachColumn<false>([&](int k, const T* column) {
-      const scalar::Divisor<R> root(sqrt(scalar::Re(column[k])));
-      ForSearchedRows([&](int /*s*/, int i) {
-        T entry = scalar::FromReal<T>(root.Divide(scalar::Re(column[i])));
-        if constexpr (scalar::kIsComplex<T>) entry.im = i > k ? root.Divide(column[i].im) : 0;
-        multipliers()[i] = i >= k ? entry : T{};
-        if (InFirstWarp() && i >= k && i < n_) factor[k * stride + i] = entry;
-      });
-      __syncwarp();
-      RowPart row;
-      const int first = k / kGridColumns * kGridColumns + GridColumn();
-#pragma unroll
-      for (int c = 0; c < kColumns; ++c)
-        row.at[c] = scalar::Conj(multipliers()[min(first + c * kGridColumns, kOrder - 1)]);
-      Subtract(row);
-    });
-    Team::Sync(kThreads);
-  }
-
-  // Gauss-Jordan, into a dense row-major matrix in shared memory. Returns `info`. A spent column
+  // Into a dense row-major matrix in shared memory. Returns `info`. A spent column
   // takes that of the identity on which the same steps are carried out, and rows are divided by
   // their pivots only at the end.
   __device__ int Invert(T* inverse, T* pivot_of_row, int* row_at, int* position_of) {
     int info = AllFinite() ? 0 : kInfoNotFinite;
-    ForEachColumn<true>([&](int k, const T* column) {
-      const int row = ChoosePivot(k, column) % kPlaces;
+    ForEachColumn([&](int k, const T* column) {
+      const int row = ChoosePivot(k, column);
       const T pivot = column[row];
       if (info == 0 && scalar::IsZero(pivot)) info = k + 1;
       const scalar::Divisor<T> divisor(pivot);
       ForSearchedRows(
-          [&](int /*s*/, int i) { multipliers()[i] = i == row ? T{} : divisor.Divide(column[i]); });
+          [&](int /*s*/, int i) { multiplier(i) = i == row ? T{} : divisor.Divide(column[i]); });
       if (Team::thread() == 0) row_at[k] = row, pivot_of_row[row] = pivot;
       SubtractPivotRow(row, HasColumn(k));
     });
@@ -146,9 +100,10 @@ class RegisterTile {
   static __device__ int FirstRow() { return threadIdx.x % kGridRows * kRows; }
   static __device__ int GridColumn() { return threadIdx.x / kGridRows; }
   static __device__ int Warp() { return kThreads > kLanes ? threadIdx.x / kLanes : 0; }
-  static __device__ bool InFirstWarp() { return Warp() == 0; }
   static __device__ bool HasColumn(unsigned k) { return k % kGridColumns == GridColumn(); }
-  __device__ T* multipliers() const { return shared_.multipliers[Warp()]; }
+  __device__ T& multiplier(unsigned i) const {
+    return shared_.multipliers[Warp()][i + i / kRows * kGap];
+  }
 
   template <class Body>
   static __device__ void ForOwnElements(Body body) {
@@ -177,8 +132,8 @@ class RegisterTile {
     return LeastOfLanes<kLanes>(zero_if_finite == 0 ? 1 : 0) == 1;
   }
 
-  // Calls step(k, column k in shared memory). With kClears, the column is then zero in the tile.
-  template <bool kClears, class Step>
+  // Calls step(k, column k in shared memory). The column is then zero in the tile.
+  template <class Step>
   __device__ void ForEachColumn(Step step) {
     for (int first = 0; first < n_; first += kGridColumns) {
 #pragma unroll 1
@@ -187,7 +142,7 @@ class RegisterTile {
 #pragma unroll
         for (int r = 0; r < kRows; ++r) {
           if (HasColumn(k)) column[FirstRow() + r] = a_[r][0];
-          if (kClears && HasColumn(k)) a_[r][0] = T{};
+          if (HasColumn(k)) a_[r][0] = T{};
         }
         Team::Sync(kThreads);
         step(k, column);
@@ -203,7 +158,7 @@ class RegisterTile {
   }
 
   // Finds the first row, from position k on, with the largest magnitude, swaps it to position k,
-  // and returns the place that it had. NaN counts as largest, so there always is one.
+  // and returns it. NaN counts as largest, so there always is one.
   __device__ unsigned ChoosePivot(int k, const T* column) {
     const int here = k * kPlaces;
     R magnitudes[kSearched];
@@ -223,7 +178,7 @@ class RegisterTile {
       places_[s] =
           places_[s] == chosen ? here + i : (places_[s] == here + i ? vacated : places_[s]);
     });
-    return chosen;
+    return chosen % kPlaces;
   }
 
   // Registers cannot be indexed, so this branches to the code for row r.
@@ -243,13 +198,10 @@ class RegisterTile {
   __device__ __forceinline__ void SubtractPivotRow(int row, bool with_one) {
     if (const unsigned r = row - FirstRow(); r < kRows) ShareRow(r, with_one);
     __syncwarp();
-    Subtract(shared_.pivot_row[GridColumn()]);
-  }
-
-  __device__ __forceinline__ void Subtract(RowPart row) {
-    const T* const own = static_cast<T*>(__builtin_assume_aligned(multipliers() + FirstRow(), 16));
+    const RowPart part = shared_.pivot_row[GridColumn()];
+    const T* const own = static_cast<T*>(__builtin_assume_aligned(&multiplier(FirstRow()), 16));
     ForOwnElements(
-        [&](int r, int c) { a_[r][c] = scalar::NegMulAdd(own[r], row.at[c], a_[r][c]); });
+        [&](int r, int c) { a_[r][c] = scalar::NegMulAdd(own[r], part.at[c], a_[r][c]); });
   }
 
   T a_[kRows][kColumns];

@@ -2,11 +2,13 @@
 // blockDim.y teams. Those of one warp keep step, so nothing may synchronise conditionally on data.
 #pragma once
 
+#include "cofactor/ops/linalg/cuda/lu_tiers.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
 
 namespace cofactor::cuda {
 
 inline constexpr int kSmallestTeam = 8;
+inline constexpr int kMaxTeam = 256;
 // Blocks must not be tiny, or starting them takes longer than running them.
 inline constexpr int kThreadsPerBlockOfTeams = 128;
 
@@ -57,15 +59,12 @@ struct Team {
   }
 };
 
-// Teams that share a warp start in different banks.
-inline int PaddedTeamBytes(Index bytes) { return static_cast<int>((bytes + 95) / 128 * 128 + 32); }
-
 // Queues kernel(arguments..., bytes for each team).
 template <class... Parameters>
 void LaunchTeams(void (*kernel)(Parameters...), Index count, int team_size, Index team_bytes,
                  int max_shared_bytes, cudaStream_t stream, const auto&... arguments) {
   constexpr int kBytesPerBlock = 32 << 10;
-  const int bytes = PaddedTeamBytes(team_bytes);
+  const auto bytes = static_cast<int>(PaddedTeamBytes(team_bytes));
   const int teams = team_size > kWarpSize ? 1
                                           : std::clamp(kBytesPerBlock / bytes, 1,
                                                        kThreadsPerBlockOfTeams / team_size);

@@ -41,11 +41,9 @@ class TiledTriangle {
   }
 
  private:
-  __device__ int Given(int i) const {
-    return p_.options.upper != p_.options.transposed ? p_.n - 1 - i : i;
-  }
   __device__ int RhsOffset(int i) const {
-    return p_.options.rhs_transposed ? column_ * p_.n + Given(i) : Given(i) * p_.k + column_;
+    return p_.options.rhs_transposed ? column_ * p_.n + p_.RowOfLower(i)
+                                     : p_.RowOfLower(i) * p_.k + column_;
   }
 
   // What is not to be read becomes part of the identity.
@@ -58,8 +56,9 @@ class TiledTriangle {
       const int i = top + (transposed ? lane_ : line);
       const int j = left + (transposed ? line : lane_);
       const bool is_read = i < p_.n && j + (p_.options.unit_diagonal ? 1 : 0) <= i;
-      staged[line] = is_read ? a[Given(transposed ? j : i) * p_.n + Given(transposed ? i : j)]
-                             : scalar::Splat<T>(i == j ? 1 : 0);
+      staged[line] =
+          is_read ? a[p_.RowOfLower(transposed ? j : i) * p_.n + p_.RowOfLower(transposed ? i : j)]
+                  : scalar::Splat<T>(i == j ? 1 : 0);
     }
     __syncwarp();
 #pragma unroll
@@ -73,7 +72,7 @@ class TiledTriangle {
   __device__ void SolveDiagonalTile(int top, T rest) {
     Stage(top, top);
     const T diagonal = shared_.tile[lane_][lane_];
-    if (scalar::IsZero(diagonal)) zero_at_ = min(zero_at_, Given(top + lane_) + 1);
+    if (scalar::IsZero(diagonal)) zero_at_ = min(zero_at_, p_.RowOfLower(top + lane_) + 1);
     const scalar::Divisor<T> divisor(diagonal);
     for (int j = 0; j < min(kWarpSize, p_.n - top); ++j) {
       if (lane_ == j) shared_.x[top + j] = divisor.Divide(rest);

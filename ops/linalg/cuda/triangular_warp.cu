@@ -17,13 +17,13 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       const bool exists = below_.OwnRow(r) < p.n;
-      const int i = exists ? Given(below_.OwnRow(r)) : 0;
+      const int i = exists ? p.RowOfLower(below_.OwnRow(r)) : 0;
 #pragma unroll
       for (int j = 0; j < kOrder; ++j) {
         const bool below = j < (r + 1) * kLanes && j < below_.OwnRow(r) && exists;
         below_.a[r][j] = !below ? T{}
-                                : (p.options.transposed ? Staged(group(), Given(j), i)
-                                                        : Staged(group(), i, Given(j)));
+                                : (p.options.transposed ? Staged(group(), p.RowOfLower(j), i)
+                                                        : Staged(group(), i, p.RowOfLower(j)));
       }
       diagonal_[r] = exists && !p.options.unit_diagonal ? Staged(group(), i, i) : T{1};
       if (scalar::IsZero(diagonal_[r])) below_.Fail(i + 1);
@@ -45,10 +45,6 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
   }
 
  private:
-  __device__ int Given(int i) const {
-    return p.options.upper != p.options.transposed ? p.n - 1 - i : i;
-  }
-
   // Calls body(the offset in memory, the element in shared memory).
   template <class Body>
   __device__ void ForEachOfRhs(Body body) const {
@@ -66,7 +62,8 @@ class WarpTriangle : WarpRows<T, kLanes, kRows> {
 
   __device__ void Substitute(int column) const {
     const auto own = [&](int r) -> T& {
-      return Staged(group(), below_.OwnRow(r) < p.n ? Given(below_.OwnRow(r)) : below_.OwnRow(r),
+      return Staged(group(),
+                    below_.OwnRow(r) < p.n ? p.RowOfLower(below_.OwnRow(r)) : below_.OwnRow(r),
                     column);
     };
     T rest[kRows];

@@ -17,13 +17,23 @@ __device__ T LoadInput(const T* from) {
   }
 }
 
+// The order of the kernel that takes a matrix of order n.
+template <class T>
+constexpr int PaddedOrder(int n) {
+  if (scalar::kIsComplex<T> && n <= 8) return 8;
+  if (n <= 16) return n <= 12 ? 12 : 16;
+  return n <= 24 && sizeof(T) < 16 ? 24 : 32;
+}
+
 template <class T, int kLanes, int kRows>
 struct WarpRows {
   using Matrix = LaneRows<T, kLanes, kRows>;
   static constexpr int kOrder = kLanes * kRows;
-  // Real matrices are padded to 12, 16, 24 or 32, and complex ones to 8, 16 or 32.
-  static constexpr int kLeastOrder =
-      1 + (kOrder < 16 ? 0 : (scalar::kIsComplex<T> ? kOrder / 2 : kOrder - kOrder / 12 * 4));
+  static constexpr int kLeastOrder = [] {
+    int n = 1;
+    while (PaddedOrder<T>(n) < kOrder) ++n;
+    return n;
+  }();
   static constexpr int kGroups = kWarpSize / kLanes;
 
   // A warp's matrices pass through this. Row r of a lane is rows[r][lane], and the odd stride gives
@@ -107,17 +117,17 @@ void LaunchWarpRows(const LuProblem& p, int order, cudaStream_t stream) {
   using T = scalar::Number<Element>;
   const auto launch_if_needed = [&]<int kLanes, int kRows>() {
     using Rows = WarpRows<T, kLanes, kRows>;
-    if constexpr (Rows::kOrder <= kMaxOrder) {
-      if (order < Rows::kLeastOrder || order > Rows::kOrder) return;
+    if constexpr (Rows::kOrder <= kMaxOrder && PaddedOrder<T>(Rows::kOrder) == Rows::kOrder) {
+      if (PaddedOrder<T>(order) != Rows::kOrder) return;
       WarpRowsKernel<Rows, Work><<<BlocksFor(p.count(), kWarpsPerBlock * Rows::kGroups),
                                    dim3(kWarpSize, kWarpsPerBlock), 0, stream>>>(p);
     }
   };
-  constexpr bool kIsComplex = scalar::kIsComplex<T>;
   constexpr int kRowsOfWidest = sizeof(T) < 16 ? 2 : 1;
-  launch_if_needed.template operator()<4, kIsComplex ? 2 : 3>();
+  launch_if_needed.template operator()<4, 2>();
+  launch_if_needed.template operator()<4, 3>();
   launch_if_needed.template operator()<8, 2>();
-  if constexpr (!kIsComplex) launch_if_needed.template operator()<8, 3>();
+  launch_if_needed.template operator()<8, 3>();
   launch_if_needed.template operator()<32 / kRowsOfWidest, kRowsOfWidest>();
 }
 

@@ -146,12 +146,53 @@ TEST_P(Residual, LuFactorOfTallAndWideMatrices) {
   for (const DType dtype : kComputedTypes) {
     dtype_ = dtype;
     random_.complex = kComplexTypes.Has(dtype);
-    for (const auto& [m, n] :
-         {std::pair(3, 2), {1, 9}, {9, 4}, {33, 5}, {60, 3}, {20, 50}, {140, 131}, {700, 90}}) {
+    for (const auto& [m, n] : {std::pair(3, 2),
+                               {1, 9},
+                               {9, 4},
+                               {33, 5},
+                               {60, 3},
+                               {20, 50},
+                               {140, 131},
+                               {300, 21},
+                               {700, 90}}) {
       SCOPED_TRACE(absl::StrCat(m, " by ", n));
       a_.assign(m < 100 ? 19 : 2, Matrix(m, n));
       ExpectFactors(Unstack(RightHandSides(m, n)));
       ExpectFactors(Unstack(RightHandSides(n, m)));
+    }
+  }
+}
+
+// On a GPU, fewer threads then share each matrix. The batch repeats a few, and the last are
+// checked.
+TEST_P(Residual, ManyMatricesOfMiddleOrders) {
+  if (!on_gpu()) GTEST_SKIP() << "only a GPU's kernels depend on so large a batch";
+  const auto all = [](const Values& x) {
+    const auto repeated = [](Value v) { return Expand(v, v.builder().Vector({400, 1, 1, 1})); };
+    const Value a = repeated(x[0]);
+    Values results = {Solve(a, x[2]), Solve(a, x[3]),
+                      CholeskySolve(Cholesky(repeated(x[1])), x[3])};
+    for (Value& result : results) result = Squeeze(Slice(result, 0, 399, 400), {0});
+    return results;
+  };
+  for (const DType dtype : kComputedTypes) {
+    dtype_ = dtype;
+    random_.complex = kComplexTypes.Has(dtype);
+    for (const int n : {19, 33, 50, 70, 100, 128}) {
+      SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", n = ", n));
+      n_ = n;
+      a_ = Unstack(Stack(Assortment(kKinds), dtype));
+      Matrices definite;
+      for (int i = 0; i < kKinds; ++i) {
+        const Matrix root = Root(i % 4);
+        definite.push_back(Unstack(Stack({root * root.Adjoint()}, dtype))[0]);
+      }
+      const Tensor one = RightHandSides(n, 1);
+      const Tensor many = RightHandSides(n, 37);
+      const Tensors x = Evaluate(all, {Stack(a_, dtype), Stack(definite, dtype), one, many});
+      ExpectSolves(a_, x[0], one);
+      ExpectSolves(a_, x[1], many);
+      ExpectSolves(definite, x[2], many);
     }
   }
 }
