@@ -9,7 +9,7 @@ namespace cofactor {
 struct MatMulShape {
   // One element of the product of the matrices at `a` and `b`.
   template <class T>
-  COFACTOR_PORTABLE T Element(const T* a, const T* b, Index i, Index j) const {
+  T Element(const T* a, const T* b, Index i, Index j) const {
     const T* const row = a + (transpose_a ? i : i * k);
     const T* const column = b + (transpose_b ? j * k : j);
     T sum = {};
