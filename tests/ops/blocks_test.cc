@@ -97,6 +97,23 @@ TEST_P(Blocks, ColumnsOfAnyLengthAreReadInPlace) {
               Contains(HasSubstr("in blocks")).Times(1));
 }
 
+TEST_P(Blocks, LargeProductsNeedNoFactorisation) {
+  const auto graph = [](const Values& x) {
+    const Value inner = MatMul(x[0], x[1]) + x[1];
+    return Values{MatMul(MatMul(inner, Adjoint(x[1])), x[0]) * 0.5, Sum(inner, {-1})};
+  };
+  for (const auto& [n, k, dtype] : {std::tuple(16, 16, kFloat32),
+                                    {29, 9, kFloat64},
+                                    {12, 10, kComplex64},
+                                    {7, 7, kComplex128}}) {
+    SCOPED_TRACE(absl::StrCat("n = ", n));
+    random_.complex = kComplexTypes.Has(dtype);
+    EXPECT_THAT(ExpectSameAsUnfused(graph, {Columns(11, n, n, dtype), Columns(11, n, k, dtype)},
+                                    options(), 2000 * EpsilonOf(dtype)),
+                Contains(HasSubstr("in blocks")));
+  }
+}
+
 TEST_P(Blocks, AFailureNamesItsOwnNodeAndMatrix) {
   const auto graph = [](const Values& x) { return Values{-Cholesky(x[0] * 2)}; };
   const Tensor a = GoodAndBadMatrices(20, kFloat32);

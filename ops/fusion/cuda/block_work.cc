@@ -4,12 +4,14 @@
 
 #include "cofactor/ops/batch.h"
 #include "cofactor/ops/linalg/lu_kernel.h"
+#include "cofactor/ops/matmul/kernel.h"
 
 namespace cofactor::fusion {
 namespace {
 
 constexpr int kMaxThreadOrder = 8;
 constexpr int kMaxTeamOrder = 32;
+constexpr size_t kMaxThreadBytes = 1600;
 // Limits for the part of a value that one row has, and for one item.
 constexpr int64_t kMaxRowElements = 8192;
 constexpr int64_t kMaxItemCost = 1024;
@@ -31,6 +33,30 @@ std::optional<TeamWork> TeamWorkOf(const Graph& graph, const Node& node) {
   return TeamWork{
       node.op->name, graph.ElementType(node), static_cast<int>(n), static_cast<int>(k), options,
       node.check};
+}
+
+// Whether a node's matrices, of these many elements in all, would crowd a thread's registers.
+bool CrowdsRegisters(DType dtype, int64_t elements) {
+  return elements * SizeOf(dtype) > kMaxThreadBytes;
+}
+
+// The order of a product of two batches of matrices, if they are too large for a thread and fit a
+// block.
+std::optional<int> OrderOfLargeProduct(const Graph& graph, const Node& node) {
+  if (std::ranges::count(kProductOps, node.op->name) == 0 || !PrecisionOf(graph, node)) return {};
+  const Shape batch = BatchOf(KnownShapeOf(graph, node.outputs[0]));
+  int64_t order = 0;
+  int64_t elements = 0;
+  for (const ValueId id : {node.inputs[0], node.inputs[1], node.outputs[0]}) {
+    const Shape shape = KnownShapeOf(graph, id);
+    if (shape.size() < 2 || BatchOf(shape) != batch || graph[id].constant.defined() ||
+        std::min(shape.end()[-2], shape.back()) < 2)
+      return {};
+    order = std::max({order, shape.end()[-2], shape.back()});
+    elements += shape.end()[-2] * shape.back();
+  }
+  if (order > kMaxTeamOrder || !CrowdsRegisters(graph.ElementType(node), elements)) return {};
+  return static_cast<int>(order);
 }
 
 // None if a row would read part of another's, or too much.
@@ -70,17 +96,24 @@ int64_t ItemsOfRow(const NodeForm& form, BlockBatch batch) {
 }  // namespace
 
 std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const SplitRules& thread_rules) {
-  std::optional<BlockBatch> found;
+  std::optional<BlockBatch> of_teams;
+  std::optional<BlockBatch> of_products;
   std::vector<std::optional<SplitNode>> in_threads;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     if (node.op->aliases_input && !KeepsNumbers(graph, node)) return {};
+    const auto keep_largest = [&](std::optional<BlockBatch>& found, int order) {
+      if (!found || order > found->order)
+        found = {Product(BatchOf(KnownShapeOf(graph, node.inputs[0]))), order};
+    };
+    if (const auto order = OrderOfLargeProduct(graph, node)) keep_largest(of_products, *order);
     const std::optional<TeamWork> team = TeamWorkOf(graph, node);
-    if (!team || team->n <= (found ? found->order : kMaxThreadOrder)) continue;
+    if (!team || team->n <= kMaxThreadOrder) continue;
     if (in_threads.empty()) in_threads = SplitNodes(graph, thread_rules);
-    if (!in_threads[i]) found = {Product(BatchOf(KnownShapeOf(graph, node.inputs[0]))), team->n};
+    if (!in_threads[i] || CrowdsRegisters(team->dtype, int64_t{team->n} * (team->n + 2 * team->k)))
+      keep_largest(of_teams, team->n);
   }
-  return found;
+  return of_teams ? of_teams : of_products;
 }
 
 std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, BlockBatch batch) {
@@ -97,11 +130,11 @@ std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, Block
   if (const std::optional<TeamWork> team = TeamWorkOf(graph, node);
       team && (team->n > kMaxThreadOrder || form->cost > kMaxItemCost) &&
       team->n <= batch.lanes() && Product(form->outer) == batch.rows)
-    return BlockWork{*cut, *team};
+    return BlockWork{*cut, *team, true};
   const int64_t items = batch.rows * ItemsOfRow(*form, batch);
   std::optional<SplitNode> split = SplitInto(*form, items, *precision);
   if (!split || form->cost > kMaxItemCost || results > items * kMaxItemResults) return {};
-  return BlockWork{*cut, *std::move(split)};
+  return BlockWork{*cut, *std::move(split), OrderOfLargeProduct(graph, node).has_value()};
 }
 
 }  // namespace cofactor::fusion

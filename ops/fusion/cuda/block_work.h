@@ -8,7 +8,7 @@ namespace cofactor::fusion {
 
 inline constexpr int kBlockThreads = 128;
 
-// The batch of the factorisations that call for blocks, and their largest order.
+// The batch of the nodes that call for blocks, and their largest order.
 struct BlockBatch {
   int lanes() const { return order <= 16 ? 16 : 32; }
   int rows_per_block() const { return kBlockThreads / lanes(); }
@@ -17,7 +17,7 @@ struct BlockBatch {
   int order;
 };
 
-// None unless a factorisation is too large for a thread, and fits a warp.
+// None unless a factorisation or a product is too large for a thread, and fits a warp.
 std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const SplitRules& thread_rules);
 
 // A factorisation by the lanes of each row; see team_task.h.
@@ -32,6 +32,7 @@ struct TeamWork {
 struct BlockWork {
   std::vector<bool> cut_inputs;             // those that have a part for each row
   std::variant<SplitNode, TeamWork> split;  // the first has items for the whole batch
+  bool needs_block;  // as a team or a large product does; other work only keeps them company
 };
 
 // None for a node that cannot be in a block.

@@ -61,13 +61,13 @@ class BlockJoiner {
   // As one kernel, or else as two halves.
   void Join(std::span<const size_t> nodes) {
     std::vector<BlockNode> members;
-    bool has_team = false;
+    bool needs_block = false;
     for (const size_t n : nodes) {
       if (!work_[n]) continue;
       members.push_back({static_cast<int>(n), &*work_[n]});
-      has_team = has_team || std::holds_alternative<TeamWork>(work_[n]->split);
+      needs_block = needs_block || work_[n]->needs_block;
     }
-    const bool joins = has_team && members.size() > 1;
+    const bool joins = needs_block && members.size() > 1;
     if (joins && !AddKernelIfItFits(members)) {
       Join(nodes.first(nodes.size() / 2));
       return Join(nodes.subspan(nodes.size() / 2));
