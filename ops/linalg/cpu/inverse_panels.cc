@@ -141,11 +141,8 @@ class PanelInverse {
   // vector for each row from `ahead` and from `results`.
   COFACTOR_PORTABLE Pivot Step(int k, int c, const T* ahead, const T* results) const {
     const VI chosen = pivot_rows_[k];
-    const VI offsets = chosen * hn::Set(DI(), kLanes * kLanes) + hn::Iota(DI(), 0);
     V in_pivot_row[kLanes];
-    HWY_UNROLL(8)
-    for (int j = 0; j < kLanes; ++j)
-      in_pivot_row[j] = hn::GatherIndex(D(), Elements(lanes_ + j), offsets);
+    GetRows(chosen, in_pivot_row);
     const V pivot = in_pivot_row[c];
     reciprocals_[k] = Splat<V>(1) / pivot;
     const V negated = Neg(pivot);
@@ -165,6 +162,21 @@ class PanelInverse {
       index = index + hn::Set(DI(), 1);
     }
     return next;
+  }
+
+  // Each lane's own row of the panel. Gathers are no faster than selects, and on some processors
+  // far slower.
+  COFACTOR_PORTABLE void GetRows(VI chosen, V* elements) const {
+    HWY_UNROLL(8)
+    for (int j = 0; j < kLanes; ++j) elements[j] = lanes_[j];
+    VI index = hn::Zero(DI());
+    for (Index i = 1; i < n_; ++i) {
+      index = index + hn::Set(DI(), 1);
+      const auto is_chosen = hn::RebindMask(D(), index == chosen);
+      HWY_UNROLL(8)
+      for (int j = 0; j < kLanes; ++j)
+        elements[j] = hn::IfThenElse(is_chosen, lanes_[i * kLanes + j], elements[j]);
+    }
   }
 
   // Carries out the steps of a panel on the rows of another.

@@ -10,7 +10,9 @@ inline constexpr int kInverseGroup = 32 / sizeof(T);
 
 // Smaller real matrices are faster wholly in lanes, and larger or fewer ones one at a time.
 template <class T>
-inline constexpr int kMinInverseInPanels = sizeof(T) == 4 ? 14 : 12;
+int MinInverseInPanels(size_t vector_bytes) {
+  return (sizeof(T) == 4 ? 15 : 12) * (vector_bytes > 32 ? 2 : 1);
+}
 inline constexpr int kMaxInverseInPanels = 64;
 
 // A real Inverse of many matrices of middle order, with the best SIMD target of this machine.

@@ -73,11 +73,12 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   const int order = std::max(p.m, p.n);
   const bool fills_lanes = FillsLanes(order, p.count());
   if constexpr (std::is_floating_point_v<T>) {
-    if (p.task == LuTask::kInverse && (order >= kMinInverseInPanels<T> || !fills_lanes)) {
-      if (order >= kMinInverseInPanels<T> && order <= kMaxInverseInPanels &&
-          p.count() >= kInverseGroup<T>)
+    const bool outgrows_lanes = order >= MinInverseInPanels<T>(hwy::VectorBytes());
+    if (p.task == LuTask::kInverse && (outgrows_lanes || !fills_lanes)) {
+      if (outgrows_lanes && order <= kMaxInverseInPanels && p.count() >= kInverseGroup<T>) {
         return batch.InGroups(InverseInPanels<T>(), kInverseGroup<T>,
                               InverseInPanelsWorkspaceBytes<T>(order));
+      }
       // The threads share either the batch or each matrix.
       const int sharing = p.count() < batch.threads ? std::exchange(batch.threads, 1) : 1;
       const auto range = [=, invert = BlockedInverse<T>()](const LuProblem& problem, Index begin,

@@ -70,7 +70,7 @@ TEST_P(Failure, OnlyTheFailedMatricesAreNanAndTheOthersKeepTheirBits) {
   for (const DType dtype : {kFloat32, kFloat64}) {
     for (const int n : kOrderOfEachTier) {
       Matrices good;
-      for (int i = 0; i < 6; ++i)
+      for (int i = 0; i < 9; ++i)
         good.push_back(Matrix::Identity(n, n) * n - Gaussian(n, n, random_));
       Matrices bad = good;
       for (int i = 0; i < n; ++i) bad[1](i, 1) = bad[1](i, n - 1) = 0;
@@ -84,11 +84,11 @@ TEST_P(Failure, OnlyTheFailedMatricesAreNanAndTheOthersKeepTheirBits) {
         const Tensors spoilt = Evaluate(apply, {Stack(bad, dtype), Ones(n, dtype)});
         const bool has_info = spoilt.back().dtype() == kInt32;
         if (has_info) {
-          EXPECT_THAT(Elements(spoilt.back()), ElementsAre(0, 2, -1, 0, -1, 0));
+          EXPECT_THAT(Elements(spoilt.back()), ElementsAre(0, 2, -1, 0, -1, 0, 0, 0, 0));
         }
         for (size_t output = 0; output < spoilt.size() && spoilt[output].dtype() == dtype;
              ++output) {
-          for (const int item : {0, 3, 5})
+          for (const int item : {0, 3, 5, 8})
             EXPECT_EQ(Item(spoilt[output], item), Item(clean[output], item));
           for (const int item : {2, 4}) EXPECT_THAT(Item(spoilt[output], item), Each(IsNan()));
           const auto is_nan = [](double x) { return std::isnan(x); };
