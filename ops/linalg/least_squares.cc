@@ -14,9 +14,8 @@ namespace {
 
 // With fewer, the SVD costs less than the branches.
 constexpr int kMinColumns = 16;
-// Where open sizes need a branch anyway, this many are enough in a large batch.
-constexpr int kMinColumnsOfMany = 7;
-constexpr int kManyElements = 1 << 17;
+// Open sizes need one of the branches anyway.
+constexpr int kMinOpenColumns = 7;
 
 bool MayUseQr(const Graph& graph, const Node& node, const std::vector<bool>& used) {
   const std::optional<Dims>& dims = graph[node.inputs[0]].type.dims;
@@ -48,11 +47,9 @@ Value LeastSquaresByQr(Value a, Value b, bool check) {
   };
   if (a.dim(-2).size && a.dim(-1).size) return by_qr()[0];
   const Value columns = SizeAlong(a, -1);
-  const Value is_small = Or(Less(columns, kMinColumnsOfMany),
-                            And(Less(columns, kMinColumns), Less(ElementCount(a), kManyElements)));
   return If(
-      Or(is_small, Less(SizeAlong(a, -2), columns)), [&] { return std::vector{by_svd()}; },
-      by_qr)[0];
+      Or(Less(columns, kMinOpenColumns), Less(SizeAlong(a, -2), columns)),
+      [&] { return std::vector{by_svd()}; }, by_qr)[0];
 }
 
 }  // namespace

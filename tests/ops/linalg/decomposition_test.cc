@@ -424,8 +424,8 @@ TEST_P(Decompositions, LstsqGivesTheSameByEitherRoute) {
   }
 }
 
-// With open sizes, a large batch tries a QR from fewer columns on.
-TEST_P(Decompositions, LstsqOfManyWithOpenSizes) {
+// With open sizes, it tries a QR from fewer columns on.
+TEST_P(Decompositions, LstsqWithOpenSizes) {
   GraphBuilder g;
   const Value a = g.Input("a", kFloat64, {"count", "m", "n"});
   g.Output("x", Lstsq(a, g.Input("b", kFloat64, {"m", 1})).x);
@@ -435,7 +435,7 @@ TEST_P(Decompositions, LstsqOfManyWithOpenSizes) {
   Matrix deficient = full;
   for (int i = 0; i < 9; ++i) deficient(i, 3) = 0;
   for (const Matrix& last : {full, deficient}) {
-    Matrices many(2100, full);
+    Matrices many(5, full);
     many.back() = last;
     const Tensor column = Must(Stack({b}, kFloat64).Reshaped({9, 1}));
     const Matrices x = Unstack(Must(RunInOrder(session, {Stack(many, kFloat64), column}))[0]);
