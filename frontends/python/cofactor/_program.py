@@ -51,7 +51,10 @@ class Program:
         return list(map(leader.give, self.session.run(tensors, timeout)))
 
     def _are_plain(self, arrays: Sequence[Array | None]) -> bool:
-        return all(type(array) is np.ndarray and array.dtype in self._plain for array in arrays)
+        for array in arrays:  # noqa: SIM110, as a generator would add a tenth to a small run
+            if type(array) is not np.ndarray or array.dtype not in self._plain:
+                return False
+        return True
 
     def gradient(self, wrt: tuple[int, ...], of: tuple[int, ...]) -> "Program":
         """From the inputs and the cotangents of the outputs `of` to the gradients of `wrt`."""
