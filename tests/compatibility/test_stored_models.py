@@ -50,7 +50,7 @@ def svd(b):
 
 def exponential(a):
     values, vectors = linalg.eig(a)
-    return vectors * np.exp(values) @ linalg.inv(vectors)
+    return (vectors * np.exp(values) @ linalg.inv(vectors)).real
 
 
 # The parameters name the inputs, and the results are the outputs y0, y1, ...
