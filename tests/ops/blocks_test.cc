@@ -103,7 +103,7 @@ TEST_P(Blocks, LargeProductsNeedNoFactorisation) {
     return Values{MatMul(MatMul(inner, Adjoint(x[1])), x[0]) * 0.5, Sum(inner, {-1})};
   };
   for (const auto& [n, k, dtype] : {std::tuple(16, 16, kFloat32),
-                                    {29, 9, kFloat64},
+                                    {23, 9, kFloat64},
                                     {12, 10, kComplex64},
                                     {7, 7, kComplex128}}) {
     SCOPED_TRACE(absl::StrCat("n = ", n));

@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kMaxThreadOrder = 8;
 constexpr int kMaxTeamOrder = 32;
+constexpr int kMaxProductOrder = 24;  // above it, each takes a second to compile
 constexpr size_t kMaxThreadBytes = 1600;
 // Limits for the part of a value that one row has, and for one item.
 constexpr int64_t kMaxRowElements = 8192;
@@ -55,7 +56,7 @@ std::optional<int> OrderOfLargeProduct(const Graph& graph, const Node& node) {
     order = std::max({order, shape.end()[-2], shape.back()});
     elements += shape.end()[-2] * shape.back();
   }
-  if (order > kMaxTeamOrder || !CrowdsRegisters(graph.ElementType(node), elements)) return {};
+  if (order > kMaxProductOrder || !CrowdsRegisters(graph.ElementType(node), elements)) return {};
   return static_cast<int>(order);
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 // With more, too few blocks would be at work at once, and compiling would take seconds.
 constexpr size_t kMaxSharedBytes = 110 << 10;
-constexpr size_t kMaxInstructions = 16'000;
+constexpr size_t kMaxInstructions = 8'000;
 
 Kernel BlockKernel(const BlockProgram& program, const Node& node, int device_index) {
   const auto kernel = std::make_shared<FusedKernel>(BlockSource(program), device_index);
