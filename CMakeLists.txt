@@ -29,7 +29,7 @@ set(simd_sources
   ops/nn/cpu/rows.cc ops/fusion/cpu/interpreter.cc
   ops/linalg/cpu/bulk.cc ops/linalg/cpu/inverse_blocked.cc ops/linalg/cpu/decomposition_small.cc
   ops/linalg/cpu/decomposition_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc
-  ops/nn/cpu/convolution.cc ops/nn/cpu/sampling.cc)
+  ops/linalg/cpu/inverse_panels.cc ops/nn/cpu/convolution.cc ops/nn/cpu/sampling.cc)
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS "${COFACTOR_SIMD_OPTIONS}")

@@ -51,7 +51,7 @@ class Program:
         return list(map(leader.give, self.session.run(tensors, timeout)))
 
     def _are_plain(self, arrays: Sequence[Array | None]) -> bool:
-        for array in arrays:  # noqa: SIM110, as a generator would add a tenth to a small run
+        for array in arrays:  # a generator would add a tenth to a small run
             if type(array) is not np.ndarray or array.dtype not in self._plain:
                 return False
         return True
