@@ -63,9 +63,10 @@ class ThreadCountLock {
   State& state_ = Shared();
 };
 
+// BLAS must then be `count` times as fast as on one thread, which takes ever larger items.
 bool LeaveThreadsToBlas(int threads, int64_t count, int64_t cycles_per_item) {
   constexpr int64_t kLargeItemCycles = 500'000;
-  return count < threads && cycles_per_item >= kLargeItemCycles;
+  return 2 * count <= threads && cycles_per_item >= count * count * kLargeItemCycles;
 }
 
 }  // namespace
