@@ -42,6 +42,10 @@ set_source_files_properties(
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
   "-fwrapv;-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 
+target_include_directories(cofactor_ops SYSTEM PRIVATE ${DUCC_SOURCES})
+set_source_files_properties(ops/signal/cpu/kernels.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/ops/signal/cpu)
+
 add_library(cofactor SHARED library/default_registry.cc)
 add_library(cofactor::cofactor ALIAS cofactor)
 target_precompile_headers(cofactor REUSE_FROM cofactor_runtime)
@@ -69,7 +73,7 @@ if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   add_library(cofactor_cuda MODULE
     library/cuda_plugin.cc ${cuda_sources} ${PROJECT_BINARY_DIR}/embedded_headers.cc)
   target_link_libraries(cofactor_cuda
-    PRIVATE cofactor absl::flat_hash_map CUDA::cublas CUDA::cusolver CUDA::nvrtc)
+    PRIVATE cofactor absl::flat_hash_map CUDA::cublas CUDA::cufft CUDA::cusolver CUDA::nvrtc)
   target_precompile_headers(cofactor_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.h>")
   cofactor_hide_foreign_symbols(cofactor_cuda)

@@ -17,13 +17,13 @@ Value Grad(Value loss, Value wrt);
 struct GradientOptions {
   // Names of inputs or weights. By default, the floating-point inputs that have no default value.
   std::vector<std::string> wrt = {};
-  // Names of outputs. By default, the floating-point ones.
+  // Names of outputs. By default, the floating-point ones that are no state.
   std::vector<std::string> of = {};
   std::string suffix = "_grad";
 };
 
 // The graph with one more input, <output><suffix>, for each of `of`, and one more output,
-// <name><suffix>, for each of `wrt`.
+// <name><suffix>, for each of `wrt`. For a name in both lists that output is <name>_input<suffix>.
 absl::StatusOr<Graph> GradientGraph(absl::StatusOr<Graph> graph,
                                     const GradientOptions& options = {});
 

@@ -52,7 +52,10 @@ absl::StatusOr<Graph> WidenTypes(Graph graph) {
   for (Node& node : graph.nodes) {
     // With these the gradient is not the derivative.
     node.attributes.erase("symmetric_grad");
-    if (node.op->name == "StopGradient") node.op = Registry::Default().FindOp("Identity");
+    if (node.op->name == "StopGradient" || node.op->name == "CustomGradient") {
+      node.op = Registry::Default().FindOp("Identity");
+      node.inputs.resize(1);
+    }
     if (node.op->name == "Cast") node.attributes["to"] = graph[node.outputs[0]].type.dtype;
   }
   return Rebuild(graph);
@@ -282,7 +285,7 @@ std::string GradientReport::ToString() const {
   }
   if (!tie.empty()) {
     absl::StrAppend(&text, "\n", faulty_node, ": ", tie,
-                    ", where the gradient of a loss that mixes them with their vectors is inexact");
+                    ", where the gradient of a loss that mixes them with their vectors is NaN");
   } else if (!faulty_node.empty()) {
     absl::StrAppend(&text, "\nthe rule of ", faulty_node,
                     " is wrong, or the operator is not smooth there");
@@ -297,7 +300,8 @@ absl::StatusOr<GradientReport> CheckGradient(const absl::StatusOr<Graph>& graph,
   if (options.order != 1 && options.order != 2)
     return Invalid("the order must be 1 or 2, not ", options.order);
   if (options.max_elements < 0) return Invalid("max_elements is negative");
-  COFACTOR_ASSIGN_OR_RETURN(const Subject subject, Widen(*graph, inputs, options.wrt));
+  COFACTOR_ASSIGN_OR_RETURN(const Subject subject,
+                            Widen(WithoutState(*graph), inputs, options.wrt));
   GradientReport report;
   COFACTOR_RETURN_IF_ERROR(Checker(options, report).Check(subject));
   if (!report.passed()) COFACTOR_RETURN_IF_ERROR(FindFaultyNode(subject, report, options));

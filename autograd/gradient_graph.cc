@@ -10,7 +10,8 @@ absl::StatusOr<std::vector<GraphOutput>> ChosenOutputs(const Graph& graph,
                                                        const std::vector<std::string>& names) {
   std::vector<GraphOutput> chosen;
   for (const GraphOutput& output : graph.outputs) {
-    if (names.empty() && IsDifferentiable(graph[output.value].type.dtype)) chosen.push_back(output);
+    if (names.empty() && output.updates.empty() && IsDifferentiable(graph[output.value].type.dtype))
+      chosen.push_back(output);
   }
   for (const std::string& name : names) {
     const auto output = std::ranges::find(graph.outputs, name, &GraphOutput::name);
@@ -73,7 +74,11 @@ absl::StatusOr<Graph> GradientGraph(absl::StatusOr<Graph> graph, const GradientO
     cotangents.push_back(CotangentInput(outputs.back(), new_name(output.name)));
   }
   const std::vector<Value> gradients = Vjp(outputs, cotangents, wrt);
-  for (size_t i = 0; i < wrt.size(); ++i) builder.Output(new_name(wrt_names[i]), gradients[i]);
+  for (size_t i = 0; i < wrt.size(); ++i) {
+    // An input that is also an output has given its name to the cotangent.
+    const bool is_output = std::ranges::count(of, wrt_names[i], &GraphOutput::name) > 0;
+    builder.Output(new_name(is_output ? wrt_names[i] + "_input" : wrt_names[i]), gradients[i]);
+  }
   COFACTOR_RETURN_IF_ERROR(builder.status());
   return Rebuild(builder.graph());
 }

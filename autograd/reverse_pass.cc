@@ -8,12 +8,6 @@
 namespace cofactor {
 namespace {
 
-bool CanBeGradientOf(const TensorType& gradient, const TensorType& value) {
-  return gradient.dtype == value.dtype &&
-         (!gradient.dims || !value.dims ||
-          std::ranges::equal(*gradient.dims, *value.dims, std::not_fn(&Dim::Contradicts)));
-}
-
 class ReversePass {
  public:
   ReversePass(GraphBuilder& builder, const std::vector<Value>& wrt)
@@ -34,8 +28,7 @@ class ReversePass {
   // `source` says where the term came from, for a message.
   void Accumulate(ValueId id, Value term, std::string_view source) {
     if (!term || !varies_[id] || !builder_.status().ok()) return;
-    if (const TensorType& type = builder_[id].info().type;
-        !CanBeGradientOf(term.info().type, type)) {
+    if (const TensorType& type = builder_[id].info().type; !MayBeEqual(term.info().type, type)) {
       builder_.Fail(Invalid(source, " is ", ToString(term.info().type),
                             ", but belongs to a value of ", ToString(type)));
     }

@@ -2,6 +2,9 @@
 
 #include "absl/base/no_destructor.h"
 #include "cofactor/autograd/rules/rules.h"
+#include "cofactor/ops/control/any_rank.h"
+#include "cofactor/ops/shape/shape.h"
+#include "cofactor/runtime/mutex.h"
 #include "cofactor/runtime/registry.h"
 
 namespace cofactor {
@@ -19,10 +22,10 @@ struct SharedRules {
     AddReduceRules(table);
     AddShapeRules(table);
     AddSignalRules(table);
-    table["StopGradient"] = [](const RuleContext&) { return Gradients(); };
+    AddCustomGradientRules(table);
   }
 
-  std::mutex mutex;
+  Mutex mutex;
   RuleTable table;
 };
 
@@ -56,10 +59,28 @@ const GradientRule* FindGradientRule(std::string_view op) {
 
 GradientRule WithKnownRanks(GradientRule rule) {
   return [rule = std::move(rule)](const RuleContext& c) {
-    const bool known =
-        std::ranges::all_of(c.inputs, [](Value input) { return !input || input.rank() >= 0; });
-    return known ? rule(c)
-                 : c.Refuse("the rank of an input is unknown; give the model's inputs shapes");
+    const auto is_ranked = [](Value x) { return !x || x.rank() >= 0; };
+    if (std::ranges::all_of(c.inputs, is_ranked)) return rule(c);
+    return ForAnyRank(c.inputs, [&](const Gradients& inputs) {
+      if (!std::ranges::all_of(inputs, is_ranked))
+        return c.Refuse("the rank of an input is unknown; give the model's inputs shapes");
+      RuleContext ranked = c;
+      ranked.inputs = inputs;
+      ranked.outputs = c.builder.Apply(c.node.op->name, inputs, c.node.attributes, c.node.check);
+      if (!c.builder.status().ok()) return Gradients();
+      for (size_t i = 0; i < c.outputs.size(); ++i) {
+        if (c.cotangents[i])
+          ranked.cotangents[i] = Reshape(c.cotangents[i], ShapeOf(ranked.outputs[i]));
+      }
+      // Every branch must give every result.
+      Gradients terms = rule(ranked);
+      terms.resize(inputs.size());
+      for (size_t i = 0; i < terms.size(); ++i) {
+        if (!c.needs[i]) terms[i] = c.builder.Scalar(0, kBool);
+        if (!terms[i]) terms[i] = ZerosLike(inputs[i]);
+      }
+      return terms;
+    });
   };
 }
 

@@ -1,3 +1,4 @@
+// Operators that leave a value as it is, and change its gradient.
 #pragma once
 
 #include "cofactor/runtime/builder.h"
@@ -8,6 +9,8 @@ namespace cofactor {
 // x, which gradients treat as a constant.
 inline Value StopGradient(Value x) { return Apply("StopGradient", {x}); }
 
-void DefineStopGradient(Registry& registry);
+// Defines StopGradient, and CustomGradient(y, g, x₁, dx₁, x₂, dx₂, …), whose value is y. Nothing
+// flows back into y. Instead each xᵢ gets dxᵢ, computed with the cotangent in place of g.
+void DefineGradientOverrides(Registry& registry);
 
 }  // namespace cofactor

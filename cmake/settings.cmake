@@ -33,6 +33,8 @@ find_package(libzip REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(Threads REQUIRED)
+# DUCC's FFT comes as sources: the folder src/ of the package that cmake/sources.txt names.
+find_path(DUCC_SOURCES ducc0/fft/fftnd_impl.h REQUIRED)
 
 if(COFACTOR_CUDA)
   include(CheckLanguage)

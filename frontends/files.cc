@@ -1,5 +1,6 @@
 #include "cofactor/frontends/files.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -23,13 +24,19 @@ absl::Status WriteError(std::error_code error) {
           error.message()};
 }
 
+// A file that is replaced hands on its mode.
+void Replace(const Path& made, const Path& target) {
+  if (fs::is_regular_file(target)) fs::permissions(made, fs::status(target).permissions());
+  fs::rename(made, target);
+}
+
 absl::Status MoveIntoPlace(const Path& made, const Path& target) {
   try {
     if (fs::is_directory(made) && fs::is_directory(target)) {
       for (const Path& file : std::vector<Path>(fs::directory_iterator(made), {}))
-        fs::rename(file, target / file.filename());
+        Replace(file, target / file.filename());
     } else {
-      fs::rename(made, target);
+      Replace(made, target);
     }
     return absl::OkStatus();
   } catch (const fs::filesystem_error& error) {
@@ -85,8 +92,11 @@ absl::Status ReplaceAtomically(const Path& path,
   if (fs::is_other(target, error)) status = Invalid("it is not a regular file");
   const Path folder = fs::is_directory(target, error) ? target : target.parent_path();
   const Path temporary = folder / absl::StrCat(".cofactor-", getpid(), "-", counter++, ".tmp");
-  if (status.ok()) status = make(temporary);
-  if (status.ok()) status = MoveIntoPlace(temporary, target);
+  // In a folder that only we can read, since what it replaces may be private.
+  if (status.ok() && mkdir(temporary.c_str(), S_IRWXU) != 0)
+    status = WriteError({errno, std::generic_category()});
+  if (status.ok()) status = make(temporary / "new");
+  if (status.ok()) status = MoveIntoPlace(temporary / "new", target);
   fs::remove_all(temporary, error);
   return Annotate(status, "cannot write " + path.string());
 }

@@ -25,6 +25,7 @@
 #include "cofactor/ops/shape/windows.h"
 #include "cofactor/runtime/builder.h"
 #include "cofactor/runtime/cancellation.h"
+#include "cofactor/runtime/cpu/process_limits.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 #include "cofactor/runtime/limits.h"
 #include "cofactor/runtime/registry.h"

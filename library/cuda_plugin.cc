@@ -15,6 +15,7 @@ void RegisterKernels() {
   RegisterNnKernels(registry);
   RegisterReduceKernels(registry);
   RegisterShapeKernels(registry);
+  RegisterSignalKernels(registry);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ Registry& Registry::Default() {
   static Registry* const registry = [] {
     auto* built_in = new Registry;
     RegisterOps(*built_in);
-    DefineStopGradient(*built_in);
+    DefineGradientOverrides(*built_in);
     return built_in;
   }();
   return *registry;

@@ -17,6 +17,7 @@ void RegisterOps(Registry& registry) {
   DefineMatMulOps(registry);
   DefineNnOps(registry);
   DefineReduceOps(registry);
+  DefineRequire(registry);
   DefineShapeOps(registry);
   DefineSignalOps(registry);
   DefineSortOps(registry);

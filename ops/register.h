@@ -21,6 +21,7 @@ void DefineLinalgOps(Registry& registry);
 void DefineMatMulOps(Registry& registry);
 void DefineNnOps(Registry& registry);
 void DefineReduceOps(Registry& registry);
+void DefineRequire(Registry& registry);
 void DefineShapeOps(Registry& registry);
 void DefineSignalOps(Registry& registry);
 void DefineSortOps(Registry& registry);
@@ -50,6 +51,7 @@ void RegisterMatMulKernels(Registry& registry);
 void RegisterNnKernels(Registry& registry);
 void RegisterReduceKernels(Registry& registry);
 void RegisterShapeKernels(Registry& registry);
+void RegisterSignalKernels(Registry& registry);
 }  // namespace cuda
 
 }  // namespace cofactor

@@ -25,6 +25,25 @@ absl::Status CheckNamesAreDistinct(const Graph& graph) {
   return absl::OkStatus();
 }
 
+absl::Status CheckState(const Graph& graph) {
+  absl::flat_hash_set<std::string_view> updated;
+  for (const GraphOutput& output : graph.outputs) {
+    if (output.updates.empty()) continue;
+    const auto refuse = [&](const auto&... why) {
+      return Invalid("the output \"", output.name, "\" updates the state \"", output.updates,
+                     "\", ", why...);
+    };
+    const absl::StatusOr<int> position = graph.FindInput(output.updates);
+    if (!position.ok() || !graph.inputs[*position].default_value.defined())
+      return refuse("which is no input with a default");
+    if (!updated.insert(output.updates).second) return refuse("and so does another");
+    const TensorType& before = graph[graph.inputs[*position].value].type;
+    if (const TensorType& after = graph[output.value].type; !MayBeEqual(before, after))
+      return refuse("which is ", ToString(before), " and not ", ToString(after));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 const ValueInfo& Value::info() const {
@@ -71,7 +90,9 @@ Value GraphBuilder::Constant(const absl::StatusOr<Tensor>& value, std::string na
   if (const absl::Status valid = CheckType(value->type()); !valid.ok()) return Fail(valid);
   const absl::StatusOr<Tensor> host = value->To({});
   if (!host.ok()) return Fail(host.status());
-  return NewValue(ConstantInfo(*host, std::move(name)));
+  ValueInfo info = ConstantInfo(*host, std::move(name));
+  info.is_weight = !info.name.empty();
+  return NewValue(std::move(info));
 }
 
 Value GraphBuilder::Scalar(double value, DType dtype) {
@@ -82,13 +103,13 @@ Value GraphBuilder::Vector(std::span<const int64_t> values) {
   return Constant(Tensor::Vector(Ints(values.begin(), values.end())));
 }
 
-void GraphBuilder::Output(std::string name, Value value) {
+void GraphBuilder::Output(std::string name, Value value, std::string updates) {
   const ValueId id = IdOf(value);
   if (id == kNoValue) {
     Fail(Invalid("the output \"", name, "\" has no value"));
     return;
   }
-  graph_.outputs.push_back({std::move(name), id});
+  graph_.outputs.push_back({std::move(name), id, std::move(updates)});
 }
 
 std::vector<Value> GraphBuilder::Apply(std::string_view op, const std::vector<Value>& inputs,
@@ -150,6 +171,16 @@ GraphBuilder::Traced GraphBuilder::Trace(const std::vector<TensorType>& paramete
   return {std::make_shared<const Graph>(*std::move(subgraph)), (*this)[captured]};
 }
 
+absl::Status GraphBuilder::Try(const std::function<void()>& body) {
+  COFACTOR_RETURN_IF_ERROR(status_);
+  const size_t nodes = graph_.nodes.size();
+  const size_t values = graph_.values.size();
+  body();
+  graph_.nodes.resize(nodes);
+  graph_.values.resize(values);
+  return std::exchange(status_, absl::OkStatus());
+}
+
 void GraphBuilder::Name(Value value, std::string_view name) {
   const ValueId id = IdOf(value);
   if (id != kNoValue && graph_[id].name.empty()) graph_.values[id].name = name;
@@ -175,6 +206,7 @@ absl::StatusOr<Graph> GraphBuilder::Build() const& {
 absl::StatusOr<Graph> GraphBuilder::Build() && {
   COFACTOR_RETURN_IF_ERROR(status_);
   COFACTOR_RETURN_IF_ERROR(CheckNamesAreDistinct(graph_));
+  COFACTOR_RETURN_IF_ERROR(CheckState(graph_));
   return std::move(graph_);
 }
 

@@ -28,7 +28,9 @@ class GraphBuilder {
   Value Vector(std::initializer_list<int64_t> values) {
     return Vector({values.begin(), values.size()});
   }
-  void Output(std::string name, Value value);
+  // With `updates`, the output is the next value of the input of that name, which has a default. A
+  // session carries such state from run to run.
+  void Output(std::string name, Value value, std::string updates = {});
 
   // Adds a node and returns all of its outputs. `check` is Node::check.
   std::vector<Value> Apply(std::string_view op, const std::vector<Value>& inputs,
@@ -44,6 +46,9 @@ class GraphBuilder {
   };
   using Body = std::function<std::vector<Value>(const std::vector<Value>& parameters)>;
   Traced Trace(const std::vector<TensorType>& parameters, const Body& body);
+
+  // The mistake that `body` would make, if any. Nothing of what it builds is kept.
+  absl::Status Try(const std::function<void()>& body);
 
   // Gives a value a name, unless it has one.
   void Name(Value value, std::string_view name);

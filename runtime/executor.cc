@@ -4,6 +4,20 @@
 #include "cofactor/runtime/cancellation.h"
 
 namespace cofactor {
+namespace {
+
+// An embedder's kernel may throw, and so may a library.
+absl::Status CallKernel(const Kernel& kernel, const KernelArgs& args) {
+  try {
+    return kernel.run(args);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+}  // namespace
 
 absl::Status Executor::Buffer::Reserve(Provider& provider, size_t needed) {
   if (needed <= bytes && memory) return absl::OkStatus();
@@ -45,12 +59,12 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
       COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
       operands_.resize(step.operands.size());
       std::ranges::transform(step.operands, operands_.begin(), address);
-      const absl::Status status = step.kernel.run({operands_.data(),
-                                                   operands_.data() + step.num_inputs,
-                                                   arena_.data() + step.workspace_offset,
-                                                   host_workspace_.data(),
-                                                   *stream_,
-                                                   {record++, alarm}});
+      const absl::Status status = CallKernel(step.kernel, {operands_.data(),
+                                                           operands_.data() + step.num_inputs,
+                                                           arena_.data() + step.workspace_offset,
+                                                           host_workspace_.data(),
+                                                           *stream_,
+                                                           {record++, alarm}});
       if (!status.ok()) return Annotate(status, step.label);
     }
     return absl::OkStatus();
@@ -61,6 +75,12 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
                                  : enqueue();
   }));
   return *alarm == 0 ? absl::OkStatus() : ReportFailures(plan, on_warning);
+}
+
+void Executor::ShrinkTo(size_t bytes) {
+  for (Buffer* buffer : {&arena_, &host_workspace_}) {
+    if (buffer->bytes > bytes) *buffer = {};
+  }
 }
 
 std::span<const uintptr_t> Executor::KeyOf(const Plan& plan, std::span<const Tensor> inputs,

@@ -16,6 +16,9 @@ class Executor {
   absl::Status Run(const Plan& plan, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs, const WarningHandler& on_warning);
 
+  // Frees the arena and the workspace on the host, each if it is larger than this.
+  void ShrinkTo(size_t bytes);
+
  private:
   struct Buffer {
     absl::Status Reserve(Provider& provider, size_t needed);

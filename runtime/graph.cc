@@ -92,6 +92,15 @@ std::vector<bool> Graph::UsedValues() const {
   return used;
 }
 
+Graph WithoutState(Graph graph) {
+  for (GraphOutput& output : std::ranges::stable_partition(
+           graph.outputs, [](const GraphOutput& output) { return output.updates.empty(); })) {
+    const auto input = graph.inputs.begin() + *graph.FindInput(std::exchange(output.updates, {}));
+    std::rotate(input, input + 1, graph.inputs.end());
+  }
+  return graph;
+}
+
 bool IsLive(const Node& node, const std::vector<bool>& used) {
   return node.check || node.outputs.empty() ||
          std::ranges::any_of(node.outputs, [&](ValueId output) { return used[output]; });

@@ -37,6 +37,7 @@ struct ValueInfo {
   Tensor constant;               // defined if the value is a constant; on the CPU
   std::optional<Dims> elements;  // of a short integer scalar or vector, such as a shape
   int producer = -1;             // an index into Graph::nodes
+  bool is_weight = false;        // a constant that training may change
 };
 
 struct Node {
@@ -62,7 +63,8 @@ struct Node {
   const OpDef* op = nullptr;
   std::vector<ValueId> inputs;
   Attributes attributes;
-  // Whether a failed matrix fails the run. Such a node is run even if its outputs are unused.
+  // Whether a failed matrix or condition fails the run. Such a node is run even if its outputs are
+  // unused.
   bool check = false;
   std::string name;
   std::string origin;            // the operator that this node was made from, if not `op`
@@ -77,6 +79,9 @@ struct GraphInput {
 struct GraphOutput {
   std::string name;
   ValueId value;
+  // For state: the name of the input that has this value in a session's next run. That input has a
+  // default, which it starts from.
+  std::string updates = {};
 };
 
 struct Graph {
@@ -100,6 +105,9 @@ struct Graph {
   std::vector<GraphOutput> outputs;
   size_t num_captures = 0;  // of a subgraph
 };
+
+// The graph with its state as ordinary inputs and outputs, which come last, in the same order.
+Graph WithoutState(Graph graph);
 
 // Whether a node has to run, given Graph::UsedValues().
 bool IsLive(const Node& node, const std::vector<bool>& used);

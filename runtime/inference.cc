@@ -91,8 +91,10 @@ absl::StatusOr<std::vector<ValueInfo>> InferOutputs(const Graph& graph, Node& no
     outputs[i].type.dtype = output.dtype == kNoType ? result_type : output.dtype;
     if (output.from_type != nullptr) outputs[i].type.dtype = output.from_type(result_type);
   }
-  const auto has_rank = [&](ValueId id) { return id == kNoValue || graph[id].type.dims; };
-  if (std::ranges::all_of(node.inputs, has_rank)) {
+  const auto has_rank = [&](size_t i) {
+    return node.inputs[i] == kNoValue || graph[node.inputs[i]].type.dims || op.input(i).any_rank;
+  };
+  if (std::ranges::all_of(std::views::iota(size_t{0}, node.inputs.size()), has_rank)) {
     ShapeContext context(graph, node, outputs);
     COFACTOR_RETURN_IF_ERROR(op.shape_rule(context));
   }

@@ -13,9 +13,10 @@ inline constexpr std::string_view kLinalgDomain = "cofactor.linalg";
 // Operators that no file may contain.
 inline constexpr std::string_view kInternalDomain = "cofactor.internal";
 
-// What a shape rule works on. Every input that is present has a known rank. Before a run some sizes
-// may be unknown, and the rule says what it can. When a run is planned the rule is called again
-// with all sizes known, and all `elements` of its by-value inputs, and must then give all sizes.
+// What a shape rule works on. Every input that is present has a known rank, unless it has
+// `any_rank`. Before a run some sizes may be unknown, and the rule says what it can. When a run is
+// planned the rule is called again with all sizes known, and all `elements` of its by-value inputs,
+// and must then give all sizes.
 class ShapeContext {
  public:
   ShapeContext(const Graph& graph, const Node& node, std::vector<ValueInfo>& outputs)
@@ -63,6 +64,7 @@ struct InputDef {
   bool variadic = false;  // the last input only: one or more
   bool by_value = false;  // the shape rule reads its elements; a kernel gets them from its request
   bool shape_only = false;  // its elements are never read
+  bool any_rank = false;    // the shape rule is called even if its rank is unknown
 };
 
 struct OutputDef {
@@ -89,7 +91,8 @@ struct OpDef {
   std::function<absl::StatusOr<DType>(DType, const Node&)> type_rule = {};
   // Asked once all shapes are known. An operator that always lowers needs no kernel.
   ReplacementRule lower = {};
-  // For an internal operator: the same in terms that a file may hold. Shapes may be partial.
+  // The same in terms that a file may hold, which an internal operator needs. Shapes may be
+  // partial.
   ReplacementRule export_as = {};
 
   // For an operator with subgraphs. These stand in for its types, its shape rule and its kernel.

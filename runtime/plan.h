@@ -2,11 +2,11 @@
 // never changes, so any number of threads can run it, each with an Executor of its own.
 #pragma once
 
-#include <mutex>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "cofactor/runtime/fused_graph.h"
+#include "cofactor/runtime/mutex.h"
 
 namespace cofactor {
 
@@ -47,7 +47,7 @@ class DeviceConstants {
   absl::StatusOr<Tensor> Get(const Tensor& host, Device device);
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   absl::flat_hash_map<std::pair<const void*, size_t>, std::weak_ptr<void>> copies_;
   size_t purge_at_ = 0;
 };

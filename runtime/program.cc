@@ -61,7 +61,7 @@ absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options) {
     COFACTOR_ASSIGN_OR_RETURN(graph, pass(std::move(graph), options));
   }
   if (options.on_failure == OnFailure::kNan) {
-    for (Node& node : graph.nodes) node.check = false;
+    for (Node& node : graph.nodes) node.check &= !node.op->has_check;
   }
   return Simplify(graph);
 }
@@ -99,14 +99,14 @@ absl::Status Program::CreateSubprograms(size_t stage) {
 }
 
 absl::Status Program::Run(Executor& executor, Tensors slots, std::span<Tensor> outputs,
-                          Device home) {
+                          Destination destination) {
   COFACTOR_RETURN_IF_ERROR(CheckInputs(graph_, slots));
   for (size_t stage = 0; stage + 1 < stages_.size(); ++stage) {
     Tensors results(stages_[stage].graph.outputs.size());
-    COFACTOR_RETURN_IF_ERROR(RunStage(stage, executor, slots, results, device()));
+    COFACTOR_RETURN_IF_ERROR(RunStage(stage, executor, slots, results, {device()}));
     slots.insert(slots.end(), results.begin(), results.end());
   }
-  return RunStage(stages_.size() - 1, executor, slots, outputs, home);
+  return RunStage(stages_.size() - 1, executor, slots, outputs, destination);
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const Tensors& inputs,
@@ -152,7 +152,7 @@ absl::StatusOr<Tensor> Program::TargetFor(size_t i, const TensorSpec& spec, cons
 }
 
 absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
-                               std::span<Tensor> outputs, Device home) {
+                               std::span<Tensor> outputs, Destination destination) {
   COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
   const Stage& stage = stages_[index];
   Tensors inputs(stage.input_slots.size());
@@ -166,8 +166,8 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
     }
   }
   if (stage.is_control_flow()) return RunControlFlow(index, executor, inputs, outputs);
-  if (OnlyHandsOn(stage.graph, inputs) && home == device() &&
-      std::ranges::none_of(outputs, &Tensor::defined)) {
+  if (OnlyHandsOn(stage.graph, inputs) && destination.home == device() &&
+      destination.allocate == nullptr && std::ranges::none_of(outputs, &Tensor::defined)) {
     std::ranges::move(inputs, outputs.begin());
     return absl::OkStatus();
   }
@@ -181,6 +181,10 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
   }
   Tensors targets(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (destination.allocate != nullptr && !outputs[i].defined()) {
+      const TensorSpec& spec = plan->outputs[i];
+      COFACTOR_ASSIGN_OR_RETURN(outputs[i], (*destination.allocate)(i, spec.dtype, spec.shape));
+    }
     COFACTOR_ASSIGN_OR_RETURN(targets[i], TargetFor(i, plan->outputs[i], inputs, outputs));
   }
   absl::Status status = executor.Run(*plan, inputs, targets, options.on_warning);
@@ -191,7 +195,7 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
   COFACTOR_RETURN_IF_ERROR(status);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (!outputs[i].defined()) {
-      COFACTOR_ASSIGN_OR_RETURN(outputs[i], targets[i].To(home));
+      COFACTOR_ASSIGN_OR_RETURN(outputs[i], targets[i].To(destination.home));
     } else if (outputs[i].data() != targets[i].data()) {
       COFACTOR_RETURN_IF_ERROR(outputs[i].CopyFrom(targets[i]));
     }
@@ -218,7 +222,7 @@ absl::Status Program::RunControlFlow(size_t index, Executor& executor, const Ten
     const auto [begin, end] = node.CaptureRange(attribute);
     slots.insert(slots.end(), operands.data() + begin, operands.data() + end);
     std::vector<Tensor> results(body.graph().outputs.size());
-    COFACTOR_RETURN_IF_ERROR(body.Run(executor, std::move(slots), results, device()));
+    COFACTOR_RETURN_IF_ERROR(body.Run(executor, std::move(slots), results, {device()}));
     return results;
   };
   COFACTOR_ASSIGN_OR_RETURN(

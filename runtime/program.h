@@ -6,6 +6,7 @@
 #include <list>
 
 #include "cofactor/runtime/executor.h"
+#include "cofactor/runtime/mutex.h"
 #include "cofactor/runtime/stages.h"
 
 namespace cofactor {
@@ -31,8 +32,15 @@ class Program {
 
   const Graph& graph() const { return graph_; }
 
-  // `slots` has the inputs. An output that is not yet defined is made on `home`.
-  absl::Status Run(Executor& executor, Tensors slots, std::span<Tensor> outputs, Device home);
+  // Where the outputs that are not yet defined are made.
+  struct Destination {
+    Device home;
+    const OutputAllocator* allocate = nullptr;  // only if `home` is the program's device
+  };
+
+  // `slots` has the inputs.
+  absl::Status Run(Executor& executor, Tensors slots, std::span<Tensor> outputs,
+                   Destination destination);
 
  private:
   struct StageState {
@@ -53,14 +61,14 @@ class Program {
   absl::StatusOr<Tensor> TargetFor(size_t i, const TensorSpec& spec, const Tensors& inputs,
                                    std::span<const Tensor> outputs) const;
   absl::Status RunStage(size_t index, Executor& executor, Tensors& slots, std::span<Tensor> outputs,
-                        Device home);
+                        Destination destination);
   absl::Status RunControlFlow(size_t index, Executor& executor, const Tensors& inputs,
                               std::span<Tensor> outputs);
 
   const Graph graph_;
   const std::vector<Stage> stages_;
   ProgramContext& context_;
-  std::mutex plans_mutex_;
+  Mutex plans_mutex_;
   std::vector<StageState> states_;
 };
 

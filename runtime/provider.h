@@ -45,6 +45,9 @@ class Provider {
   virtual absl::Status Copy(void* target, const void* source, size_t bytes) = 0;
   virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
 
+  // Waits for all work on the device, whoever queued it.
+  virtual absl::Status WaitUntilIdle() { return absl::OkStatus(); }
+
  private:
   virtual size_t installed_bytes() const = 0;
   virtual absl::StatusOr<void*> Acquire(size_t bytes) = 0;

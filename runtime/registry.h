@@ -3,11 +3,11 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "cofactor/runtime/fused_graph.h"
+#include "cofactor/runtime/mutex.h"
 #include "cofactor/runtime/op_def.h"
 #include "cofactor/runtime/session_options.h"
 
@@ -48,7 +48,7 @@ class Registry {
     KernelFactory factory;
   };
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::map<std::string, OpDef, std::less<>> ops_;
   std::map<std::string, std::deque<KernelEntry>, std::less<>> kernels_;
   std::vector<Pass> passes_;

@@ -1,5 +1,7 @@
 #include "cofactor/runtime/rewrite.h"
 
+#include <set>
+
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 
@@ -39,7 +41,8 @@ class GraphCopier {
 
   absl::StatusOr<Graph> Finish(const std::vector<GraphOutput>& outputs) {
     COFACTOR_RETURN_IF_ERROR(builder_.status());
-    for (const GraphOutput& output : outputs) builder_.Output(output.name, CopyOf(output.value));
+    for (const GraphOutput& output : outputs)
+      builder_.Output(output.name, CopyOf(output.value), output.updates);
     COFACTOR_ASSIGN_OR_RETURN(Graph graph, std::move(builder_).Build());
     graph.name = source_.name;
     return graph;
@@ -48,7 +51,11 @@ class GraphCopier {
   Value CopyOf(ValueId id) {
     if (id == kNoValue) return {};
     const auto [copy, is_new] = copies_.try_emplace(id);
-    if (is_new) copy->second = builder_.Constant(source_[id].constant, source_[id].name);
+    if (is_new) {
+      const ValueInfo& value = source_[id];
+      copy->second = builder_.Constant(value.constant, value.is_weight ? value.name : "");
+      builder_.Name(copy->second, value.name);
+    }
     return copy->second;
   }
 
@@ -138,6 +145,31 @@ std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
   outputs.reserve(graph.outputs.size());
   for (const GraphOutput& output : graph.outputs) outputs.push_back(copier.CopyOf(output.value));
   return outputs;
+}
+
+Value Substitute(Value y, std::map<ValueId, Value> substitutes) {
+  GraphBuilder& builder = y.builder();
+  if (substitutes.empty() || !builder.status().ok()) return y;
+  // A value depends only on those with lower ids.
+  const ValueId earliest = substitutes.begin()->first;
+  std::set<int> behind;
+  for (std::vector pending = {y.id()}; !pending.empty();) {
+    const ValueId id = pending.back();
+    pending.pop_back();
+    if (id < earliest || substitutes.contains(id)) continue;
+    if (const int n = builder.graph()[id].producer; n >= 0 && behind.insert(n).second)
+      std::ranges::copy(builder.graph().nodes[n].inputs, std::back_inserter(pending));
+  }
+  for (const int n : behind) {
+    Node node = builder.graph().nodes[n];
+    for (ValueId& input : node.inputs) {
+      if (substitutes.contains(input)) input = substitutes[input].id();
+    }
+    if (node.inputs == builder.graph().nodes[n].inputs) continue;
+    const std::vector<Value> outputs = builder.Add(node);
+    for (size_t i = 0; i < outputs.size(); ++i) substitutes.emplace(node.outputs[i], outputs[i]);
+  }
+  return substitutes.contains(y.id()) ? substitutes[y.id()] : y;
 }
 
 absl::StatusOr<Graph> TransformWithSubgraphs(

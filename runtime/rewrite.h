@@ -36,6 +36,9 @@ absl::StatusOr<Graph> ExtractSubgraph(const Graph& graph, size_t begin,
 std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
                           const std::vector<Value>& inputs);
 
+// Builds y again in its builder, with each key of `substitutes` replaced by its value.
+Value Substitute(Value y, std::map<ValueId, Value> substitutes);
+
 // Applies `transform` to each subgraph, innermost first, and then to the graph itself.
 absl::StatusOr<Graph> TransformWithSubgraphs(
     Graph graph, absl::FunctionRef<absl::StatusOr<Graph>(Graph)> transform);

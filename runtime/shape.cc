@@ -107,6 +107,12 @@ absl::StatusOr<std::vector<int>> NormalizeAxes(std::span<const int64_t> axes, si
   return result;
 }
 
+bool MayBeEqual(const TensorType& a, const TensorType& b) {
+  return a.dtype == b.dtype &&
+         (!a.dims || !b.dims ||
+          std::ranges::equal(*a.dims, *b.dims, std::not_fn(&Dim::Contradicts)));
+}
+
 std::string ToString(const TensorType& type) {
   return absl::StrCat(NameOf(type.dtype), type.dims ? ToString(*type.dims) : "[...]");
 }

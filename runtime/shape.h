@@ -69,6 +69,9 @@ struct TensorType {
   std::optional<Shape> shape() const { return dims ? KnownShape(*dims) : std::nullopt; }
 };
 
+// Whether some tensor has both types.
+bool MayBeEqual(const TensorType& a, const TensorType& b);
+
 // "float32[batch,3,3]"
 std::string ToString(const TensorType& type);
 

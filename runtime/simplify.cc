@@ -41,7 +41,7 @@ class Sweep {
     const auto outputs = Infer(builder.graph(), node);
     if (!outputs.ok()) return {node.outputs.size(), builder.Fail(outputs.status())};
     if (auto twin = FindTwin(builder, node)) return builder[twin->outputs];
-    if (auto known = KnownIntegers(builder, *outputs); !known.empty()) return known;
+    if (auto known = KnownIntegers(builder, *outputs); !known.empty() && !node.check) return known;
 
     const std::vector<Value> inputs = builder[node.inputs];
     std::vector<Value> result = Widen(builder, node);

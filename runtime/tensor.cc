@@ -55,6 +55,11 @@ absl::Status Tensor::CopyFrom(const Tensor& source) const {
   if (source.dtype_ != dtype_ || source.shape_ != shape_) {
     return Invalid("cannot copy ", ToString(source.type()), " into ", ToString(type()));
   }
+  // A stream follows the work of its own GPU alone.
+  if (!device_.is_cpu() && source.device_ != device_) {
+    COFACTOR_ASSIGN_OR_RETURN(Provider * other, ProviderFor(source.device_));
+    COFACTOR_RETURN_IF_ERROR(other->WaitUntilIdle());
+  }
   COFACTOR_ASSIGN_OR_RETURN(Provider * provider,
                             ProviderFor(device_.is_cpu() ? source.device_ : device_));
   return provider->Copy(data(), source.data(), bytes());

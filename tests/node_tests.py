@@ -5,7 +5,8 @@ from pathlib import Path
 
 import onnx
 
-NODE_TESTS = sorted((Path(onnx.__file__).parent / "backend/test/data/node").iterdir())
+# ./dev test writes these.
+NODE_TESTS = sorted((Path(__file__).parent.parent / ".dev/test-packages/node-tests").glob("*"))
 OPERATORS_OUT_OF_SCOPE = re.compile(
     "uantize|QLinear|Integer|String|Regex|TfIdf|Optional|Random|Bernoulli|Multinomial"
     "|^Sequence|(From|To)Sequence|Roi|NonMaxSuppression|DeformConv|ImageDecoder"

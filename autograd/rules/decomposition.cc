@@ -3,6 +3,7 @@
 #include "cofactor/autograd/rules/linalg_parts.h"
 #include "cofactor/autograd/rules/rules.h"
 #include "cofactor/autograd/ties.h"
+#include "cofactor/ops/control/control.h"
 #include "cofactor/ops/linalg/decomposition_problem.h"
 #include "cofactor/ops/linalg/rank.h"
 
@@ -35,17 +36,14 @@ Value StepsVector(Value a) {
 
 Value ReciprocalWhere(Value wanted, Value x) { return Where(wanted, 1 / Where(wanted, x, 1), 0); }
 
-// 1/x, or 0 where x is no more than a tie among the values w.
-Value ReciprocalBeyondTies(Value x, Value w) {
-  const Value tolerance =
-      Cast(ShapeOf(w, -1), ComputedTypeOf(RealTypeOf(w.dtype()))) * TieWidth(w.dtype());
-  const Value sizes = Abs(w);
-  return ReciprocalWhere(Greater(Abs(x), Cast(tolerance, sizes.dtype()) * Max(sizes, {-1}, true)),
-                         x);
-}
+Value ColumnSizes(Value x) { return Max(Abs(x), {-2}, true); }
 
-// 1/(wⱼ − wᵢ)
-Value InverseGaps(Value w) { return ReciprocalBeyondTies(w - MatrixTranspose(w), w); }
+Value OffDiagonal(Value square) { return Not(Equal(Iota(square, -2), Iota(square, -1))); }
+
+// terms[i,j] / (wⱼ − wᵢ), and 0 on the diagonal.
+Value OverDifferences(const Gaps& gaps, Value terms, Value w) {
+  return gaps.BetweenPairs(terms, w - MatrixTranspose(w), OffDiagonal(terms));
+}
 
 // The phase rule ties the phase of each complex vector to its leading component k. This moves the
 // cotangent `along_phase` of that phase, Im(uᴴ·g), onto that component: g[k] −= i·along_phase/u[k].
@@ -64,7 +62,7 @@ Value WithPhaseRule(Value u, Value g) {
   return kComplexTypes.Has(u.dtype()) ? WithPhaseRule(u, g, Imag(ColumnDots(u, g))) : g;
 }
 
-// dA = V·(diag(dw) + InverseGaps(w) ∘ (Vᴴ·dV))·Vᴴ
+// With P the skew part of Vᴴ·dV: dA = V·(diag(dw) + P/(wⱼ − wᵢ))·Vᴴ
 Gradients EighRule(const RuleContext& c) {
   const Value dw = AsRow(c.cotangents[0]);
   const Value dv = c.cotangents[1];
@@ -72,14 +70,14 @@ Gradients EighRule(const RuleContext& c) {
   const Value v = masked.Zeroed(c.outputs[1]);
   Value left = dw ? v * Cast(dw, v.dtype()) : dw;
   if (dv) {
-    const Value gaps = Cast(InverseGaps(masked.Zeroed(AsRow(c.outputs[0]))), v.dtype());
-    left = Plus(left, MatMul(v, gaps * MatMul(Adjoint(v), WithPhaseRule(v, dv))));
+    const Value w = masked.Zeroed(AsRow(c.outputs[0]));
+    const Value turning = Skew(MatMul(Adjoint(v), WithPhaseRule(v, dv)));
+    left = Plus(left, MatMul(v, OverDifferences({w, dw, ColumnSizes(dv)}, turning, w)));
   }
   return {TriangleGradient(c, MatMul(left, Adjoint(v)))};
 }
 
-// dA = V⁻ᴴ·(diag(dw) + conj(InverseGaps(w)) ∘ (Vᴴ·dV))·Vᴴ, once dV has lost its part along the unit
-// vectors.
+// dA = V⁻ᴴ·(diag(dw) + (Vᴴ·dV)/conj(wⱼ − wᵢ))·Vᴴ, once dV has lost its part along the unit vectors.
 Gradients EigRule(const RuleContext& c) {
   const Value dw = AsRow(c.cotangents[0]);
   const Masked masked = Masked::For(c, {dw, c.cotangents[1]});
@@ -87,8 +85,9 @@ Gradients EigRule(const RuleContext& c) {
   Value middle = dw ? EyeLike(v) * dw : dw;
   if (c.cotangents[1]) {
     const Value dv = WithPhaseRule(v, c.cotangents[1]);
-    const Value gaps = Conj(InverseGaps(masked.Zeroed(AsRow(c.outputs[0]))));
-    middle = Plus(middle, gaps * MatMul(Adjoint(v), dv - v * ColumnDots(v, dv)));
+    const Value w = Conj(masked.Zeroed(AsRow(c.outputs[0])));
+    const Value turning = MatMul(Adjoint(v), dv - v * ColumnDots(v, dv));
+    middle = Plus(middle, OverDifferences({w, dw, ColumnSizes(dv)}, turning, w));
   }
   return {Cast(SolveWithInfo(Adjoint(v), MatMul(middle, Adjoint(v))).result, c.inputs[0].dtype())};
 }
@@ -109,7 +108,7 @@ struct Basis {
   Value cotangent = {};
 };
 
-// The extra columns of a complex Q can also turn among themselves, and even a single one has a
+// The extra columns of Q can also turn among themselves, and even a single complex one has a
 // phase. Q is r reflections, so it leaves the columns of X = [(I − Q₁₁)⁻¹·Q₁₂; I] unchanged, and
 // X·K·Xᴴ is a cotangent of no effect. Subtracting it takes the turning K out.
 Value WithoutTurning(Value q, Value dq, Value r) {
@@ -139,8 +138,7 @@ Gradients QrRule(const RuleContext& c) {
   Value r = c.outputs[1];
   Value dr = Triu(CotangentOrZeros(c, 1));
   if (c.node.Flag("complete") && !IsLongAlong(a, -1)) {
-    if (q.cotangent && kComplexTypes.Has(a.dtype()))
-      q.cotangent = WithoutTurning(q.vectors, q.cotangent, steps);
+    if (q.cotangent) q.cotangent = WithoutTurning(q.vectors, q.cotangent, steps);
     q = q.Thin(steps);
     r = Before(r, steps, -2);
     dr = Before(dr, steps, -2);
@@ -153,12 +151,19 @@ Gradients QrRule(const RuleContext& c) {
   return {Reshape(Concat({square, MatMul(q.vectors, dr2)}, -1), ShapeOf(a))};
 }
 
-// The extra vectors of `full_matrices` have no partner.
+// The extra vectors of `full_matrices` have no partner, and tie with each other. So the gradient is
+// NaN for a loss that changes as they turn among themselves, which a product with one vector shows.
 Basis ThinSingularVectors(Basis full, Value r) {
-  if (full.cotangent && kComplexTypes.Has(full.vectors.dtype())) {
-    const Value extra = WithPhaseRule(After(full.vectors, r, -1), After(full.cotangent, r, -1));
-    full.cotangent = Concat({Before(full.cotangent, r, -1), extra}, -1);
-  }
+  if (!full.cotangent) return full.Thin(r);
+  const Value extra = After(full.vectors, r, -1);
+  const Value g = WithPhaseRule(extra, After(full.cotangent, r, -1));
+  const DType real = RealTypeOf(g.dtype());
+  const Value probe = Cast(Unsqueeze(Sin(Cast(Iota(g, -1) + 1, real)), {1}), g.dtype());
+  const Value turning =
+      MatMul(Adjoint(extra), MatMul(g, probe)) - MatMul(Adjoint(g), MatMul(extra, probe));
+  const auto norm = [](Value x) { return L2Norm(Abs(x), {-2, -1}, true); };
+  const Value one_or_nan = Where(IsOnlyRounding(norm(turning), norm(g)), 1, ScalarLike(g, NAN));
+  full.cotangent = Concat({Before(full.cotangent, r, -1), g * one_or_nan}, -1);
   return full.Thin(r);
 }
 
@@ -190,14 +195,20 @@ Gradients SvdRule(const RuleContext& c) {
   }
   const Value u_du = MatMul(Adjoint(u.vectors), u.cotangent);
   const Value v_dv = MatMul(Adjoint(v.vectors), v.cotangent);
-  const Value middle = Skew(u_du + v_dv) * like_a(InverseGaps(s)) +
-                       Skew(u_du - v_dv) * like_a(ReciprocalBeyondTies(s + MatrixTranspose(s), s));
+  const Gaps gaps(s, ds, ColumnSizes(u.cotangent) + ColumnSizes(v.cotangent));
+  // A real skew part has no diagonal.
+  const Value has_term =
+      kComplexTypes.Has(a.dtype()) ? c.builder.Scalar(1, kBool) : OffDiagonal(u_du);
+  const Value middle = OverDifferences(gaps, Skew(u_du + v_dv), s) +
+                       gaps.BetweenPairs(Skew(u_du - v_dv), s + MatrixTranspose(s), has_term);
   left = Plus(left, MatMul(u.vectors, middle));
-  const Value inverse_s = like_a(ReciprocalBeyondTies(s, s));
-  if (!IsLongAlong(a, -1)) left = left + (u.cotangent - MatMul(u.vectors, u_du)) * inverse_s;
+  const auto beyond_span = [&](const Basis& side, Value within) {
+    return gaps.FromZero(side.cotangent - MatMul(side.vectors, within),
+                         Greater(SizeAlong(side.vectors, -2), ShapeOf(s, -1)));
+  };
+  if (!IsLongAlong(a, -1)) left = left + beyond_span(u, u_du);
   Value da = MatMul(left, Adjoint(v.vectors));
-  if (!IsLongAlong(a, -2))
-    da = da + MatMul(u.vectors * inverse_s, Adjoint(v.cotangent - MatMul(v.vectors, v_dv)));
+  if (!IsLongAlong(a, -2)) da = da + MatMul(u.vectors, Adjoint(beyond_span(v, v_dv)));
   return {Reshape(da, ShapeOf(a))};
 }
 
@@ -230,9 +241,14 @@ Value TruncationGradient(Value a, Value g, const Cutoff& cutoff) {
 }
 
 Value PinvGradient(Value a, Value p, Value g, const Cutoff& cutoff) {
-  const Value da = IsLongAlong(a, -1)
-                       ? Adjoint(TallPinvGradient(Adjoint(a), Adjoint(p), Adjoint(g)))
-                       : TallPinvGradient(a, p, g);
+  const Branch tall = [&] { return Gradients{TallPinvGradient(a, p, g)}; };
+  const Branch wide = [&] {
+    return Gradients{Adjoint(TallPinvGradient(Adjoint(a), Adjoint(p), Adjoint(g)))};
+  };
+  const Value da =
+      (IsLongAlong(a, -1)   ? wide()
+       : IsLongAlong(a, -2) ? tall()
+                            : If(Less(SizeAlong(a, -2), SizeAlong(a, -1)), wide, tall))[0];
   // The default cutoff drops only what is zero but for rounding.
   return cutoff.rtol || cutoff.atol ? da + TruncationGradient(a, g, cutoff) : da;
 }

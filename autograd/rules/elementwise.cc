@@ -96,6 +96,8 @@ void AddElementwiseRules(RuleTable& rules) {
       Unary([](Value, Value, Value) { return Value(); });
   rules["Exp"] = Unary([](Value g, Value, Value y) { return g * Conj(y); });
   rules["Log"] = Unary([](Value g, Value x, Value) { return g / Conj(x); });
+  rules["Expm1"] = Unary([](Value g, Value x, Value) { return g * Exp(x); });
+  rules["Log1p"] = Unary([](Value g, Value x, Value) { return g / (1 + x); });
   rules["Sqrt"] = Unary([](Value g, Value, Value y) { return g / (2 * Conj(y)); });
   rules["Add"] = Binary([](Value g, Value, Value, Value) { return Gradients{g, g}; });
   rules["Sub"] = Binary([](Value g, Value, Value, Value) { return Gradients{g, -g}; });

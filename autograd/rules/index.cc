@@ -37,7 +37,7 @@ Gradients GatherNdRule(const RuleContext& c) {
                      c.cotangents[0])};
 }
 
-// For ScatterElements and ScatterND. Without a reduction, ONNX does not let an index repeat.
+// For ScatterElements and ScatterND.
 Gradients ScatterRule(const RuleContext& c) {
   const auto scatter = [&](Value data, Value updates, const char* reduction) {
     Attributes attributes = c.node.attributes;
@@ -53,15 +53,24 @@ Gradients ScatterRule(const RuleContext& c) {
   const Value u = c.inputs[2];
   const Value y = c.outputs[0];
   const auto& reduction = c.node.Get<std::string>("reduction");
-  if (reduction == "none") return {scatter(g, ZerosLike(u), "none"), {}, gather(g)};
+  const auto integer_zeros = [&] { return Expand(c.builder.Scalar(0, kInt64), ShapeOf(x)); };
+  if (reduction == "none") {
+    // Of updates with the same index, only the last stays.
+    const Value order = Reshape(Iota(ElementCount(u)), ShapeOf(u));
+    const Value stays = Equal(gather(scatter(integer_zeros(), order, "none")), order);
+    return {scatter(g, ZerosLike(u), "none"), {}, Where(stays, gather(g), 0)};
+  }
   if (reduction == "add") return {g, {}, gather(g)};
   if (reduction == "mul") {
-    // An update that is the only zero at its place gets the product of the others.
+    // An update gets the product of the others at its place, with no division by zero.
     const Value is_zero = Equal(u, 0);
     const Value nonzero = Where(is_zero, 1, u);
-    const Value zeros = scatter(Cast(ZerosLike(x), kInt64), Cast(is_zero, kInt64), "add");
-    const Value others = Where(And(is_zero, Equal(gather(zeros), 1)),
-                               gather(scatter(x, nonzero, "mul")), gather(y) / nonzero);
+    const auto sum_of_others = [&](Value zeros, Value terms) {
+      return gather(scatter(zeros, terms, "add")) - terms;
+    };
+    const Value others = gather(scatter(x, nonzero, "mul")) / nonzero *
+                         ProductOfZeros(sum_of_others(integer_zeros(), Cast(is_zero, kInt64)),
+                                        sum_of_others(ZerosLike(x), Where(is_zero, u, 0)));
     return {scatter(g, Conj(u), "mul"), {}, gather(g) * Conj(others)};
   }
   // Those that tie for the maximum or the minimum share the gradient equally.

@@ -42,16 +42,14 @@ Value ExtremumGradient(const RuleContext& c, Value g, Value x, Value y) {
   return Where(is_chosen, g / ReduceAlike(c, "ReduceSum", Cast(is_chosen, x.dtype())), 0);
 }
 
-// The product of the other elements, with no division by zero. A single other zero enters as
-// itself, so that the second derivative sees it.
+// The product of the other elements, with no division by zero.
 Value ProdGradient(const RuleContext& c, Value g, Value x, Value /*y*/) {
   const Value is_zero = Equal(x, 0);
   const auto sum_of_others = [&](Value term) { return ReduceAlike(c, "ReduceSum", term) - term; };
-  const Value other_zeros = sum_of_others(Cast(is_zero, kInt64));
-  const Value zero = Where(Equal(other_zeros, 1), sum_of_others(Where(is_zero, x, 0)), 0);
   const Value nonzero = Where(is_zero, 1, x);
   return g * Conj(ReduceAlike(c, "ReduceProd", nonzero) / nonzero *
-                  Where(Equal(other_zeros, 0), 1, zero));
+                  ProductOfZeros(sum_of_others(Cast(is_zero, kInt64)),
+                                 sum_of_others(Where(is_zero, x, 0))));
 }
 
 // At 0 the gradient is 0.
@@ -75,20 +73,31 @@ Value SumOverLater(const RuleContext& c, Value terms) {
   return Apply("CumSum", {terms, c.inputs[1]}, attributes);
 }
 
-// The first zero of a line gets the products in which it is replaced by 1. Later zeros get 0.
+// The first two zeros of a line each get the products in which that zero is replaced by 1.
 Gradients CumProdRule(const RuleContext& c) {
-  const Value g = c.cotangents[0];
   const Value x = c.inputs[0];
+  const auto running_sum = [&](Value terms) {
+    return Apply("CumSum", {terms, c.inputs[1]}, {{"reverse", c.node.Int("reverse")}});
+  };
+  const auto weighted = [&](Value y) { return SumOverLater(c, c.cotangents[0] * Conj(y)); };
   const Value is_zero = Equal(x, 0);
-  const Value zeros =
-      Apply("CumSum", {Cast(is_zero, kInt64), c.inputs[1]}, {{"reverse", c.node.Int("reverse")}});
-  const Value is_first = And(is_zero, Equal(zeros, 1));
-  const Value without = Apply("CumProd", {Where(is_first, 1, x), c.inputs[1]}, c.node.attributes);
-  return {Where(is_first, SumOverLater(c, g * without),
-                SumOverLater(c, g * c.outputs[0]) / Where(is_zero, 1, x))};
+  const Value zeros = running_sum(Cast(is_zero, kInt64));
+  Value gradient = Where(is_zero, ProductOfZeros(zeros, running_sum(Where(is_zero, x, 0))),
+                         weighted(c.outputs[0]) / Conj(Where(is_zero, 1, x)));
+  for (const int nth : {1, 2}) {
+    const Value is_nth = And(is_zero, Equal(zeros, nth));
+    const Value without = Apply("CumProd", {Where(is_nth, 1, x), c.inputs[1]}, c.node.attributes);
+    gradient = Where(is_nth, weighted(without), gradient);
+  }
+  return {gradient};
 }
 
 }  // namespace
+
+Value ProductOfZeros(Value count, Value sum) {
+  const Value several = Greater(count, 1);
+  return Where(Equal(count, 1), sum, Pow(Where(several, sum, 1), 1.5));
+}
 
 void AddReduceRules(RuleTable& rules) {
   rules["ReduceSum"] = OfReduction(SumGradient);

@@ -36,6 +36,7 @@ Values Unpack(Value x, const Tensors& like) {
 absl::Status KeepOnlyOutput(Graph& graph, const std::string& loss) {
   std::erase_if(graph.outputs, [&](const GraphOutput& output) { return output.name != loss; });
   if (graph.outputs.empty()) return Invalid("the model has no output \"", loss, "\"");
+  graph.outputs[0].updates.clear();
   const TensorType& type = graph[graph.outputs[0].value].type;
   if (kFloatTypes.Has(type.dtype)) return absl::OkStatus();
   return Invalid("the loss \"", loss, "\" is ", ToString(type), ", but must be of real floats");

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -101,11 +102,13 @@ absl::StatusOr<std::string> ReadHeader(size_t& size, ReadBytes read) {
 
 absl::StatusOr<Tensor> ReadNpy(size_t size, ReadBytes read) {
   COFACTOR_ASSIGN_OR_RETURN(std::string header, ReadHeader(size, read));
-  std::erase_if(header, [](char c) { return c == ' ' || c == '\'' || c == '"'; });
+  std::erase_if(header, [](char c) { return absl::ascii_isspace(c) || c == '\'' || c == '"'; });
   COFACTOR_ASSIGN_OR_RETURN(const std::string_view description, Field(header, "descr:", ','));
   COFACTOR_ASSIGN_OR_RETURN(const std::string_view fortran_order,
                             Field(header, "fortran_order:", ','));
   COFACTOR_ASSIGN_OR_RETURN(const std::string_view sizes, Field(header, "shape:(", ')'));
+  if (fortran_order != "True" && fortran_order != "False")
+    return Invalid("its fortran_order is \"", fortran_order, "\", and not True or False");
   COFACTOR_ASSIGN_OR_RETURN(const DType dtype, ParseType(description));
   COFACTOR_ASSIGN_OR_RETURN(const Shape shape, ParseShape(sizes));
   COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, ReadTensor(dtype, shape, size, read));

@@ -10,14 +10,15 @@ namespace {
 
 // What to say of an operator beside its name.
 std::string HintFor(std::string_view domain, std::string_view op) {
+  if (op == "ZipMap") return "; skl2onnx leaves it out if it is given options={\"zipmap\": False}";
   if (const std::string meant = NearMiss(domain, op); !meant.empty())
     return "; did you mean " + meant + "?";
   const std::vector<std::pair<std::string_view, std::vector<std::string_view>>> topics = {
-      {"quantisation is", {"uantize", "QLinear", "Integer"}},
+      {"quantisation is", {"uantize", "QLinear", "Integer", "Pack", "Unpack"}},
       {"strings are", {"String", "Regex", "TfIdf"}},
       {"sequences and optional values are", {"Sequence", "Optional"}},
       {"random numbers are", {"Random", "Bernoulli", "Multinomial"}},
-      {"classical machine learning is", {"ai.onnx.ml::"}}};
+      {"classical machine learning beyond linear models is", {"ai.onnx.ml::"}}};
   for (const auto& [topic, marks] : topics) {
     for (const std::string_view mark : marks) {
       if (absl::StrContains(QualifiedName(domain, op), mark))

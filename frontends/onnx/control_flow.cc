@@ -48,7 +48,11 @@ ControlOutputs TranslateLoop(FileNode node, const FileSubgraph& body) {
               [&](Value iteration, std::vector<Value> carried) {
                 carried.insert(carried.begin(), {as_declared(iteration, 0),
                                                  as_declared(node.builder.Scalar(1, kBool), 1)});
-                return body.read(carried);
+                std::vector<Value> results = body.read(carried);
+                // With a count and no condition, that of the body is ignored.
+                if (node.inputs[0] && !node.inputs[1] && !results.empty())
+                  results[0] = node.builder.Scalar(1, kBool);
+                return results;
               });
 }
 

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "cofactor/frontends/onnx/onnx.h"
+#include "cofactor/frontends/onnx/standard.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
 #include "cofactor/frontends/onnx/translate.h"
 #include "cofactor/runtime/inference.h"
@@ -11,17 +12,7 @@
 namespace cofactor {
 namespace {
 
-constexpr int64_t kExportedOpset = 22;
 constexpr int64_t kExportedIrVersion = 10;
-
-std::vector<Value> ExpandInternal(GraphBuilder& builder, Node node) {
-  if (node.op->domain != kInternalDomain) return builder.Add(std::move(node));
-  const auto outputs = node.op->export_as
-                           ? Infer(builder.graph(), node)
-                           : Unsupported(node.Describe(), " cannot be written to a file");
-  if (!outputs.ok()) return {node.outputs.size(), builder.Fail(outputs.status())};
-  return node.op->export_as({builder, node, builder[node.inputs], *outputs});
-}
 
 class UniqueNames {
  public:
@@ -65,7 +56,9 @@ struct ModelState {
   UniqueNames value_names = {};
   UniqueNames node_names = {};
   std::set<std::string_view> domains = {""};
+  int64_t opset = kUsualOpset;
   std::map<std::string, std::string> not_standard = {};  // an example for each operator
+  std::map<std::string, int> identities = {};            // the most inputs of each such operator
 };
 
 class GraphWriter {
@@ -101,7 +94,7 @@ class GraphWriter {
       COFACTOR_RETURN_IF_ERROR(AddWeight(input.value, input.default_value));
     }
     for (ValueId id = 0; id < std::ssize(graph_.values); ++id)
-      COFACTOR_RETURN_IF_ERROR(AddWeight(id, graph_[id].constant));
+      COFACTOR_RETURN_IF_ERROR(AddConstant(id));
     for (const Node& node : graph_.nodes)
       COFACTOR_RETURN_IF_ERROR(Annotate(AddNode(node), node.Describe()));
     for (const GraphOutput& output : outputs) AddOutput(output);
@@ -147,6 +140,18 @@ class GraphWriter {
     return absl::OkStatus();
   }
 
+  // Only a weight is an initializer, since `fit` trains those.
+  absl::Status AddConstant(ValueId id) {
+    const ValueInfo& value = graph_[id];
+    if (value.is_weight || !value.constant.defined()) return AddWeight(id, value.constant);
+    onnx::NodeProto& node = *proto_.add_node();
+    node.set_op_type("Constant");
+    node.add_output(names_[id]);
+    onnx::AttributeProto& attribute = *node.add_attribute();
+    attribute.set_name("value");
+    return WriteAttribute(value.constant, attribute);
+  }
+
   std::string_view ChooseDomain(const Node& node) {
     const OpDef& op = *node.op;
     if (kComplexTypes.Has(graph_.ElementType(node))) {
@@ -155,6 +160,11 @@ class GraphWriter {
       return op.domain;
     }
     if (op.name == "Det" || op.domain.empty()) return "";
+    if (op.name == "StopGradient" || op.name == "CustomGradient") {
+      int& inputs = model_.identities[op.name];
+      inputs = std::max(inputs, static_cast<int>(node.inputs.size()));
+      return op.domain;
+    }
     if (!model_.options.strict) return op.domain;
     if (op.name == "Inverse" && node.check && !used_[node.outputs.back()]) return kMicrosoftDomain;
     model_.not_standard.emplace(
@@ -169,6 +179,7 @@ class GraphWriter {
     const std::string_view domain = *model_.domains.insert(ChooseDomain(node)).first;
     added.set_domain(domain);
     added.set_op_type(op.name);
+    if (domain.empty()) model_.opset = std::max(model_.opset, OpsetFor(op.name));
     added.set_name(model_.node_names.Take(node.name));
     for (const ValueId input : std::span(node.inputs).first(node.NumOwnInputs()))
       added.add_input(input == kNoValue ? "" : names_[input]);
@@ -220,6 +231,21 @@ class GraphWriter {
   std::vector<std::string> names_;
 };
 
+// With this body, other runtimes can run an operator that only changes gradients.
+onnx::FunctionProto IdentityFunction(const std::string& name, int inputs, int64_t opset) {
+  onnx::FunctionProto function;
+  function.set_domain(kLinalgDomain);
+  function.set_name(name);
+  function.add_opset_import()->set_version(opset);
+  for (int i = 0; i < inputs; ++i) function.add_input(absl::StrCat("X", i));
+  function.add_output("Y");
+  onnx::NodeProto& body = *function.add_node();
+  body.set_op_type("Identity");
+  body.add_input("X0");
+  body.add_output("Y");
+  return function;
+}
+
 absl::StatusOr<onnx::ModelProto> ToModel(const Graph& graph, const ExportOptions& options) {
   onnx::ModelProto model;
   ModelState state{options};
@@ -233,16 +259,17 @@ absl::StatusOr<onnx::ModelProto> ToModel(const Graph& graph, const ExportOptions
   for (const std::string_view domain : state.domains) {
     onnx::OperatorSetIdProto& opset = *model.add_opset_import();
     opset.set_domain(domain);
-    opset.set_version(domain.empty() ? kExportedOpset : 1);
+    opset.set_version(domain.empty() ? state.opset : 1);
+  }
+  for (const auto& [name, inputs] : state.identities)
+    *model.add_functions() = IdentityFunction(name, inputs, state.opset);
+  for (const GraphOutput& output : graph.outputs) {
+    if (output.updates.empty()) continue;
+    auto& entry = *model.add_metadata_props();
+    entry.set_key(absl::StrCat(kStateKey, output.updates));
+    entry.set_value(output.name);
   }
   return model;
-}
-
-absl::StatusOr<Graph> WithoutInternalOps(const Graph& graph) {
-  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded, Rewrite(graph, ExpandInternal));
-  const auto is_internal = [](const Node& node) { return node.op->domain == kInternalDomain; };
-  return std::ranges::any_of(expanded.nodes, is_internal) ? WithoutInternalOps(expanded)
-                                                          : Rebuild(expanded);
 }
 
 }  // namespace
@@ -250,9 +277,9 @@ absl::StatusOr<Graph> WithoutInternalOps(const Graph& graph) {
 absl::StatusOr<std::string> SerializeOnnx(const absl::StatusOr<Graph>& graph,
                                           const ExportOptions& options) {
   COFACTOR_RETURN_IF_ERROR(graph.status());
-  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded,
-                            TransformWithSubgraphs(*graph, WithoutInternalOps));
+  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded, InFileTerms(*graph));
   COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, ToModel(expanded, options));
+  if (options.strict) COFACTOR_RETURN_IF_ERROR(CheckStandard(model));
   return Serialize(model);
 }
 

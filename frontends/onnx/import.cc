@@ -4,6 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/strip.h"
 #include "cofactor/frontends/onnx/control_flow.h"
 #include "cofactor/frontends/onnx/node_order.h"
 #include "cofactor/frontends/onnx/prepare.h"
@@ -12,8 +13,7 @@
 namespace cofactor {
 namespace {
 
-constexpr int64_t kOldestOpset = 7;
-constexpr int64_t kNewestOpset = 27;
+constexpr int64_t kNewestIrVersion = 14;
 
 class Importer {
  public:
@@ -22,7 +22,11 @@ class Importer {
 
   absl::StatusOr<Graph> Run(const WarningHandler& on_warning) {
     const onnx::GraphProto& graph = model_.graph();
-    COFACTOR_RETURN_IF_ERROR(ReadOpsets(on_warning));
+    if (model_.ir_version() > kNewestIrVersion) {
+      Warn(on_warning, absl::StrCat("the model has IR version ", model_.ir_version(),
+                                    ", and is read as ", kNewestIrVersion, ", the newest known"));
+    }
+    COFACTOR_RETURN_IF_ERROR(ReadState());
     COFACTOR_RETURN_IF_ERROR(ReadInputsAndWeights());
     COFACTOR_RETURN_IF_ERROR(ReadNodes(graph));
     for (const onnx::ValueInfoProto& output : graph.output()) {
@@ -34,37 +38,33 @@ class Importer {
   }
 
  private:
-  absl::Status ReadOpsets(const WarningHandler& on_warning) {
-    const auto warn_if_newer = [&](std::string_view what, int64_t version, int64_t known) {
-      if (version <= known) return;
-      Warn(on_warning, absl::StrCat("the model has ", what, " ", version, ", and is read as ",
-                                    known, ", the newest known"));
+  absl::StatusOr<NamedTensors> ReadWeights(const onnx::GraphProto& graph) const {
+    NamedTensors weights;
+    const auto add = [&](const std::string& name, const auto& weight) {
+      if (weights.contains(name)) return Invalid("two weights are named \"", name, "\"");
+      COFACTOR_ASSIGN_OR_RETURN(weights[name],
+                                Annotate(FromProto(weight, file_), "weight \"" + name + "\""));
+      return absl::OkStatus();
     };
-    warn_if_newer("IR version", model_.ir_version(), onnx::IR_VERSION);
-    for (const onnx::OperatorSetIdProto& opset : model_.opset_import()) {
-      const std::string_view domain = ShortDomain(opset.domain());
-      opsets_[domain] = opset.version();
-      if (domain == kLinalgDomain) warn_if_newer("cofactor.linalg version", opset.version(), 1);
-      if (!domain.empty()) continue;
-      warn_if_newer("opset", opset.version(), kNewestOpset);
-      if (opset.version() < kOldestOpset)
-        return Unsupported("opset ", opset.version(), " is too old: the oldest supported is ",
-                           kOldestOpset);
-    }
-    return absl::OkStatus();
+    for (const auto& dense : graph.initializer())
+      COFACTOR_RETURN_IF_ERROR(add(dense.name(), dense));
+    for (const auto& sparse : graph.sparse_initializer())
+      COFACTOR_RETURN_IF_ERROR(add(sparse.values().name(), sparse));
+    return weights;
   }
 
-  absl::StatusOr<NamedTensors> ReadWeights(const onnx::GraphProto& graph) const {
-    if (graph.sparse_initializer_size() > 0) return Unsupported("sparse weights are not supported");
-    NamedTensors weights;
-    for (const onnx::TensorProto& weight : graph.initializer()) {
-      if (weights.contains(weight.name()))
-        return Invalid("two weights are named \"", weight.name(), "\"");
-      COFACTOR_ASSIGN_OR_RETURN(
-          weights[weight.name()],
-          Annotate(FromProto(weight, file_), "weight \"" + weight.name() + "\""));
+  absl::Status ReadState() {
+    for (const auto& entry : model_.metadata_props()) {
+      std::string_view input = entry.key();
+      if (!absl::ConsumePrefix(&input, kStateKey)) continue;
+      if (std::ranges::count(model_.graph().output(), entry.value(), &onnx::ValueInfoProto::name) ==
+              0 ||
+          !updated_inputs_.emplace(entry.value(), input).second) {
+        return Invalid("the state \"", input, "\" is to come from \"", entry.value(),
+                       "\", which is no output of its own");
+      }
     }
-    return weights;
+    return absl::OkStatus();
   }
 
   absl::Status ReadNodes(const onnx::GraphProto& graph) {
@@ -82,15 +82,19 @@ class Importer {
   absl::StatusOr<std::vector<Value>> ReadSubgraph(const onnx::GraphProto& graph,
                                                   const std::vector<Value>& inputs) {
     COFACTOR_RETURN_IF_ERROR(builder_.status());
-    if (graph.input_size() != std::ssize(inputs))
-      return Invalid("it has ", graph.input_size(), " inputs, but is given ", inputs.size());
+    COFACTOR_ASSIGN_OR_RETURN(NamedTensors weights, ReadWeights(graph));
+    // Up to IR version 3, the weights were listed among the inputs too.
+    std::vector<std::string> names;
+    for (const onnx::ValueInfoProto& input : graph.input()) {
+      if (!weights.contains(input.name())) names.push_back(input.name());
+    }
+    if (names.size() != inputs.size())
+      return Invalid("it has ", names.size(), " inputs, but is given ", inputs.size());
     scopes_.emplace_back();
     const absl::Cleanup leave = [&] { scopes_.pop_back(); };
-    for (int i = 0; i < graph.input_size(); ++i)
-      COFACTOR_RETURN_IF_ERROR(Bind(graph.input(i).name(), inputs[i]));
-    COFACTOR_ASSIGN_OR_RETURN(const NamedTensors weights, ReadWeights(graph));
+    for (size_t i = 0; i < names.size(); ++i) COFACTOR_RETURN_IF_ERROR(Bind(names[i], inputs[i]));
     for (const auto& [name, tensor] : weights)
-      COFACTOR_RETURN_IF_ERROR(Bind(name, builder_.Constant(tensor)));
+      COFACTOR_RETURN_IF_ERROR(Bind(name, builder_.Constant(tensor, name)));
     COFACTOR_RETURN_IF_ERROR(ReadNodes(graph));
     std::vector<Value> outputs;
     for (const onnx::ValueInfoProto& output : graph.output()) {
@@ -121,7 +125,7 @@ class Importer {
           input.name(), builder_.Input(input.name(), type, weight ? weight.mapped() : Tensor())));
     }
     for (const auto& [name, tensor] : weights)
-      COFACTOR_RETURN_IF_ERROR(Bind(name, builder_.Constant(tensor)));
+      COFACTOR_RETURN_IF_ERROR(Bind(name, builder_.Constant(tensor, name)));
     return builder_.status();
   }
 
@@ -148,6 +152,7 @@ class Importer {
       case onnx::AttributeProto::FLOATS:
         return std::vector<double>(proto.floats().begin(), proto.floats().end());
       case onnx::AttributeProto::TENSOR: return FromProto(proto.t(), file_);
+      case onnx::AttributeProto::SPARSE_TENSOR: return FromProto(proto.sparse_tensor(), file_);
       default:
         return Unsupported("its type ", onnx::AttributeProto::AttributeType_Name(proto.type()),
                            " is not supported");
@@ -156,15 +161,17 @@ class Importer {
 
   absl::Status ReadNode(const onnx::NodeProto& proto) {
     const std::string_view domain = ShortDomain(proto.domain());
-    // The other domains have one version so far, so a file that omits theirs is not ambiguous.
-    if (domain.empty() && !opsets_.contains(domain))
+    const int64_t opset = VersionOf(model_.opset_import(), domain);
+    // The operators of other domains have one version so far, so a file may omit theirs.
+    if (domain.empty() && opset == 0)
       return Invalid("the model imports no standard opset: it may be cut off");
     FileNode node{builder_,
                   proto.op_type(),
-                  opsets_[domain],
+                  opset,
                   {},
                   {},
-                  {proto.output().begin(), proto.output().end()}};
+                  {proto.output().begin(), proto.output().end()},
+                  LabelOf(proto)};
     for (const std::string& input : proto.input()) {
       COFACTOR_ASSIGN_OR_RETURN(node.inputs.emplace_back(),
                                 input.empty() ? Value() : Lookup(input));
@@ -172,6 +179,10 @@ class Importer {
     const bool has_subgraphs = IsControlFlow(domain, proto.op_type());
     FileSubgraphs subgraphs;
     for (const onnx::AttributeProto& attribute : proto.attribute()) {
+      if (attribute.name() == kOpsetAttribute) {
+        node.opset = attribute.i();
+        continue;
+      }
       if (has_subgraphs && attribute.type() == onnx::AttributeProto::GRAPH) {
         subgraphs[attribute.name()] = SubgraphOf(proto, attribute);
         continue;
@@ -202,14 +213,14 @@ class Importer {
         return Invalid("it is declared as ", NameOf(declared.dtype), ", but is ",
                        NameOf(value.dtype()));
     }
-    builder_.Output(output.name(), value);
+    builder_.Output(output.name(), value, updated_inputs_[output.name()]);
     return absl::OkStatus();
   }
 
   const onnx::ModelProto& model_;
   const std::optional<Path>& file_;
   GraphBuilder builder_;
-  absl::flat_hash_map<std::string_view, int64_t> opsets_;
+  absl::flat_hash_map<std::string, std::string> updated_inputs_;    // by the output of a state
   std::vector<absl::flat_hash_map<std::string, Value>> scopes_{1};  // the innermost last
 };
 

@@ -47,6 +47,8 @@ class Instantiation {
       for (onnx::ValueInfoProto& value : *values) Rename(*value.mutable_name());
     }
     for (onnx::TensorProto& weight : *graph.mutable_initializer()) Rename(*weight.mutable_name());
+    for (auto& sparse : *graph.mutable_sparse_initializer())
+      Rename(*sparse.mutable_values()->mutable_name());
     for (onnx::NodeProto& node : *graph.mutable_node()) Adapt(node);
   }
 
@@ -55,18 +57,14 @@ class Instantiation {
     for (auto* names : {node.mutable_input(), node.mutable_output()}) {
       for (std::string& name : *names) Rename(name);
     }
-    bool has_subgraph = false;
-    ForEachSubgraph(node, [&](onnx::GraphProto& graph) {
-      Adapt(graph);
-      has_subgraph = true;
-    });
+    ForEachSubgraph(node, [&](onnx::GraphProto& graph) { Adapt(graph); });
     for (const onnx::AttributeProto& attribute : std::exchange(*node.mutable_attribute(), {})) {
       const onnx::AttributeProto* value =
           attribute.ref_attr_name().empty() ? &attribute : Argument(attribute.ref_attr_name());
       if (value != nullptr) (*node.add_attribute() = *value).set_name(attribute.name());
     }
     const int64_t version = VersionOf(function_.opset_import(), ShortDomain(node.domain()));
-    if (version == 0 || has_subgraph) return;
+    if (version == 0) return;
     onnx::AttributeProto& opset = *node.add_attribute();
     opset.set_name(kOpsetAttribute);
     opset.set_type(onnx::AttributeProto::INT);

@@ -65,7 +65,9 @@ int DeepestBracket(std::string_view text) {
 }
 
 absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
-  const std::string source(absl::StripPrefix(text, "\xEF\xBB\xBF"));  // a byte-order mark
+  // Without a byte-order mark, and with any line end as a newline, which alone ends a comment.
+  const std::string source =
+      absl::StrReplaceAll(absl::StripPrefix(text, "\xEF\xBB\xBF"), {{"\r\n", "\n"}, {"\r", "\n"}});
   if (source.empty()) return Invalid("the file is empty");
   if (source.find('\0') != std::string::npos) return Invalid("it is not UTF-8 text");
   if (DeepestBracket(source) > 2 * kMaxNesting + 8)
@@ -74,8 +76,7 @@ absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
   try {
     onnx::OnnxParser parser(source.c_str());
     const onnx::Common::Status parsed = parser.Parse(model);
-    if (!parsed.IsOK())
-      return Invalid(absl::StrReplaceAll(parsed.ErrorMessage(), {{"\n", " "}, {"\r", ""}}));
+    if (!parsed.IsOK()) return Invalid(absl::StrReplaceAll(parsed.ErrorMessage(), {{"\n", " "}}));
   } catch (const std::exception& error) {
     return Invalid("the text cannot be parsed: ", error.what());
   }

@@ -7,8 +7,8 @@
 
 namespace cofactor {
 
-// Takes the two steps below, and brings lists of strings and the Gradient operator into
-// the form that their translators read.
+// Checks its opsets, takes the two steps below, and brings lists of strings, the Gradient operator
+// and the files of earlier releases into the form that the translators read.
 absl::Status PrepareModel(onnx::ModelProto& model);
 
 // Replaces each call of a model-local function by its body. An operator that is supported goes

@@ -94,6 +94,34 @@ absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, const std::opti
   return ReadExternal(proto, *file, dtype, shape);
 }
 
+// The indices are offsets, or rows of coordinates.
+absl::StatusOr<Tensor> FromProto(const onnx::SparseTensorProto& proto,
+                                 const std::optional<Path>& file) {
+  COFACTOR_ASSIGN_OR_RETURN(const Tensor values, FromProto(proto.values(), file));
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  COFACTOR_ASSIGN_OR_RETURN(Tensor dense, Tensor::Allocate(values.dtype(), shape));
+  std::memset(dense.data(), 0, dense.bytes());
+  if (values.size() == 0) return dense;
+
+  COFACTOR_ASSIGN_OR_RETURN(const Tensor indices, FromProto(proto.indices(), file));
+  const Shape sizes = indices.shape().size() == 1 ? Shape{dense.size()} : shape;
+  if (indices.dtype() != kInt64 || indices.size() != values.size() * std::ssize(sizes))
+    return Invalid("its indices are ", ToString(indices.type()), ", for ", values.size(),
+                   " values");
+  const size_t width = SizeOf(values.dtype());
+  const int64_t* index = indices.values<int64_t>().data();
+  for (int64_t i = 0; i < values.size(); ++i) {
+    int64_t offset = 0;
+    for (const int64_t size : sizes) {
+      if (*index < 0 || *index >= size)
+        return Invalid("the index ", *index, " is out of range for the shape ", ToString(shape));
+      offset = offset * size + *index++;
+    }
+    BytesOf(values).copy(static_cast<char*>(dense.data()) + offset * width, width, i * width);
+  }
+  return dense;
+}
+
 absl::StatusOr<TensorType> FromProto(const onnx::TypeProto& proto) {
   if (!proto.has_tensor_type()) return Unsupported("it is not a tensor, or has no type");
   TensorType type;

@@ -11,6 +11,8 @@ namespace cofactor {
 
 // `file` is the one that the message came from, beside which its external data lies.
 absl::StatusOr<Tensor> FromProto(const onnx::TensorProto& proto, const std::optional<Path>& file);
+absl::StatusOr<Tensor> FromProto(const onnx::SparseTensorProto& proto,
+                                 const std::optional<Path>& file);
 absl::StatusOr<TensorType> FromProto(const onnx::TypeProto& proto);
 
 absl::StatusOr<onnx::TensorProto> ToProto(const Tensor& tensor, const std::string& name);

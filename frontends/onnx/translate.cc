@@ -48,10 +48,45 @@ absl::StatusOr<bool> TakeFlag(FileNode& node, const std::string& name, bool othe
   return Invalid("the attribute \"", name, "\" must be an integer");
 }
 
-absl::Status UpgradeOpset(FileNode& node) {
-  if (const auto own = node.attributes.extract(std::string(kOpsetAttribute))) {
-    if (const auto* version = std::get_if<int64_t>(&own.mapped())) node.opset = *version;
+// Those that opset 7 dropped.
+std::vector<std::string> AttributesOfOpset6(std::string_view op) {
+  const auto is_among = [&](std::initializer_list<std::string_view> ops) {
+    return std::ranges::count(ops, op) > 0;
+  };
+  if (is_among({"Add", "And", "Div", "Equal", "Greater", "Less", "Mul", "Or", "Pow", "Sub", "Xor"}))
+    return {"axis", "broadcast"};
+  if (is_among({"BatchNormalization", "Dropout"})) return {"is_test"};
+  if (is_among({"GRU", "LSTM", "RNN"})) return {"output_sequence"};
+  return op == "Gemm" ? std::vector<std::string>{"broadcast"} : std::vector<std::string>();
+}
+
+absl::Status UpgradeOpset6(FileNode& node) {
+  std::map<std::string, int64_t> dropped;
+  for (const std::string& name : AttributesOfOpset6(node.op)) {
+    const auto taken = node.attributes.extract(name);
+    if (taken && !std::holds_alternative<int64_t>(taken.mapped()))
+      return Invalid("the attribute \"", name, "\" must be an integer");
+    if (taken) dropped[name] = std::get<int64_t>(taken.mapped());
   }
+  if (node.op == "BatchNormalization")
+    node.attributes["training_mode"] = int64_t{dropped["is_test"] == 0};
+  if (node.op == "Dropout" && node.inputs.size() == 1)
+    node.inputs = {node.inputs[0], {}, node.builder.Scalar(dropped["is_test"] == 0, kBool)};
+  if (node.inputs.size() != 2 || !node.inputs[0] || !node.inputs[1]) return absl::OkStatus();
+
+  // The second operand could be aligned with any axis of the first. Slopes were for the channels.
+  const int rank = node.inputs[0].rank();
+  Value& second = node.inputs[1];
+  if (node.op == "PRelu" && second.rank() == 1 && rank > 2) dropped["axis"] = 1;
+  if (!dropped.contains("axis")) return absl::OkStatus();
+  COFACTOR_ASSIGN_OR_RETURN(const int axis, AxisOf(node.inputs[0], dropped["axis"]));
+  if (second.rank() < 0) return Invalid("the rank of the second input must be known");
+  second = WithTrailingAxes(second, rank - axis - second.rank());
+  return absl::OkStatus();
+}
+
+absl::Status UpgradeOpset(FileNode& node) {
+  if (node.opset < 7) COFACTOR_RETURN_IF_ERROR(UpgradeOpset6(node));
   for (const MovedAttribute& moved : MovedAttributes(node.op, node.opset)) {
     const auto taken = node.attributes.extract(moved.attribute);
     if (!taken || node.inputs.empty()) continue;
@@ -104,6 +139,9 @@ Attributes DeclaredAttributes(std::string_view domain, std::string_view op, int6
   }
   for (const MovedAttribute& moved : MovedAttributes(op, opset))
     declared[moved.attribute] = moved.kind;
+  if (domain.empty() && opset < 7) {
+    for (const std::string& name : AttributesOfOpset6(op)) declared[name] = 0;
+  }
   return declared;
 }
 

@@ -9,6 +9,9 @@ namespace cofactor {
 
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 inline constexpr std::string_view kGradientOp = "ai.onnx.preview.training::Gradient";
+// A state is an entry of the model's metadata: this and the name of an input, with the name of the
+// output that updates it.
+inline constexpr std::string_view kStateKey = "cofactor.state.";
 // On a node from a function's body: the version of its domain, in place of the model's.
 inline constexpr std::string_view kOpsetAttribute = "cofactor opset";
 
@@ -20,6 +23,7 @@ struct FileNode {
   std::vector<Value> inputs;
   Attributes attributes;
   std::vector<std::string> output_names;  // empty where an output is left out
+  std::string name = {};
 };
 
 // Returns the node's outputs. The builder takes its mistakes.

@@ -1,5 +1,6 @@
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/control/loop_parts.h"
+#include "cofactor/ops/control/run.h"
 
 namespace cofactor {
 namespace {
@@ -110,7 +111,9 @@ ValueList Loop(Value count, Value condition, const ValueList& initial, const Loo
           results[0] = builder->Scalar(1, kBool);
         return results;
       });
-  if (condition && KnownTruth(condition) == true) inputs[1] = Value();
+  // In a file, a loop with a count and no condition would ignore that of its body.
+  if (!condition || KnownTruth(condition) == true)
+    inputs[1] = traced.graph && NeverBreaks(*traced.graph) ? Value() : builder->Scalar(1, kBool);
   return AddControlNode(*builder, "Loop", inputs, {}, {{"body", traced}}, num_outputs);
 }
 

@@ -125,6 +125,7 @@ class LoopRunner {
 }  // namespace
 
 bool NeverBreaks(const Graph& body) {
+  if (body.outputs.empty()) return false;
   const std::span<const bool> condition = body[body.outputs[0].value].constant.values<const bool>();
   return condition.size() == 1 && condition[0];
 }

@@ -50,7 +50,25 @@ std::vector<Value> LowerMod(const Replacement& r) {
   if (r.node.Flag("fmod")) return {};
   const Value divisor = r.inputs[1];
   const Value rest = Apply("Mod", r.inputs, {{"fmod", 1}});
-  return {Where(Less(Sign(rest) * Sign(divisor), 0), rest + divisor, rest)};
+  const Value result = Where(Less(Sign(rest) * Sign(divisor), 0), rest + divisor, rest);
+  if (kIntegerTypes.Has(rest.dtype())) return {result};
+  return {Where(Equal(rest, 0), Sign(divisor) * 0, result)};  // a zero has the divisor's sign too
+}
+
+// The opset that files are written in lacks these two.
+std::vector<Value> Expm1ByTanh(const Replacement& r) {
+  const Value x = Cast(r.inputs[0], ComputedTypeOf(r.inputs[0].dtype()));
+  const Value is_small = Less(Abs(x), 1);
+  const Value small = Where(is_small, x, 0);
+  return {
+      Cast(Where(is_small, Tanh(small / 2) * (Exp(small) + 1), Exp(x) - 1), r.inputs[0].dtype())};
+}
+
+// log(1 + x), less the effect of the rounding in 1 + x.
+std::vector<Value> Log1pByLog(const Replacement& r) {
+  const Value x = Cast(r.inputs[0], ComputedTypeOf(r.inputs[0].dtype()));
+  const Value small = Where(Less(Abs(x), 0.5), x, 0);
+  return {Cast(Log(x + 1) - (small + 1 - 1 - small) / (small + 1), r.inputs[0].dtype())};
 }
 
 // The usual constant exponents need no logarithm.
@@ -104,12 +122,25 @@ void DefineElementwiseOps(Registry& registry) {
   define({"And", "Or"}, kBool, binary);
   define({"Where"}, kAllTypes, {{"condition", kBool}, {"X"}, {"Y"}});
 
+  for (const auto& [name, formula] : {std::pair("Expm1", &Expm1ByTanh), {"Log1p", &Log1pByLog}}) {
+    Define(registry, {.name = name,
+                      .domain = std::string(kInternalDomain),
+                      .types = kFloatTypes,
+                      .inputs = unary,
+                      .shape_rule = BroadcastRule,
+                      .export_as = formula});
+  }
   Define(registry, {.name = "Mod",
                     .types = kRealTypes,
                     .inputs = binary,
                     .attributes = {{"fmod", 0}},
                     .shape_rule = BroadcastRule,
-                    .lower = LowerMod});
+                    .lower = LowerMod,
+                    // Before opset 28, floats need `fmod`.
+                    .export_as = [](const Replacement& r) {
+                      return kFloatTypes.Has(r.inputs[0].dtype()) ? LowerMod(r)
+                                                                  : std::vector<Value>();
+                    }});
   Define(registry, {.name = "Pow",
                     .types = kNumberTypes,
                     .inputs = {{"X"}, {"Y"}},
@@ -127,9 +158,7 @@ void DefineElementwiseOps(Registry& registry) {
                     .required_attributes = {"to"},
                     .shape_rule = CastRule,
                     .type_rule = CastType});
-  // The opset that files are written in does not have it yet.
   Define(registry, {.name = "BitCast",
-                    .domain = std::string(kInternalDomain),
                     .types = kAllTypes,
                     .inputs = unary,
                     .attributes = {{"to", 0}},

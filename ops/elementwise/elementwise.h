@@ -21,6 +21,9 @@ inline Value Abs(Value x) { return Apply("Abs", {x}); }
 inline Value Sign(Value x) { return Apply("Sign", {x}); }
 inline Value Exp(Value x) { return Apply("Exp", {x}); }
 inline Value Log(Value x) { return Apply("Log", {x}); }
+// exp(x) − 1 and log(1 + x), which keep their digits near 0.
+inline Value Expm1(Value x) { return Apply("Expm1", {x}); }
+inline Value Log1p(Value x) { return Apply("Log1p", {x}); }
 inline Value Sqrt(Value x) { return Apply("Sqrt", {x}); }
 inline Value Floor(Value x) { return Apply("Floor", {x}); }
 inline Value Ceil(Value x) { return -Floor(-x); }

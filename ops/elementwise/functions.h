@@ -95,6 +95,8 @@ COFACTOR_UNARY(Abs, a > 0 ? a : 0 - a);
 COFACTOR_UNARY(Sign, SignOf(a));
 COFACTOR_UNARY(Exp, exp(a));
 COFACTOR_UNARY(Log, log(a));
+COFACTOR_UNARY(Expm1, expm1(a));
+COFACTOR_UNARY(Log1p, log1p(a));
 COFACTOR_UNARY(Sqrt, sqrt(a));
 COFACTOR_UNARY(Floor, floor(a));
 COFACTOR_UNARY(Round, rint(a));
@@ -181,6 +183,7 @@ void ListFor(Table& table) {
     } else {
       list.template Unary<Exp, Log, Sqrt, Floor, Round, Erf, Relu, Sigmoid, Softplus, Gelu>();
       list.template Unary<Sin, Cos, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh>();
+      list.template Unary<Expm1, Log1p>();
     }
   }
 }

@@ -75,11 +75,25 @@ absl::Status ScatterRule(ShapeContext& context) {
   return context.SetDims(context.dims(0));
 }
 
-std::vector<Value> LowerNarrowScatter(const Replacement& r) {
+// The type that a scatter works in. Narrow integers have no kernel, and a sum that may be long is
+// taken in float64, as in ReduceSum.
+DType ScatterType(const Replacement& r) {
+  constexpr int64_t kLongSum = 256;
   const DType dtype = r.inputs[0].dtype();
-  if ((kInexactTypes | kIndexTypes | kUint64).Has(dtype)) return {};
-  const std::vector wide = {Cast(r.inputs[0], kInt64), r.inputs[1], Cast(r.inputs[2], kInt64)};
-  return {Cast(Apply(r.node.op->name, wide, r.node.attributes), dtype)};
+  if (!(kInexactTypes | kIndexTypes | kUint64).Has(dtype)) return kInt64;
+  if (*ReductionOf(r.node) != Reduction::kAdd || !kInexactTypes.Has(dtype)) return dtype;
+  const int64_t most_terms = r.node.attributes.contains("axis")
+                                 ? *r.inputs[1].dim(r.node.Int("axis")).size
+                                 : Product(BatchOf(r.inputs[1].shape(), 1));
+  if (most_terms <= kLongSum) return dtype;
+  return kComplexTypes.Has(dtype) ? kComplex128 : kFloat64;
+}
+
+std::vector<Value> LowerScatter(const Replacement& r) {
+  const DType dtype = ScatterType(r);
+  if (dtype == r.inputs[0].dtype()) return {};
+  const std::vector wide = {Cast(r.inputs[0], dtype), r.inputs[1], Cast(r.inputs[2], dtype)};
+  return {Cast(Apply(r.node.op->name, wide, r.node.attributes), r.inputs[0].dtype())};
 }
 
 }  // namespace
@@ -105,13 +119,13 @@ void DefineIndexOps(Registry& registry) {
                     .inputs = {{"data"}, {"indices", kIndexTypes}, {"updates"}},
                     .attributes = {{"axis", 0}, {"reduction", "none"}},
                     .shape_rule = ScatterRule<PickedElements>,
-                    .lower = LowerNarrowScatter});
+                    .lower = LowerScatter});
   Define(registry, {.name = "ScatterND",
                     .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kInt64}, {"updates"}},
                     .attributes = {{"reduction", "none"}},
                     .shape_rule = ScatterRule<PickedSlices>,
-                    .lower = LowerNarrowScatter});
+                    .lower = LowerScatter});
 }
 
 }  // namespace cofactor

@@ -22,16 +22,17 @@ bool MayUseQr(const Graph& graph, const Node& node, const std::vector<bool>& use
   if (!dims) return false;
   const int64_t columns = dims->back().size.value_or(kMinColumns);
   return columns >= kMinColumns && dims->end()[-2].size.value_or(columns) >= columns &&
-         std::ranges::count(node.inputs, kNoValue) == 2 &&
+         (node.inputs[2] == kNoValue || graph[node.inputs[2]].type.shape() == Shape()) &&
+         node.inputs[3] == kNoValue &&
          std::none_of(node.outputs.begin() + 1, node.outputs.end(),
                       [&](ValueId id) { return used[id]; });
 }
 
 // s₁/sₙ is at most ‖R‖·‖R⁻¹‖ in Frobenius' norm. If that is well below 1/rtol, no value is dropped.
-Value LeastSquaresByQr(Value a, Value b, bool check) {
-  // A stated cutoff keeps this pass from taking the node again.
+Value LeastSquaresByQr(Value a, Value b, Value rtol, bool check) {
+  // A stated atol keeps this pass from taking the node again.
   const auto by_svd = [&] {
-    return a.builder().Apply("Lstsq", {a, b, DefaultRtol(a)}, {}, check)[0];
+    return a.builder().Apply("Lstsq", {a, b, rtol, ScalarLike(rtol, 0)}, {}, check)[0];
   };
   const auto by_qr = [&] {
     const QrFactors qr = Qr(a);
@@ -39,8 +40,7 @@ Value LeastSquaresByQr(Value a, Value b, bool check) {
       return TriangularSolveWithInfo(qr.r, rhs, {.upper = true}).result;
     };
     const Value x = solve(MatMul(Adjoint(qr.q), b));
-    const Value proved =
-        Less(MatrixNorm(qr.r) * MatrixNorm(solve(EyeLike(qr.r))) * DefaultRtol(a), 0.25);
+    const Value proved = Less(MatrixNorm(qr.r) * MatrixNorm(solve(EyeLike(qr.r))) * rtol, 0.25);
     return If(
         Greater(Min(Cast(proved, kFloat32)), 0), [&] { return std::vector{x}; },
         [&] { return std::vector{Where(Unsqueeze(proved, {-2, -1}), x, by_svd())}; });
@@ -67,7 +67,11 @@ void AddLeastSquaresPass(Registry& registry) {
           const auto wide = [&](size_t i) {
             return Cast(builder[node.inputs[i]], ComputedTypeOf(dtype));
           };
-          outputs[0] = Cast(LeastSquaresByQr(wide(0), wide(1), node.check), dtype);
+          const Value a = wide(0);
+          const Value rtol = node.inputs[2] == kNoValue
+                                 ? DefaultRtol(a)
+                                 : Cast(builder[node.inputs[2]], RealTypeOf(a.dtype()));
+          outputs[0] = Cast(LeastSquaresByQr(a, wide(1), rtol, node.check), dtype);
           return outputs;
         });
       });

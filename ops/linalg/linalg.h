@@ -96,7 +96,7 @@ WithInfo<SingularTriples> SvdWithInfo(Value a, bool full_matrices = false);
 // Singular values up to max(atol, rtol·s₁) count as zero. Both are real, and broadcast over the
 // batch.
 struct Cutoff {
-  Value rtol = {};  // by default max(m, n)·eps
+  Value rtol = {};  // by default max(min(m, n), √max(m, n))·eps
   Value atol = {};  // by default 0
 };
 

@@ -8,7 +8,8 @@ namespace cofactor {
 
 Value DefaultRtol(Value a) {
   const DType dtype = ComputedTypeOf(RealTypeOf(a.dtype()));
-  return Cast(Max(ShapeOf(a, -2)), dtype) * EpsilonOf(dtype);
+  const Value sizes = Cast(ShapeOf(a, -2), dtype);
+  return Maximum(Min(sizes), Sqrt(Max(sizes))) * EpsilonOf(dtype);
 }
 
 Value AboveCutoff(Value a, Value s, const Cutoff& cutoff) {
@@ -24,7 +25,12 @@ Value AboveCutoff(Value a, Value s, const Cutoff& cutoff) {
 }
 
 Value MatrixRank(Value a, const Cutoff& cutoff) {
-  return Sum(Cast(AboveCutoff(a, Svd(a).s, cutoff), kInt32), {-1});
+  const DType dtype = ComputedTypeOf(RealTypeOf(a.dtype()));
+  const Value rtol =
+      cutoff.rtol ? cutoff.rtol : Cast(Max(ShapeOf(a, -2)), dtype) * EpsilonOf(dtype);
+  const std::vector<Value> svd = ApplyAll("Svd", {a}, {}, /*check=*/true);
+  const Value rank = Sum(Cast(AboveCutoff(a, svd[1], {rtol, cutoff.atol}), kInt32), {-1});
+  return Where(Equal(svd[3], 0), rank, -1);
 }
 
 }  // namespace cofactor

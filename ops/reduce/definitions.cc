@@ -114,19 +114,6 @@ std::vector<Value> LowerCumSum(const Replacement& r) {
       ViewAsComplex(CumSum(ViewAsReal(z), axis, r.node.Flag("exclusive"), r.node.Flag("reverse")))};
 }
 
-// The opset that files are written in has no CumProd: each line becomes a triangle of factors.
-std::vector<Value> CumProdAsReduceProd(const Replacement& r) {
-  const std::optional<Dims> axes = r.inputs[1].info().elements;
-  if (!axes || !axes->front().size)
-    return {r.builder.Fail(Unsupported(r.node.Describe(), ": its axis must be constant"))};
-  const int64_t axis = *axes->front().size;
-  const Value factors = Unsqueeze(MoveAxis(r.inputs[0], axis, -1), {-2});
-  const Value position = Iota(SizeAlong(factors, -1));
-  const Value ahead = (position - Unsqueeze(position, {1})) * (r.node.Flag("reverse") ? -1 : 1);
-  const Value taken = Less(ahead, r.node.Flag("exclusive") ? 0 : 1);
-  return {MoveAxis(Prod(Where(taken, factors, 1), {-1}), -1, axis)};
-}
-
 }  // namespace
 
 absl::StatusOr<std::vector<int>> ReducedAxes(const Node& node, const Shape& axes, size_t rank) {
@@ -167,9 +154,7 @@ void DefineReduceOps(Registry& registry) {
                       .lower = LowerCumSum};
   Define(registry, cumulative);
   cumulative.name = "CumProd";
-  cumulative.domain = kInternalDomain;
-  cumulative.types = kRealTypes;
-  cumulative.export_as = CumProdAsReduceProd;
+  cumulative.lower = LowerRareIntegers;
   Define(registry, cumulative);
 }
 

@@ -83,6 +83,8 @@ void ForEachCumulative(Visitor visit) {
     visit.template operator()<SumReducer<T>>("CumSum");
     visit.template operator()<ProdReducer<T>>("CumProd");
   });
+  visit.template operator()<ComplexProdReducer<std::complex<float>>>("CumProd");
+  visit.template operator()<ComplexProdReducer<std::complex<double>>>("CumProd");
 }
 
 }  // namespace cofactor

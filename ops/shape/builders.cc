@@ -38,20 +38,6 @@ Value ElementCount(Value like, int64_t start, int64_t end) {
   return Prod(ShapeOf(like, start, end), {0}, true);
 }
 
-Value Require(Value x, Value condition, std::string message) {
-  return Apply("Require", {x, condition}, {{"message", std::move(message)}});
-}
-
-Value RequireEqual(Value x, Value sizes, Value others, std::string message) {
-  if (!x) return x;
-  const std::optional<Dims> a = sizes.info().elements;
-  const std::optional<Dims> b = others.info().elements;
-  if (a && b && SameDims(*a, *b)) return x;
-  const bool differ = a && b && !std::ranges::equal(*a, *b, std::not_fn(&Dim::Contradicts));
-  return Require(x, differ ? x.builder().Scalar(0, kBool) : Equal(sizes, others),
-                 std::move(message));
-}
-
 Value Reshape(Value x, Value shape) { return Apply("Reshape", {x, shape}, {{"allowzero", 1}}); }
 Value Reshape(Value x, const Shape& shape) {
   return Reshape(x, VectorBeside(x, {shape.begin(), shape.end()}));

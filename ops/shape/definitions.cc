@@ -47,14 +47,8 @@ absl::Status ForgetAxes(ShapeContext& context, size_t axes_input) {
   return context.SetDims(dims);
 }
 
-absl::Status RequireRule(ShapeContext& context) {
-  const Tensor& condition = context.input(1).constant;
-  if (std::ranges::count(condition.values<bool>(), false) > 0)
-    return Invalid(context.node().Get<std::string>("message"));
-  return SetAliasDims(context, context.dims(0));
-}
-
 absl::Status ShapeRule(ShapeContext& context) {
+  if (!context.input(0).type.dims) return context.SetDims({Dim()});
   const Dims& dims = context.dims(0);
   const auto range = SliceRange::Clamp(context.node().Int("start"), context.node().Int("end"), 1,
                                        std::ssize(dims));
@@ -85,6 +79,7 @@ absl::StatusOr<Dim> RemainingDim(Dims from, Dims others) {
 absl::Status ReshapeRule(ShapeContext& context) {
   COFACTOR_ASSIGN_OR_RETURN(const std::optional<Dims> wanted, ListAt(context, 1));
   if (!wanted) return absl::OkStatus();
+  if (!context.input(0).type.dims) return context.SetDims(Dims(wanted->size()));
   const Dims& from = context.dims(0);
   Dims dims = *wanted;
   for (size_t i = 0; i < dims.size() && !context.node().Flag("allowzero"); ++i) {
@@ -156,6 +151,7 @@ std::vector<Value> LowerTranspose(const Replacement& r) {
 absl::Status ExpandRule(ShapeContext& context) {
   COFACTOR_ASSIGN_OR_RETURN(const std::optional<Dims> shape, ListAt(context, 1));
   if (!shape) return absl::OkStatus();
+  if (shape->empty()) return SetAliasDims(context, context.dims(0));
   COFACTOR_ASSIGN_OR_RETURN(const Dims dims, Broadcast(context.dims(0), *shape));
   return context.SetDims(dims);
 }
@@ -335,23 +331,14 @@ void DefineShapeOps(Registry& registry) {
   constexpr bool kOptional = true;
   Define(registry, {.name = "Shape",
                     .types = kAllTypes,
-                    .inputs = {{.name = "data", .shape_only = true}},
+                    .inputs = {{.name = "data", .shape_only = true, .any_rank = true}},
                     .outputs = {{"shape", kInt64}},
                     .attributes = {{"start", 0}, {"end", INT64_MAX}},
                     .shape_rule = ShapeRule});
-  const auto unchecked = [](const Replacement& r) { return std::vector{r.inputs[0]}; };
-  Define(registry, {.name = "Require",
-                    .domain = std::string(kInternalDomain),
-                    .types = kAllTypes,
-                    .inputs = {{"data"}, {.name = "condition", .types = kBool, .by_value = true}},
-                    .attributes = {{"message", ""}},
-                    .shape_rule = RequireRule,
-                    .lower = unchecked,
-                    .export_as = unchecked,
-                    .aliases_input = true});
+
   Define(registry, {.name = "Reshape",
                     .types = kAllTypes,
-                    .inputs = {{"data"}, List("shape")},
+                    .inputs = {{.name = "data", .any_rank = true}, List("shape")},
                     .attributes = {{"allowzero", 0}},
                     .shape_rule = ReshapeRule,
                     .aliases_input = true});

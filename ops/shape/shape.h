@@ -2,6 +2,7 @@
 // that take a `like` read only its shape and type.
 #pragma once
 
+#include "cofactor/ops/shape/require.h"
 #include "cofactor/runtime/builder.h"
 
 namespace cofactor {
@@ -11,11 +12,6 @@ Value ShapeOf(Value like, int64_t start = 0, int64_t end = INT64_MAX);
 // The same with the size of one axis, and with the product of the sizes of [start, end).
 Value SizeAlong(Value like, int64_t axis);
 Value ElementCount(Value like, int64_t start = 0, int64_t end = INT64_MAX);
-// x, or the error `message` unless every element of `condition` is true. A condition on shapes
-// costs nothing in a run. A model that is saved loses the check.
-Value Require(Value x, Value condition, std::string message);
-// The same for two int64 vectors of sizes. Adds no node if they are certain to be equal.
-Value RequireEqual(Value x, Value sizes, Value others, std::string message);
 
 // One size may be -1. A size of 0 means 0.
 Value Reshape(Value x, Value shape);

@@ -1,5 +1,7 @@
 #include "cofactor/runtime/cpu/blas.h"
 
+#include <pthread.h>
+
 #include <condition_variable>
 #include <mutex>
 
@@ -23,27 +25,30 @@ namespace cofactor::blas {
 namespace {
 
 // OpenBLAS has one thread count for the process, and its rounding may depend on it. So callers that
-// want different counts take turns, and the last one out restores what the host program had set.
-class ThreadCountLock {
+// want different counts take turns, and the last one out restores what the host program had set,
+// which is also the most that they get. OpenBLAS does not survive a fork during a call, so fork()
+// takes a turn too.
+class BlasTurn {
  public:
-  explicit ThreadCountLock(int threads) {
+  explicit BlasTurn(int threads) {
     if (openblas_set_num_threads == nullptr) return;
-    std::unique_lock lock(state_.mutex);
-    state_.vacated.wait(lock, [&] { return state_.holders == 0 || state_.threads == threads; });
-    if (state_.holders++ > 0) return;
-    state_.threads = threads;
-    state_.original = openblas_get_num_threads();
-    openblas_set_num_threads(threads);
+    std::unique_lock lock(Shared().mutex);
+    State& s = Shared();
+    s.vacated.wait(lock, [&] { return s.forks == 0 && (s.holders == 0 || s.threads == threads); });
+    if (s.holders++ > 0) return;
+    s.threads = threads;
+    s.original = openblas_get_num_threads();
+    openblas_set_num_threads(std::min(threads, s.original));
   }
-  ThreadCountLock(const ThreadCountLock&) = delete;
-  ThreadCountLock& operator=(const ThreadCountLock&) = delete;
+  BlasTurn(const BlasTurn&) = delete;
+  BlasTurn& operator=(const BlasTurn&) = delete;
 
-  ~ThreadCountLock() {
+  ~BlasTurn() {
     if (openblas_set_num_threads == nullptr) return;
-    const std::scoped_lock lock(state_.mutex);
-    if (--state_.holders > 0) return;
-    openblas_set_num_threads(state_.original);
-    state_.vacated.notify_all();
+    const std::scoped_lock lock(Shared().mutex);
+    if (--Shared().holders > 0) return;
+    openblas_set_num_threads(Shared().original);
+    Shared().vacated.notify_all();
   }
 
  private:
@@ -51,16 +56,30 @@ class ThreadCountLock {
     std::mutex mutex;
     std::condition_variable vacated;
     int holders = 0;
+    int forks = 0;  // that wait, or are in progress
     int threads = 0;
     int original = 0;
   };
 
-  static State& Shared() {
-    static absl::NoDestructor<State> state;
-    return *state;
+  static void BeforeFork() {
+    std::unique_lock lock(Shared().mutex);
+    ++Shared().forks;
+    Shared().vacated.wait(lock, [] { return Shared().holders == 0; });
   }
 
-  State& state_ = Shared();
+  static void AfterFork() {
+    const std::scoped_lock lock(Shared().mutex);
+    --Shared().forks;
+    Shared().vacated.notify_all();
+  }
+
+  static State& Shared() {
+    static absl::NoDestructor<State> state;
+    // Handlers that are added later run earlier, so BeforeFork comes before OpenBLAS's own.
+    [[maybe_unused]] static const int handled =
+        pthread_atfork(BeforeFork, AfterFork, [] { std::construct_at(state.get()); });
+    return *state;
+  }
 };
 
 // BLAS must then be `count` times as fast as on one thread, which takes ever larger items.
@@ -78,7 +97,7 @@ int Workers(int threads, int64_t count, int64_t cycles_per_item) {
 
 void ForEachItem(int threads, int64_t count, int64_t cycles_per_item,
                  absl::FunctionRef<void(int64_t, int)> body) {
-  const ThreadCountLock lock(LeaveThreadsToBlas(threads, count, cycles_per_item) ? threads : 1);
+  const BlasTurn turn(LeaveThreadsToBlas(threads, count, cycles_per_item) ? threads : 1);
   ParallelFor(Workers(threads, count, cycles_per_item), count, cycles_per_item,
               [&](int64_t begin, int64_t end, int worker) {
                 for (int64_t item = begin; item < end; ++item) body(item, worker);

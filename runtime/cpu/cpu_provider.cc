@@ -1,9 +1,10 @@
-#include <unistd.h>
+
 
 #include <cstring>
 
 #include "absl/base/no_destructor.h"
 #include "cofactor/runtime/cpu/host_memory.h"
+#include "cofactor/runtime/cpu/process_limits.h"
 #include "cofactor/runtime/provider.h"
 
 namespace cofactor {
@@ -46,7 +47,7 @@ class HostProvider final : public Provider {
 
   void Release(void* memory, size_t bytes) override { FreeOnHost(memory, bytes); }
 
-  size_t installed_bytes_ = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  size_t installed_bytes_ = AvailableBytes();
 };
 
 }  // namespace

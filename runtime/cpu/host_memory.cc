@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 #include <map>
-#include <mutex>
 
 #include "absl/base/no_destructor.h"
+#include "cofactor/runtime/mutex.h"
 #include "cofactor/runtime/provider.h"
 
 namespace cofactor {
@@ -39,7 +39,7 @@ Block NewBlock(size_t bytes) {
   return block;
 }
 
-// Nobody waits for the lock, which in a forked child may never be released.
+// Nobody waits for the lock: a thread that finds it taken does without.
 class KeptBlocks {
  public:
   Block Take(size_t bytes) {
@@ -68,7 +68,7 @@ class KeptBlocks {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::multimap<size_t, Block> kept_;
   size_t kept_bytes_ = 0;
 };

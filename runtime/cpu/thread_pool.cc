@@ -1,6 +1,6 @@
 #include "cofactor/runtime/cpu/thread_pool.h"
 
-#include <sched.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -22,8 +22,12 @@ constexpr std::chrono::microseconds kSpinTime(200);
 
 struct Job {
   void Work(int worker) {
-    for (int64_t begin = next.fetch_add(grain); begin < count; begin = next.fetch_add(grain)) {
-      body(begin, std::min(begin + grain, count), worker);
+    try {
+      for (int64_t begin = next.fetch_add(grain); begin < count; begin = next.fetch_add(grain))
+        body(begin, std::min(begin + grain, count), worker);
+    } catch (...) {
+      next = count;
+      if (!failed.exchange(true)) exception = std::current_exception();
     }
   }
 
@@ -32,12 +36,14 @@ struct Job {
   int64_t grain;
   int threads;
   std::atomic<int64_t> next = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr exception = {};
 };
 
 class ThreadPool {
  public:
   // The caller works too, and waits only for workers that have joined. So a job also finishes if
-  // none does, as in a forked child.
+  // none does.
   void Run(Job& job) {
     if (busy_.exchange(true)) return job.Work(0);
     StartWorkers(job.threads - 1);
@@ -82,14 +88,6 @@ class ThreadPool {
 
 }  // namespace
 
-int AvailableCpus() {
-  static const int count = [] {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  }();
-  return count;
-}
-
 int ThreadsWorthUsing(int threads, int64_t count, int64_t cycles_per_item) {
   const auto items = static_cast<double>(count);
   const double worth =
@@ -103,8 +101,12 @@ void ParallelFor(int threads, int64_t count, int64_t cycles_per_item,
   threads = ThreadsWorthUsing(threads, count, cycles_per_item);
   if (threads == 1) return body(0, count, 0);
   static absl::NoDestructor<ThreadPool> pool;
+  // The child of a fork has none of the workers.
+  [[maybe_unused]] static const int handled =
+      pthread_atfork(nullptr, nullptr, [] { std::construct_at(pool.get()); });
   Job job{body, count, std::max<int64_t>(1, count / (threads * kRangesPerThread)), threads};
   pool->Run(job);
+  if (job.exception) std::rethrow_exception(job.exception);
 }
 
 }  // namespace cofactor

@@ -16,6 +16,7 @@ absl::StatusOr<std::unique_ptr<Provider>> CudaProvider::Create(int index) {
         absl::StrCat("there is no device cuda:", index, ": this machine has ", count));
   }
   auto provider = absl::WrapUnique(new CudaProvider(index));
+  const DeviceScope scope(index);
   COFACTOR_ASSIGN_OR_RETURN(provider->own_stream_, CudaStream::Create(index));
   COFACTOR_RETURN_IF_ERROR(Check(cudaDeviceGetAttribute(
       &provider->max_shared_bytes_, cudaDevAttrMaxSharedMemoryPerBlockOptin, index)));
@@ -25,9 +26,19 @@ absl::StatusOr<std::unique_ptr<Provider>> CudaProvider::Create(int index) {
   properties.location.type = cudaMemLocationTypeDevice;
   properties.location.id = index;
   COFACTOR_RETURN_IF_ERROR(Check(cudaMemPoolCreate(&provider->pool_, &properties)));
-  uint64_t kept_bytes = uint64_t{1} << 31;
+  uint64_t kept_bytes = uint64_t{1} << 30;
   COFACTOR_RETURN_IF_ERROR(Check(
       cudaMemPoolSetAttribute(provider->pool_, cudaMemPoolAttrReleaseThreshold, &kept_bytes)));
+  // A pool's memory is closed to other GPUs, even where the program has enabled peer access.
+  for (int peer = 0; peer < count; ++peer) {
+    const cudaMemAccessDesc access = {{cudaMemLocationTypeDevice, {peer}},
+                                      cudaMemAccessFlagsProtReadWrite};
+    int possible = 0;
+    if (peer != index && cudaDeviceCanAccessPeer(&possible, peer, index) == cudaSuccess &&
+        possible != 0) {
+      Check(cudaMemPoolSetAccess(provider->pool_, &access, 1)).IgnoreError();
+    }
+  }
   return provider;
 }
 
@@ -48,6 +59,11 @@ void CudaProvider::Release(void* memory, size_t /*bytes*/) {
 
 absl::Status CudaProvider::Copy(void* target, const void* source, size_t bytes) {
   return own_stream_->Run([&] { return own_stream_->Copy(target, source, bytes); });
+}
+
+absl::Status CudaProvider::WaitUntilIdle() {
+  const DeviceScope scope(index_);
+  return Check(cudaDeviceSynchronize());
 }
 
 absl::Status CudaProvider::Query(absl::FunctionRef<absl::Status(CudaStream&)> ask) {

@@ -15,6 +15,7 @@ class CudaProvider final : public Provider {
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override {
     return CudaStream::Create(index_);
   }
+  absl::Status WaitUntilIdle() override;
 
   // The most shared memory that a block can ask for.
   int max_shared_bytes() const { return max_shared_bytes_; }

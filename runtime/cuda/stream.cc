@@ -1,5 +1,6 @@
 #include "cofactor/runtime/cuda/stream.h"
 
+#include "absl/base/no_destructor.h"
 #include "absl/memory/memory.h"
 
 namespace cofactor::cuda {
@@ -9,6 +10,36 @@ absl::Status LibraryError(bool out_of_memory, std::string_view library, std::str
   return {out_of_memory ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
           absl::StrCat(library, ": ", message)};
 }
+
+// The few functions of the driver that are needed. Nothing links to it, since it may be missing.
+class Driver {
+ public:
+  // Null if it cannot be had. The first call makes it, and it lasts as long as the process.
+  CUcontext PrimaryContext(int index) const {
+    const std::scoped_lock lock(mutex_);
+    CUcontext& context = contexts_[index];
+    CUdevice device = 0;
+    if (context == nullptr && get_device_(&device, index) == CUDA_SUCCESS)
+      retain_(&context, device);
+    return context;
+  }
+
+  template <class Function>
+  static Function Find(const char* name) {
+    void* function = nullptr;
+    cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+    return reinterpret_cast<Function>(function);
+  }
+
+  decltype(&cuCtxPushCurrent) push = Find<decltype(push)>("cuCtxPushCurrent");
+  decltype(&cuCtxPopCurrent) pop = Find<decltype(pop)>("cuCtxPopCurrent");
+
+ private:
+  decltype(&cuDeviceGet) get_device_ = Find<decltype(get_device_)>("cuDeviceGet");
+  decltype(&cuDevicePrimaryCtxRetain) retain_ = Find<decltype(retain_)>("cuDevicePrimaryCtxRetain");
+  mutable std::mutex mutex_;
+  mutable std::map<int, CUcontext> contexts_;
+};
 
 }  // namespace
 
@@ -30,13 +61,17 @@ absl::Status Check(cusolverStatus_t result) {
                       absl::StrCat("status ", result));
 }
 
-DeviceScope::DeviceScope(int index) : index_(index) {
-  cudaGetDevice(&previous_);
-  if (previous_ != index_) cudaSetDevice(index_);
+// The runtime library works in whichever context is current. cudaSetDevice would not do: to restore
+// the caller's device, it creates a context there.
+DeviceScope::DeviceScope(int index) {
+  static const absl::NoDestructor<Driver> driver;
+  CUcontext context = driver->PrimaryContext(index);
+  if (context != nullptr && driver->push(context) == CUDA_SUCCESS) pop_ = driver->pop;
 }
 
 DeviceScope::~DeviceScope() {
-  if (previous_ != index_) cudaSetDevice(previous_);
+  CUcontext own = nullptr;
+  if (pop_ != nullptr) pop_(&own);
 }
 
 absl::StatusOr<std::unique_ptr<CudaStream>> CudaStream::Create(int index) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cublas_v2.h>
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <cusolverDn.h>
 
@@ -32,8 +33,7 @@ class DeviceScope {
   ~DeviceScope();
 
  private:
-  int previous_ = 0;
-  int index_;
+  decltype(&cuCtxPopCurrent) pop_ = nullptr;
 };
 
 class CudaStream final : public Stream {

@@ -35,7 +35,7 @@ def main(root):
     folders = {name: Path(root, name) for name in ("onnx", "npy", "npz", "literal")}
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
-    for test in Path(onnx.__file__).parent.glob("backend/test/data/node/*"):
+    for test in TESTS.parent.glob(".dev/test-packages/node-tests/*"):
         if "expanded" not in test.name:
             onnx.save(node_test_model(test), folders["onnx"] / f"{test.name}.onnx")
     for stored in TESTS.glob("compatibility/stored/*/*.onnx"):

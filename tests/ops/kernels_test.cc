@@ -152,7 +152,7 @@ TEST_P(Kernels, AScatterAppliesRepeatedIndicesInOrder) {
   for (int64_t i = 0; i < kCount; ++i) {
     const int64_t place = i * i % kPlaces;
     indices[i] = i % 2 == 0 ? place : place - kPlaces;
-    sums[place] = static_cast<float>(sums[place]) + static_cast<float>(updates[i]);
+    sums[place] += static_cast<float>(updates[i]);  // a long sum is rounded once
     last[place] = updates[i];
   }
   const auto scatters = [](const Values& x) {

@@ -101,7 +101,7 @@ void AddFunctions(Cases& cases) {
                          "Cos", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Atanh"}) {
     AddCentred(cases, op);
   }
-  cases.Add("Asinh", {{2, 2}});
+  for (const char* op : {"Asinh", "Expm1", "Log1p"}) cases.Add(op, {{2, 2}});
   cases.Add("Acosh", {{3}}, [](const Values& x) { return ApplyAll("Acosh", {x[0] + 1}); });
   for (const char* op : {"Pow", "Max", "Min"}) cases.Add(op, {{2, 1, 3}, {4, 1}});
   for (const double exponent : {0.0, 2.0, 3.0, -1.0})
@@ -132,6 +132,8 @@ void AddAlongAxes(Cases& cases) {
   cases.Add("LayerNormalization", {{2, 3, 2}, {2, 1, 2}}, {{"axis", 1}, {"epsilon", 0.25}});
   for (const int flag : {0, 1}) {
     cases.Add("DFT", {{2, 3, 2}}, {{"inverse", flag}});
+cases.Add("DFT", {{2, 4 + flag, 1}}, {{"onesided", 1}});
+cases.Add("DFT", {{2, 3, 2}}, {{"onesided", 1}, {"inverse", 1}}, {Tensor::Scalar<int64_t>(4 + flag)});
     cases.Add("TransposedMatMul", {{2, 3, 3}, {3, 3}},
               {{"transpose_a", flag}, {"transpose_b", 1 - flag}});
   }
@@ -171,6 +173,11 @@ void AddScattersAndWindows(Cases& cases) {
             [](const Values& x) { return ApplyAll("Range", {x[0], x[0] + 3.5 * x[1], x[1]}); });
   cases.Add("Require", {{3}}, {}, {Tensor::Scalar(true)});
   cases.Add("StopGradient", {{3}});  // which the checker has to see through
+  cases.Add("CustomGradient", {{3}}, [](const Values& x) {
+    const Value y = Exp(x[0]);
+    const Value g = ZerosLike(y);
+    return ApplyAll("CustomGradient", {y, g, x[0], g * Conj(y)});
+  });
 }
 
 void AddLinalg(Cases& cases) {

@@ -54,7 +54,8 @@ void PrintSummary(const Graph& graph) {
   }
   std::cout << "outputs\n";
   for (const GraphOutput& output : graph.outputs)
-    std::cout << "  " << output.name << ": " << ToString(graph[output.value].type) << '\n';
+    std::cout << "  " << output.name << ": " << ToString(graph[output.value].type)
+              << (output.updates.empty() ? "" : " (the next " + output.updates + ")") << '\n';
   std::map<std::string, int> counts;
   for (const Node& node : graph.nodes) ++counts[node.op->name];
   std::cout << "operators (" << graph.nodes.size() << " nodes)\n";

@@ -154,7 +154,7 @@ class CommandLine {
     AddDevice(command);
     command
         ->add_option("--threads", args_.session.threads,
-                     "At most this many (the CPUs that the process may use)")
+                     "At most this many (the CPUs that the process may use, or OMP_NUM_THREADS)")
         ->check(CLI::Range(1, 1 << 16).description(""));
     command->add_option("--on-failure", on_failure_, "What a singular matrix gives (error)")
         ->check(CLI::IsMember({"error", "nan"}));

@@ -24,6 +24,12 @@ absl::Status CheckOutputPath(const Graph& graph, const std::string& path) {
   }
   if (HasExtension(path, ".pb"))
     return Invalid("to write .pb files, name a folder instead of ", path);
+  std::error_code ignored;
+  if (Path(path).has_extension() && !HasExtension(path, ".npy") && !HasExtension(path, ".npz") &&
+      !std::filesystem::is_directory(path, ignored)) {
+    return Invalid("cannot write ", path,
+                   ": the formats are .npz and .npy, and the name of a folder may end in /");
+  }
   return absl::OkStatus();
 }
 

@@ -144,7 +144,7 @@ class TestCase {
 absl::StatusOr<bool> CheckFolder(const Path& folder, const SessionOptions& options) {
   COFACTOR_ASSIGN_OR_RETURN(Graph graph, LoadOnnx(folder / "model.onnx"));
   COFACTOR_ASSIGN_OR_RETURN(const Tolerances tolerances, ReadTolerances(folder / "data.json"));
-  const TestCase test(std::move(graph), tolerances, options);
+  const TestCase test(WithoutState(std::move(graph)), tolerances, options);
   std::vector<Path> data_sets(std::filesystem::directory_iterator(folder), {});
   std::erase_if(data_sets, [](const Path& path) {
     return !path.filename().string().starts_with("test_data_set_");

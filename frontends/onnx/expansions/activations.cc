@@ -10,7 +10,7 @@ namespace {
 // x where it is positive, and else alpha·(exp(x/width) − 1).
 Value ExponentialUnit(Value x, double alpha, double width) {
   const Value positive = Greater(x, 0);
-  return Where(positive, x, alpha * (Exp(Where(positive, 0, x) / width) - 1));
+  return Where(positive, x, alpha * Expm1(Where(positive, 0, x) / width));
 }
 
 Value Leaky(Value x, Value slope) { return Where(Greater(x, 0), x, x * slope); }
@@ -20,11 +20,16 @@ Value HardSigmoid(Value x, double alpha, double beta) {
 }
 
 // (1 + tanh u)/2 is the sigmoid of 2u. Beyond the limit that is 0 or 1 in any type.
-Expanded GeluOrItsApproximation(const Call& c) {
+Value GeluOrItsApproximation(const Call& c) {
   if (c.Text("approximate") == "none") return Gelu(c[0]);
   const Value x = Minimum(Maximum(c[0], -30), 30);
   const double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return c[0] * Sigmoid(x * (slope + slope * 0.044715 * x * x));
+}
+
+// The gate, activated, times a value of the same shape.
+Value Gated(Value gate, Value x) {
+  return RequireEqual(gate, ShapeOf(gate), ShapeOf(x), "A and B differ in shape") * x;
 }
 
 Expanded Shrink(const Call& c) {
@@ -84,6 +89,16 @@ Expansions ActivationExpansions() {
       Activation("Swish", {{"alpha", 1.0}},
                  [](Value x, const Call& c) { return x * Sigmoid(x * c.Float("alpha")); }),
       {"Gelu", kFloatTypes, {1}, {{"approximate", "none|tanh"}}, GeluOrItsApproximation},
+      {"GeGLU",
+       kFloatTypes,
+       {2},
+       {{"approximate", "none|tanh"}},
+       [](const Call& c) { return Gated(GeluOrItsApproximation(c), c[1]); }},
+      {"SwiGLU",
+       kFloatTypes,
+       {2},
+       {{"alpha", 1.0}},
+       [](const Call& c) { return Gated(c[0] * Sigmoid(c[0] * c.Float("alpha")), c[1]); }},
       {"Shrink", kRealTypes, {1}, {{"bias", 0.0}, {"lambd", 0.5}}, Shrink},
       {"Dropout", kFloatTypes, {1, 3}, {{"seed", 0}}, Dropout},
   };

@@ -1,4 +1,5 @@
 #include "cofactor/frontends/onnx/expansions/expansion.h"
+#include "cofactor/ops/reduce/reduce.h"
 
 namespace cofactor {
 namespace {
@@ -41,10 +42,15 @@ Value MaskScores(const Call& c, Value scores) {
     scores = scores + Apply("Pad", {Cast(mask, scores.dtype()), pads, ScalarLike(scores, -INFINITY),
                                     c.Size(-1)});
   }
-  if (c.Flag("is_causal")) {
-    const Value query = Unsqueeze(Iota(SizeAlong(scores, 2)), {1});
-    scores = Where(Greater(key, c[4] ? query + SizeAlong(c[4], 2) : query), -INFINITY, scores);
-  }
+  // A query lies behind the keys of the past, or of a cache that holds the queries' own keys too.
+  Value query = Unsqueeze(Iota(SizeAlong(scores, 2)), {1});
+  if (c[4]) query = query + SizeAlong(c[4], 2);
+  if (c[6] && !c[4]) query = query + WithTrailingAxes(c[6], 3) - SizeAlong(scores, 2);
+  const int64_t ahead = c.Flag("is_causal") ? 0 : c.Int("right_window_size");
+  if (ahead >= 0)
+    scores = Where(Greater(key - query, static_cast<double>(ahead)), -INFINITY, scores);
+  if (const int64_t behind = c.Int("left_window_size"); behind >= 0)
+    scores = Where(Greater(query - key, static_cast<double>(behind)), -INFINITY, scores);
   return c[6] ? Where(Less(key, WithTrailingAxes(c[6], 3)), scores, -INFINITY) : scores;
 }
 
@@ -63,10 +69,16 @@ Expanded Attention(const Call& c) {
   const Value capped = cap > 0 ? Tanh(scores / cap) * cap : scores;
   const Value masked = MaskScores(c, capped);
   // Any precision but float64 is met by that of the scores.
-  const Value weights = Cast(
-      Softmax(c.Int("softmax_precision") == kFloat64 ? Cast(masked, kFloat64) : masked), q.dtype());
+  const auto softmax = [&](Value x) {
+    return Cast(Softmax(c.Int("softmax_precision") == kFloat64 ? Cast(x, kFloat64) : x), q.dtype());
+  };
+  // A query that sees no key gets zeros. A causal one always sees the first.
+  const Value sees_nothing = Equal(Max(masked, {-1}, true), -INFINITY);
+  const Value weights = c[3] || c[6] || c.Int("left_window_size") >= 0
+                            ? Where(sees_nothing, 0, softmax(Where(sees_nothing, 0, masked)))
+                            : softmax(masked);
   const auto like_input = [&](Value x, size_t i) { return Cast(x, c.node.inputs[i].dtype()); };
-  const std::array stages = {capped, capped, masked, weights};
+  const std::array stages = {scores, capped, masked, weights};
   return std::vector{MergeHeads(c, Cast(GroupedProduct(Cast(weights, v.dtype()), v), q.dtype())),
                      like_input(k, 1), like_input(v, 2), like_input(stages[shown_stage], 0)};
 }
@@ -100,9 +112,11 @@ Expanded RotaryEmbedding(const Call& c) {
 }  // namespace
 
 Expansions AttentionExpansions() {
-  const Attributes attention = {
-      {"is_causal", 0}, {"kv_num_heads", 0}, {"q_num_heads", 0},      {"qk_matmul_output_mode", 0},
-      {"scale", 0.0},   {"softcap", 0.0},    {"softmax_precision", 0}};
+  const Attributes attention = {{"is_causal", 0},         {"kv_num_heads", 0},
+                                {"q_num_heads", 0},       {"qk_matmul_output_mode", 0},
+                                {"scale", 0.0},           {"softcap", 0.0},
+                                {"softmax_precision", 0}, {"left_window_size", -1},
+                                {"right_window_size", -1}};
   const Attributes rotary = {{"interleaved", 0}, {"num_heads", 0}, {"rotary_embedding_dim", 0}};
   return {{"Attention", kFloatTypes, {3, 7}, attention, Attention, Bounds{3, 4}},
           {"RotaryEmbedding", kFloatTypes, {3, 4}, rotary, RotaryEmbedding, Bounds{3, 4}}};

@@ -192,17 +192,14 @@ Expanded LpNorm(const Call& c, Value x, const Ints& axes, bool keep_dims) {
   return Where(Equal(sum, 0), 0, Pow(Where(Equal(sum, 0), 1, sum), 1 / p));
 }
 
-// As in ONNX's own tests, the indices refer to the shape that the attributes give. An output_shape
-// then adds zeros at the ends.
+// The indices are offsets in the result.
 Expanded MaxUnpool(const Call& c) {
   COFACTOR_ASSIGN_OR_RETURN(const Sliding s, Sliding::Read(c, c[0].rank() - 2, {}));
   const Value shape =
-      Concat({ShapeOf(c[0], 0, 2), s.Span(ShapeOf(c[0], 2)) - s.before - s.after}, 0);
+      c[2] ? c[2] : Concat({ShapeOf(c[0], 0, 2), s.Span(ShapeOf(c[0], 2)) - s.before - s.after}, 0);
   const Value zeros = Expand(ScalarLike(c[0], 0), Prod(shape, {0}, true));
   const Value count = ElementCount(c[0]);
-  const Value y =
-      Reshape(ScatterElements(zeros, Reshape(c[1], count), Reshape(c[0], count), 0), shape);
-  return c[2] ? Apply("Pad", {y, Concat({shape * 0, c[2] - shape}, 0)}) : y;
+  return Reshape(ScatterElements(zeros, Reshape(c[1], count), Reshape(c[0], count), 0), shape);
 }
 
 constexpr Bounds kImageRank = {3, kUnlimited};

@@ -5,6 +5,7 @@
 #include "absl/base/no_destructor.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "cofactor/ops/control/any_rank.h"
 
 namespace cofactor {
 namespace {
@@ -51,6 +52,22 @@ absl::StatusOr<Attributes> CompleteAttributes(const Expansion& expansion, Attrib
   return given;
 }
 
+absl::StatusOr<std::vector<Value>> Expand(const Expansion& expansion, const FileNode& node,
+                                          const std::vector<Value>& inputs) {
+  COFACTOR_RETURN_IF_ERROR(CheckInputs(expansion, inputs));
+  Call call{node, inputs};
+  COFACTOR_ASSIGN_OR_RETURN(call.attributes, CompleteAttributes(expansion, node.attributes));
+  const DType narrow = call[0].dtype();
+  if (!kHalfTypes.Has(narrow) || expansion.types.Has(kBool)) return expansion.expand(call).outputs;
+
+  for (Value& input : call.inputs) {
+    if (kHalfTypes.Has(input.dtype())) input = Cast(input, kFloat32);
+  }
+  COFACTOR_ASSIGN_OR_RETURN(std::vector<Value> outputs, expansion.expand(call).outputs);
+  if (outputs[0].dtype() == kFloat32) outputs[0] = Cast(outputs[0], narrow);
+  return outputs;
+}
+
 }  // namespace
 
 const Expansions& AllExpansions() {
@@ -58,9 +75,9 @@ const Expansions& AllExpansions() {
     Expansions joined;
     for (const auto family :
          {ActivationExpansions, ArithmeticExpansions, AttentionExpansions, ConvolutionExpansions,
-          IndexExpansions, NormalizationExpansions, RecurrentExpansions, ReduceExpansions,
-          SamplingExpansions, ShapeExpansions, SignalExpansions, TrainingExpansions,
-          VendorExpansions}) {
+          IndexExpansions, MachineLearningExpansions, NormalizationExpansions, RecurrentExpansions,
+          ReduceExpansions, SamplingExpansions, ShapeExpansions, SignalExpansions,
+          TrainingExpansions, VendorExpansions}) {
       std::ranges::move(family(), std::back_inserter(joined));
     }
     std::ranges::sort(joined, {}, &Expansion::op);
@@ -89,19 +106,12 @@ absl::Status CheckAttribute(const Attributes& declared, const std::string& name,
                      absl::StrJoin(choices, ", "));
 }
 
-absl::StatusOr<std::vector<Value>> ExpandNode(const Expansion& expansion, const FileNode& node) {
-  COFACTOR_RETURN_IF_ERROR(CheckInputs(expansion, node.inputs));
-  Call call{node, node.inputs};
-  COFACTOR_ASSIGN_OR_RETURN(call.attributes, CompleteAttributes(expansion, node.attributes));
-  const DType narrow = call[0].dtype();
-  if (!kHalfTypes.Has(narrow) || expansion.types.Has(kBool)) return expansion.expand(call).outputs;
-
-  for (Value& input : call.inputs) {
-    if (kHalfTypes.Has(input.dtype())) input = Cast(input, kFloat32);
-  }
-  COFACTOR_ASSIGN_OR_RETURN(std::vector<Value> outputs, expansion.expand(call).outputs);
-  if (outputs[0].dtype() == kFloat32) outputs[0] = Cast(outputs[0], narrow);
-  return outputs;
+std::vector<Value> ExpandNode(const Expansion& expansion, const FileNode& node) {
+  return ForAnyRank(node.inputs, [&](const std::vector<Value>& inputs) {
+    const auto outputs =
+        Annotate(Expand(expansion, node, inputs), absl::StrCat(node.op, " \"", node.name, "\""));
+    return outputs.ok() ? *outputs : std::vector{node.builder.Fail(outputs.status())};
+  });
 }
 
 absl::StatusOr<int> AxisOf(Value x, int64_t axis) {

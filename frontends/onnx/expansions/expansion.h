@@ -76,7 +76,8 @@ const Expansion* FindExpansion(std::string_view qualified_name);
 absl::Status CheckAttribute(const Attributes& declared, const std::string& name,
                             const Attribute& value);
 
-absl::StatusOr<std::vector<Value>> ExpandNode(const Expansion& expansion, const FileNode& node);
+// The builder takes its mistakes.
+std::vector<Value> ExpandNode(const Expansion& expansion, const FileNode& node);
 
 // An axis of x, counted from the front.
 absl::StatusOr<int> AxisOf(Value x, int64_t axis);
@@ -92,6 +93,7 @@ Expansions ArithmeticExpansions();
 Expansions AttentionExpansions();
 Expansions ConvolutionExpansions();
 Expansions IndexExpansions();
+Expansions MachineLearningExpansions();
 Expansions NormalizationExpansions();
 Expansions RecurrentExpansions();
 Expansions ReduceExpansions();

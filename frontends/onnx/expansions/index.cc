@@ -52,6 +52,23 @@ Expanded TensorScatter(const Call& c) {
   return ScatterElements(c[0], Expand(places, ShapeOf(c[1])), c[1], axis);
 }
 
+// The primitives take int64 indices, and have no mean.
+Expanded ScatterOrItsMean(const Call& c) {
+  const Value indices =
+      c.node.op == "ScatterND" && c[1].dtype() == kInt32 ? Cast(c[1], kInt64) : c[1];
+  if (c.Text("reduction") != "mean") return Apply(c.node.op, {c[0], indices, c[2]}, c.attributes);
+  Attributes adding = c.attributes;
+  adding["reduction"] = "add";
+  const bool rounds = kIntegerTypes.Has(c[0].dtype());
+  const DType wide = !rounds ? kFloat64 : c[0].dtype() == kUint64 ? kUint64 : kInt64;
+  const auto total = [&](Value data, Value updates) {
+    return Apply(c.node.op, {Cast(data, wide), indices, Cast(updates, wide)}, adding);
+  };
+  const Value sum = total(c[0], c[2]);
+  const Value count = total(ZerosLike(c[0]) + 1, ZerosLike(c[2]) + 1);
+  return Cast((rounds ? sum - Mod(sum, count) : sum) / count, c[0].dtype());
+}
+
 Value OrderOfRows(Value rows) {
   return Apply("RowOrder", {rows.dtype() == kBool ? Cast(rows, kUint8) : rows});
 }
@@ -83,12 +100,23 @@ Expanded Unique(const Call& c) {
 
 Expansions IndexExpansions() {
   constexpr Bounds kBatchAndTime = {2, kUnlimited};
+  const std::pair reductions = {"reduction", "none|add|mul|max|min|mean"};
   return {
       {"Scatter",
        kAllTypes,
        {3},
        {{"axis", 0}},
        [](const Call& c) { return ScatterElements(c[0], c[1], c[2], c.Int("axis")); }},
+      {"ScatterElements", kAllTypes, {3}, {{"axis", 0}, reductions}, ScatterOrItsMean},
+      {"ScatterND", kAllTypes, {3}, {reductions}, ScatterOrItsMean},
+      {"GatherND",
+       kAllTypes,
+       {2},
+       {{"batch_dims", 0}},
+       [](const Call& c) {
+         return Apply("GatherND", {c[0], c[1].dtype() == kInt32 ? Cast(c[1], kInt64) : c[1]},
+                      c.attributes);
+       }},
       {"NonZero", kAllTypes, {1}, {}, NonZero},
       {"Compress", kAllTypes, {2}, {{"axis", 0}}, Compress},
       {"OneHot", kRealTypes | kBool, {3}, {{"axis", -1}}, OneHot, Bounds{0, kUnlimited}},

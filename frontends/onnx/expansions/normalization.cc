@@ -89,9 +89,8 @@ Expanded BatchNormalization(const Call& c) {
 }
 
 Expanded MeanVarianceNormalization(const Call& c) {
-  constexpr double kEpsilon = 1e-9;
   const Moments moments(c[0], c.Get<Ints>("axes"));
-  return moments.deviations / (Sqrt(moments.variance) + kEpsilon);
+  return moments.deviations / (Sqrt(moments.variance) + c.Float("epsilon"));
 }
 
 Expanded LpNormalization(const Call& c) {
@@ -149,7 +148,7 @@ Expansions NormalizationExpansions() {
       {"MeanVarianceNormalization",
        kFloatTypes,
        {1},
-       {{"axes", Ints{0, 2, 3}}},
+       {{"axes", Ints{0, 2, 3}}, {"epsilon", 1e-9}},
        MeanVarianceNormalization},
       {"LpNormalization", kFloatTypes, {1}, {{"axis", -1}, {"p", 2}}, LpNormalization},
       {"LRN",

@@ -1,5 +1,6 @@
 // Reductions, and other operators that work along an axis.
 #include "cofactor/frontends/onnx/expansions/expansion.h"
+#include "cofactor/ops/control/control.h"
 
 namespace cofactor {
 namespace {
@@ -54,6 +55,20 @@ Value Hardmax(Value x, int64_t axis) {
   return Cast(And(is_largest, Equal(CumSum(Cast(is_largest, kInt64), axis), 1)), x.dtype());
 }
 
+// One element at a time, in float64. The larger operand is taken out, unless it is infinite.
+Expanded LogCumSumExp(const Call& c) {
+  const Value x = MoveAxis(Cast(c[0], kFloat64), c.Int("axis"), 0);
+  const Value sums = Scan({Expand(ScalarLike(x, -INFINITY), ShapeOf(x, 1))}, {x},
+                          [](const std::vector<Value>& carried, const std::vector<Value>& items) {
+                            const Value larger = Maximum(carried[0], items[0]);
+                            const Value is_finite = Less(Abs(larger), INFINITY);
+                            const Value gap =
+                                Where(is_finite, Minimum(carried[0], items[0]) - larger, -INFINITY);
+                            return std::vector(2, larger + Log1p(Exp(gap)));
+                          })[1];
+  return Cast(MoveAxis(Reshape(sums, ShapeOf(x)), 0, c.Int("axis")), c[0].dtype());
+}
+
 // Before opset 13 these work on all the axes from `axis` on, as on one.
 Expansion AlongRows(const char* name, Value (*function)(Value, int64_t axis)) {
   const auto expand = [function](const Call& c) -> Expanded {
@@ -84,11 +99,8 @@ Expansions ReduceExpansions() {
       AlongRows("Softmax", Softmax),
       AlongRows("LogSoftmax", LogSoftmax),
       AlongRows("Hardmax", Hardmax),
-      {"CumProd",
-       kRealTypes,
-       {2},
-       {{"exclusive", 0}, {"reverse", 0}},
-       [](const Call& c) { return Apply("CumProd", c.inputs, c.attributes); }},
+      {"LogCumSumExp", kFloatTypes, {1}, {{"axis", 0}}, LogCumSumExp, Bounds{1, kUnlimited}},
+
   };
 }
 

@@ -55,17 +55,17 @@ struct ResizedAxis {
 // Where each element of the result lies in the input.
 Value SourcePositions(const ResizedAxis& a, const std::string& mode) {
   const Value i = Cast(Iota(a.size), kFloat64);
-  const Value is_single = Equal(a.exact_size, 1);
+  const Value size = Cast(a.size, kFloat64);
+  const Value is_single = Less(size, 2);
   const Value centre = (i + 0.5) * a.input_size / a.exact_size;
   if (mode == "asymmetric") return i * a.input_size / a.exact_size;
-  if (mode == "align_corners")
-    return Where(is_single, 0, i * (a.input_size - 1) / (a.exact_size - 1));
+  if (mode == "align_corners") return Where(is_single, 0, i * (a.input_size - 1) / (size - 1));
   if (mode == "tf_half_pixel_for_nn") return centre;
   if (mode == "pytorch_half_pixel") return Where(is_single, 0, centre - 0.5);
   if (mode == "half_pixel_symmetric")
-    return centre - 0.5 + a.input_size / 2 * (1 - Cast(a.size, kFloat64) / a.exact_size);
+    return centre - 0.5 + a.input_size / 2 * (1 - size / a.exact_size);
   if (mode == "half_pixel") return centre - 0.5;
-  const Value fraction = Where(is_single, 0.5, i / (a.exact_size - 1));
+  const Value fraction = Where(is_single, 0.5, i / (size - 1));
   return (a.roi_start + fraction * (a.roi_end - a.roi_start)) * (a.input_size - 1);
 }
 
@@ -123,7 +123,9 @@ absl::StatusOr<std::vector<ResizedAxis>> ResizedAxes(const Call& c, bool crops) 
   const std::string& policy = c.Text("keep_aspect_ratio_policy");
   if (scales) {
     exact = Require(exact, Greater(list, 0), "scales must be positive") * input_sizes;
-    whole = Cast(Cast(exact, kFloat32), kInt64);  // so that 10 times 0.7 is 7
+    exact =
+        Cast(Cast(exact, kFloat32), kFloat64);  // so that 10 times 0.7 is 7, and 18 times ⅓ is 6
+    whole = Cast(exact, kInt64);
   } else if (policy != "stretch") {
     exact = input_sizes *
             (policy == "not_larger" ? Min(exact / input_sizes) : Max(exact / input_sizes));

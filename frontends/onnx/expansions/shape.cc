@@ -27,6 +27,18 @@ Expanded Flatten(const Call& c) {
   return Reshape(c[0], Concat({ElementCount(c[0], 0, axis), ElementCount(c[0], axis)}, 0));
 }
 
+// A check that we wrote, as kCheckMark describes, is a check again.
+Expanded ReshapeOrCheck(const Call& c) {
+  const std::string& name = c.node.name;
+  const size_t mark = name.find(kCheckMark);
+  if (mark == std::string::npos || c[0].info().type.shape() != Shape{0} || !c.Flag("allowzero") ||
+      c[1].info().type.shape() != Shape{1})
+    return Apply("Reshape", c.inputs, c.attributes);
+  const size_t message = mark + kCheckMark.size();
+  const GraphBuilder::Scope scope(c.node.builder, name.substr(0, mark), "check of");
+  return Require(c[0], Equal(c[1], 0), name.substr(message, name.rfind(']') - message));
+}
+
 Expanded Split(const Call& c) {
   const int64_t axis = c.Int("axis");
   const int64_t count = std::ssize(c.node.output_names);
@@ -76,7 +88,8 @@ Expanded MoveBlocks(const Call& c) {
   const Value h = SizeAlong(c[0], 2);
   const Value w = SizeAlong(c[0], 3);
   if (c.node.op == "SpaceToDepth")
-    return Regroup(c[0], {n, channels, h / b, b, w / b, b}, {0, 3, 5, 1, 2, 4},
+    return Regroup(c[0], {n, channels, h / b, b, w / b, b},
+                   c.Text("mode") == "DCR" ? Ints{0, 3, 5, 1, 2, 4} : Ints{0, 1, 3, 5, 2, 4},
                    {n, channels * b * b, h / b, w / b});
   const Value depth = channels / b / b;
   const std::vector merged = {n, depth, h * b, w * b};
@@ -104,8 +117,14 @@ Expanded PadInAnyMode(const Call& c) {
     const Value before = Gather(c[1], c.Size(i));
     const Value after = Gather(c[1], c.Size(count + i));
     if (ConstantInts(before) == Shape{0} && ConstantInts(after) == Shape{0}) continue;
+    // Negative pads crop first, and the border repeats what is left.
+    const Value start = Maximum(0 - before, 0);
     const Value size = SizeAlong(x, axes[i]);
-    x = Gather(x, FoldPositions(Iota(size + before + after) - before, size, border), axes[i]);
+    const Value kept = size - start + Minimum(after, 0);
+    const Value positions = Iota(size + before + after) - Maximum(before, 0);
+    x = RequireEqual(x, Maximum(kept, Minimum(size + before + after, 1)), kept,
+                     "no element is left to repeat");
+    x = Gather(x, start + FoldPositions(positions, kept, border), axes[i]);
   }
   return x;
 }
@@ -120,6 +139,7 @@ Expanded CenterCropPad(const Call& c) {
 
 Expansions ShapeExpansions() {
   const Attributes constants = {{"value", Tensor::Scalar(0.0F)},
+                                {"sparse_value", Tensor::Scalar(0.0F)},
                                 {"value_float", 0.0},
                                 {"value_floats", std::vector<double>()},
                                 {"value_int", 0},
@@ -136,6 +156,7 @@ Expansions ShapeExpansions() {
        [](const Call& c) { return Apply("Range", c.inputs); }},
       {"Size", kAllTypes, {1}, {}, [](const Call& c) { return Squeeze(ElementCount(c[0]), {0}); }},
       {"Flatten", kAllTypes, {1}, {{"axis", 1}}, Flatten},
+      {"Reshape", kAllTypes, {2}, {{"allowzero", 0}}, ReshapeOrCheck},
       {"Split", kAllTypes, {1, 2}, {{"axis", 0}, {"num_outputs", 0}}, Split},
       {"Tile", kAllTypes, {2}, {}, Tile},
       {"DepthToSpace",
@@ -145,7 +166,13 @@ Expansions ShapeExpansions() {
        MoveBlocks,
        Bounds{4},
        {"blocksize"}},
-      {"SpaceToDepth", kAllTypes, {1}, {{"blocksize", 0}}, MoveBlocks, Bounds{4}, {"blocksize"}},
+      {"SpaceToDepth",
+       kAllTypes,
+       {1},
+       {{"blocksize", 0}, {"mode", "DCR|CRD"}},
+       MoveBlocks,
+       Bounds{4},
+       {"blocksize"}},
       {"Pad", kAllTypes, {2, 4}, {{"mode", "constant|edge|reflect|wrap"}}, PadInAnyMode},
       {"CenterCropPad", kAllTypes, {2}, {{"axes", Ints()}}, CenterCropPad},
   };

@@ -15,20 +15,17 @@ Value WithLength(Value x, int64_t axis, Value size) {
 // Transforms [..., any length, 1 or 2] at the length n. A one-sided spectrum leaves out the half
 // that mirrors the other, and belongs to a real signal.
 Value Fourier(Value x, Value n, bool inverse, bool one_sided) {
+  const Attributes kind = {{"inverse", int64_t{inverse}}, {"onesided", 1}};
+  if (one_sided && !inverse && x.dim(-1).size == 1)
+    return Apply("DFT", {WithLength(x, -2, n)}, kind);
   const Value parts = SizeAlong(x, -1);
   x = RequireEqual(x, Minimum(Maximum(parts, 1), 2), parts,
                    "the last axis must have the size 1 or 2");
   x = WithLength(x, -1, x.builder().Vector({2}));
-  const Attributes direction = {{"inverse", int64_t{inverse}}};
-  if (!inverse || !one_sided) {
-    const Value y = Apply("DFT", {WithLength(x, -2, n)}, direction);
-    return one_sided ? WithLength(y, -2, n / 2 + 1) : y;
-  }
-  const Value k = Iota(n);
-  const Value mirrored = Gather(WithLength(x, -2, n / 2 + 1), Minimum(k, n - k), -2);
-  const Value is_negated =
-      And(Unsqueeze(Greater(k, n - k), {1}), Equal(x.builder().Vector({0, 1}), 1));
-  return Slice(Apply("DFT", {Where(is_negated, -mirrored, mirrored)}, direction), -1, 0, 1);
+  if (one_sided && inverse)
+    return Apply("DFT", {WithLength(x, -2, n / 2 + 1), Reshape(n, Shape())}, kind);
+  const Value y = Apply("DFT", {WithLength(x, -2, n)}, {{"inverse", int64_t{inverse}}});
+  return one_sided ? WithLength(y, -2, n / 2 + 1) : y;
 }
 
 Value AsSize(Value scalar) { return Reshape(Cast(scalar, kInt64), Shape{1}); }
@@ -55,13 +52,14 @@ Expanded Dft(const Call& c) {
                  Concat({before, SizeAlong(y, 2), after, SizeAlong(y, 3)}, 0));
 }
 
+// A signal of rank 2 is real, as PyTorch writes it.
 Expanded Stft(const Call& c) {
-  if (!c[2] && !c[3]) return Invalid("it needs a window or a frame_length");
-  const Value length = c[3] ? AsSize(c[3]) : ShapeOf(c[2]);
+  const Value signal = c[0].rank() == 2 ? Unsqueeze(c[0], {2}) : c[0];
+  const Value length = c[3] ? AsSize(c[3]) : c[2] ? ShapeOf(c[2]) : SizeAlong(signal, 1);
   const Value spare = SizeAlong(c[0], 1) - length;
   const Value step = Require(AsSize(c[1]), And(Greater(c[1], 0), Greater(spare, -1)),
                              "frame_step must be positive, and a frame must fit the signal");
-  Value frames = Gather(c[0], Unsqueeze(Iota(spare / step + 1) * step, {1}) + Iota(length), 1);
+  Value frames = Gather(signal, Unsqueeze(Iota(spare / step + 1) * step, {1}) + Iota(length), 1);
   if (c[2]) frames = frames * Unsqueeze(Reshape(c[2], length), {1});
   return Fourier(frames, length, false, c.Flag("onesided"));
 }
@@ -71,14 +69,21 @@ Value AsOutputType(const Call& c, Value y) {
 }
 
 // a0 − a1·cos(θ) + a2·cos(2θ), as θ goes once around.
-Expansion CosineWindow(const char* name, double a0, double a1, double a2) {
-  const auto expand = [=](const Call& c) {
-    const Value size = AsSize(c[0]);
-    const Value period = Cast(c.Flag("periodic") ? size : Maximum(size - 1, 1), kFloat64);
-    const Value angle = Cast(Iota(size), kFloat64) * (2 * std::numbers::pi) / period;
-    return AsOutputType(c, a0 - a1 * Cos(angle) + a2 * Cos(2 * angle));
-  };
-  return {name, kIndexTypes, {1}, {{"output_datatype", 1}, {"periodic", 1}}, expand};
+Value CosineWindow(const Call& c, double a0, double a1, double a2) {
+  const Value size = AsSize(c[0]);
+  const Value period = Cast(c.Flag("periodic") ? size : Maximum(size - 1, 1), kFloat64);
+  const Value angle = Cast(Iota(size), kFloat64) * (2 * std::numbers::pi) / period;
+  return AsOutputType(c, a0 - a1 * Cos(angle) + a2 * Cos(2 * angle));
+}
+
+Expansion Window(const char* name, Value (*window)(const Call&), Attributes attributes = {}) {
+  attributes.insert({{"output_datatype", 1}, {"periodic", 1}});
+  return {name, kIndexTypes, {1}, std::move(attributes), window};
+}
+
+Value HammingWindow(const Call& c) {
+  return c.node.opset < 29 ? CosineWindow(c, 25.0 / 46, 21.0 / 46, 0)
+                           : CosineWindow(c, c.Float("alpha"), c.Float("beta"), 0);
 }
 
 // Triangles whose corners are whole bins, evenly spaced in log(1 + f/700 Hz).
@@ -100,10 +105,10 @@ Expanded MelWeightMatrix(const Call& c) {
 
 Expansions SignalExpansions() {
   return {{"DFT", kFloatTypes, {1, 3}, {{"axis", 1}, {"inverse", 0}, {"onesided", 0}}, Dft},
-          {"STFT", kFloatTypes, {2, 4}, {{"onesided", 1}}, Stft, Bounds{3}},
-          CosineWindow("HannWindow", 0.5, 0.5, 0),
-          CosineWindow("HammingWindow", 25.0 / 46, 21.0 / 46, 0),
-          CosineWindow("BlackmanWindow", 0.42, 0.5, 0.08),
+          {"STFT", kFloatTypes, {2, 4}, {{"onesided", 1}}, Stft, Bounds{2, 3}},
+          Window("HannWindow", [](const Call& c) { return CosineWindow(c, 0.5, 0.5, 0); }),
+          Window("HammingWindow", HammingWindow, {{"alpha", 0.54F}, {"beta", 0.46F}}),
+          Window("BlackmanWindow", [](const Call& c) { return CosineWindow(c, 0.42, 0.5, 0.08); }),
           {"MelWeightMatrix", kIndexTypes, {5}, {{"output_datatype", 1}}, MelWeightMatrix}};
 }
 

@@ -1,8 +1,8 @@
 // Losses, and the Gradient operator.
-#include <set>
 
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
+#include "cofactor/runtime/rewrite.h"
 
 namespace cofactor {
 namespace {
@@ -14,7 +14,8 @@ Value NegativeLogLikelihood(const Call& c, Value log_probabilities) {
       c.Has("ignore_index")
           ? Equal(target, c.node.builder.Constant(Tensor::Scalar(c.Int("ignore_index"))))
           : Cast(ZerosLike(target), kBool);
-  const Value chosen = Where(is_ignored, 0, target);
+  // A negative target does not count from the end.
+  const Value chosen = Where(is_ignored, 0, Where(Less(target, 0), INFINITY, target));
   const Value scores = RequireEqual(
       log_probabilities, Concat({SizeAlong(c[0], 0), ShapeOf(c[0], 2)}, 0), ShapeOf(target),
       "the targets must have the shape of the input, less its classes");
@@ -31,35 +32,6 @@ Expanded SoftmaxCrossEntropy(const Call& c) {
                      Cast(log_probabilities, c.node.inputs[0].dtype())};
 }
 
-// The nodes that y depends on, in order.
-std::vector<Node> NodesBehind(Value y) {
-  const Graph& graph = y.builder().graph();
-  std::set<ValueId> needed = {y.id()};
-  std::vector<Node> nodes;
-  for (const Node& node : graph.nodes | std::views::reverse) {
-    if (std::ranges::none_of(node.outputs, [&](ValueId id) { return needed.contains(id); }))
-      continue;
-    needed.insert(node.inputs.begin(), node.inputs.end());
-    nodes.push_back(node);
-  }
-  std::ranges::reverse(nodes);
-  return nodes;
-}
-
-// Builds y again, with each key of `substitutes` replaced by its value.
-Value Recompute(Value y, std::map<ValueId, Value> substitutes) {
-  for (Node& node : NodesBehind(y)) {
-    const std::vector<ValueId> old_inputs = node.inputs;
-    for (ValueId& input : node.inputs) {
-      if (substitutes.contains(input)) input = substitutes[input].id();
-    }
-    if (node.inputs == old_inputs) continue;
-    const std::vector<Value> outputs = y.builder().Add(node);
-    for (size_t i = 0; i < outputs.size(); ++i) substitutes.emplace(node.outputs[i], outputs[i]);
-  }
-  return substitutes.contains(y.id()) ? substitutes[y.id()] : y;
-}
-
 // The gradient of y by the values named in `xs`, where these and `zs` equal the node's inputs.
 // PrepareModel has added the named values and then y as further inputs.
 Expanded Gradient(const Call& c) {
@@ -74,7 +46,7 @@ Expanded Gradient(const Call& c) {
     substitutes[c[count + i].id()] = independent.back();
   }
   independent.resize(wanted);
-  return Grad(Recompute(c.inputs.back(), std::move(substitutes)), independent);
+  return Grad(Substitute(c.inputs.back(), std::move(substitutes)), independent);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// What scikit-learn's converter and ONNX Runtime's users write outside the standard domain.
+// What scikit-learn's converter and ONNX Runtime's users write in the domain com.microsoft.
 #include "cofactor/frontends/onnx/expansions/expansion.h"
+#include "cofactor/ops/control/control.h"
 
 namespace cofactor {
 namespace {
@@ -16,23 +17,19 @@ Expanded MicrosoftSolve(const Call& c) {
 Expanded PairwiseDistances(const Call& c) {
   const Value b =
       RequireEqual(c[1], ShapeOf(c[0], 1), ShapeOf(c[1], 1), "A and B differ in their columns");
-  const Value differences = Unsqueeze(c[0], {1}) - b;
-  return c.Text("metric") == "euclidean" ? L2Norm(differences, {2})
-                                         : Sum(differences * differences, {2});
-}
-
-Expanded ArrayFeatureExtractor(const Call& c) {
-  const Value rows = c[0].rank() == 1 ? Unsqueeze(c[0], {0}) : c[0];
-  return Gather(rows, Reshape(c[1], ElementCount(c[1])), -1);
-}
-
-// The result is float32 for any input.
-Expanded Scaler(const Call& c) {
-  const Value x = c[0].dtype() == kFloat64 ? c[0] : Cast(c[0], kFloat32);
-  const auto list = [&](const char* name) {
-    return c.node.builder.Constant(Tensor::Vector(c.Get<std::vector<double>>(name)).As(x.dtype()));
+  const auto distances = [&](Value a) {
+    const Value differences = Unsqueeze(a, {-2}) - b;
+    return c.Text("metric") == "euclidean" ? L2Norm(differences, {-1})
+                                           : Sum(differences * differences, {-1});
   };
-  return Cast((x - list("offset")) * list("scale"), kFloat32);
+  // Long rows go one at a time, or their differences would need far more memory than the result.
+  constexpr int64_t kShortRow = 16;
+  if (Merge(c[0].dim(1), b.dim(1)).size.value_or(INT64_MAX) <= kShortRow) return distances(c[0]);
+  const Value rows =
+      Scan({}, {c[0]}, [&](const std::vector<Value>&, const std::vector<Value>& row) {
+        return std::vector{distances(row[0])};
+      })[0];
+  return Reshape(rows, Concat({SizeAlong(c[0], 0), SizeAlong(b, 0)}, 0));
 }
 
 }  // namespace
@@ -51,17 +48,7 @@ Expansions VendorExpansions() {
        {{"metric", "sqeuclidean|euclidean"}},
        PairwiseDistances,
        Bounds{2}},
-      {"ai.onnx.ml::ArrayFeatureExtractor",
-       kAllTypes,
-       {2},
-       {},
-       ArrayFeatureExtractor,
-       Bounds{1, kUnlimited}},
-      {"ai.onnx.ml::Scaler",
-       kFloat32 | kFloat64 | kIndexTypes,
-       {1},
-       {{"offset", std::vector{0.0}}, {"scale", std::vector{1.0}}},
-       Scaler},
+
   };
 }
 

@@ -34,16 +34,34 @@ class ReleasedGil {
   ReleasedGil() = default;
   ReleasedGil(const ReleasedGil&) = delete;
   ReleasedGil& operator=(const ReleasedGil&) = delete;
-  ~ReleasedGil() { Acquire(); }
+  ~ReleasedGil() {
+    current = outer_;
+    Acquire();
+  }
+
+  // Leaves an exception of `work` pending.
+  absl::Status Hold(absl::FunctionRef<void()> work) {
+    Acquire();
+    try {
+      work();
+    } catch (nb::python_error& error) {
+      error.restore();
+    } catch (const std::exception& error) {
+      PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    const bool raised = PyErr_Occurred() != nullptr;
+    thread_ = PyEval_SaveThread();
+    return raised ? absl::CancelledError() : absl::OkStatus();
+  }
 
   absl::Status HandleSignals() {
     if (Clock::now() < next_look_) return absl::OkStatus();
-    Acquire();
-    const bool raised = PyErr_CheckSignals() != 0;
-    thread_ = PyEval_SaveThread();
+    const absl::Status status = Hold([] { PyErr_CheckSignals(); });
     next_look_ = Clock::now() + kSignalInterval;
-    return raised ? absl::CancelledError() : absl::OkStatus();
+    return status;
   }
+
+  static inline thread_local ReleasedGil* current = nullptr;
 
  private:
   // An interpreter that is shutting down ends a daemon thread here by unwinding its stack, which
@@ -56,6 +74,7 @@ class ReleasedGil {
     }
   }
 
+  ReleasedGil* outer_ = std::exchange(current, this);
   PyThreadState* thread_ = PyEval_SaveThread();
   Clock::time_point next_look_ = Clock::now() + kSignalInterval;
 };
@@ -84,6 +103,8 @@ void WithoutGil(absl::FunctionRef<absl::Status()> work) {
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   RaiseIfError(status);
 }
+
+absl::Status WithGil(absl::FunctionRef<void()> work) { return ReleasedGil::current->Hold(work); }
 
 void BindErrors(nb::module_& module) {
   const nb::object base = nb::module_::import_("numpy.linalg").attr("LinAlgError");

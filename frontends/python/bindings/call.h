@@ -22,6 +22,10 @@ void DeferWarning(std::string_view message);
 // handler, such as KeyboardInterrupt, cancels the runs in `work` and is raised here.
 void WithoutGil(absl::FunctionRef<absl::Status()> work);
 
+// Calls Python from inside WithoutGil. After an exception it returns an error for the work to end
+// with, and WithoutGil raises that exception.
+absl::Status WithGil(absl::FunctionRef<void()> work);
+
 template <class Work>
 auto ValueWithoutGil(Work work) {
   decltype(work()) result;

@@ -34,8 +34,8 @@ nb::list InputsOf(const Graph& graph) {
 
 nb::list OutputsOf(const Graph& graph) {
   nb::list outputs;
-  for (const auto& [name, id] : graph.outputs)
-    outputs.append(Describe(name, graph[id].type, false));
+  for (const GraphOutput& output : graph.outputs)
+    outputs.append(Describe(output.name, graph[output.value].type, false));
   return outputs;
 }
 
@@ -81,6 +81,7 @@ void BindGraph(nb::module_& module) {
       .def("outputs", OutputsOf)
       .def("find_input", [](const Graph& graph,
                             std::string_view name) { return ValueOrRaise(graph.FindInput(name)); })
+      .def("without_state", WithoutState)
       .def("gradient", Gradient)
       .def("with_last_outputs", WithLastOutputs);
 }

@@ -12,24 +12,40 @@ namespace cofactor::python {
 namespace {
 
 Session CreateSession(const Graph& graph, const std::string& device, int threads,
-                      bool nan_on_failure, bool check_condition, bool fuse) {
+                      bool nan_on_failure, bool check_condition, bool fuse, bool keep_workspace) {
   const SessionOptions options{.device = device,
                                .threads = threads,
                                .on_failure = nan_on_failure ? OnFailure::kNan : OnFailure::kError,
                                .check_condition = check_condition,
                                .on_warning = DeferWarning,
-                               .fuse = fuse};
+                               .fuse = fuse,
+                               .keep_workspace = keep_workspace};
   return ValueWithoutGil([&] { return Session::Create(graph, options); });
 }
 
+// `allocate` is None, or a function of an output's position, type and shape.
 std::vector<Tensor> Run(const Session& session, const std::vector<Tensor>& inputs,
-                        std::optional<double> timeout) {
+                        std::optional<double> timeout, nb::handle allocate) {
   std::vector<Tensor> outputs(session.graph().outputs.size());
+  const size_t count = std::min(inputs.size(), session.graph().inputs.size());
+  StateChange state{{inputs.begin() + count, inputs.end()}};
+  RunOptions options{.state = state.before.empty() ? nullptr : &state};
+  if (!allocate.is_none()) {
+    options.allocate_output = [&](size_t i, DType dtype, const Shape& shape) {
+      absl::StatusOr<Tensor> tensor;
+      const absl::Status called = WithGil([&] {
+        tensor = nb::cast<Tensor>(allocate(i, NameOf(dtype), Ints(shape.begin(), shape.end())));
+      });
+      return called.ok() ? tensor : called;
+    };
+  }
   WithoutGil([&] {
     std::optional<CancellationScope> limit;
     if (timeout) limit.emplace(std::chrono::duration<double>(*timeout));
-    return session.Run(inputs, outputs);
+    return session.Run(std::span(inputs).first(count), outputs, options);
   });
+  for (const auto* copies : {&state.after, &state.before})
+    outputs.insert(outputs.end(), copies->begin(), copies->end());
   return outputs;
 }
 
@@ -39,7 +55,7 @@ nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
   inputs.reserve(arrays.size());
   for (const nb::handle array : arrays) inputs.push_back(FromNumpy(array));
   nb::list results;
-  for (Tensor& output : Run(session, inputs, std::nullopt))
+  for (Tensor& output : Run(session, inputs, std::nullopt, nb::none()))
     results.append(ToNumpy(std::move(output)));
   return results;
 }
@@ -49,7 +65,20 @@ nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
 void BindSession(nb::module_& module) {
   nb::class_<Session>(module, "Session")
       .def_static("create", CreateSession)
-      .def("run", Run, nb::arg(), nb::arg().none())
+      .def("run", Run, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def("state",
+           [](const Session& session, const std::string& name) {
+             return ValueWithoutGil([&] {
+               const absl::StatusOr<Tensor> value = session.State(name);
+               return value.ok() ? value->To({}) : value;
+             });
+           })
+      .def("set_state",
+           [](const Session& session, const std::string& name, const Tensor& value) {
+             WithoutGil([&] { return session.SetState(name, value); });
+           })
+      .def("reset_state", &Session::ResetState, nb::call_guard<nb::gil_scoped_release>())
+      .def("state_names", &Session::state_names)
       .def("run_on_numpy", RunOnNumpy);
 }
 

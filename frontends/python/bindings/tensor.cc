@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "call.h"
+#include "cofactor/runtime/provider.h"
 
 namespace cofactor::python {
 namespace {
@@ -72,6 +73,14 @@ nb::ndarray<nb::array_api> ToDlpack(nb::pointer_and_handle<Tensor> self) {
           tensor.device().index};
 }
 
+// For a library whose streams we do not know. As after cudaFree, its work on the tensor is done
+// before the memory is used again.
+Tensor ReleasedWhenIdle(const Tensor& tensor) {
+  Provider* const provider = ValueOrRaise(ProviderFor(tensor.device()));
+  const auto wait = [provider, kept = tensor](void*) { provider->WaitUntilIdle().IgnoreError(); };
+  return Tensor::Wrap(tensor.dtype(), tensor.shape(), {tensor.data(), wait}, tensor.device());
+}
+
 template <DType kFrom, DType kTo>
 Tensor Reinterpret(const Tensor& tensor) {
   if (tensor.dtype() != kFrom) throw nb::type_error("it has another element type");
@@ -93,12 +102,13 @@ nb::object ToNumpy(Tensor tensor) {
 
 void BindTensor(nb::module_& module) {
   numpy_from_dlpack = nb::getattr(nb::module_::import_("numpy"), "from_dlpack").release();
-  nb::class_<Tensor>(module, "Tensor", nb::is_weak_referenceable())
+  nb::class_<Tensor>(module, "Tensor")
       .def(nb::init<>())
       .def_prop_ro("dtype", [](const Tensor& tensor) { return NameOf(tensor.dtype()); })
       .def_prop_ro("is_cpu", [](const Tensor& tensor) { return tensor.device().is_cpu(); })
       .def("bfloat16_as_bits", Reinterpret<kBFloat16, kUint16>)
       .def("bits_as_bfloat16", Reinterpret<kUint16, kBFloat16>)
+      .def("released_when_idle", ReleasedWhenIdle)
       .def("to_dlpack", ToDlpack);
   module.def("from_dlpack", FromDlpack);
 }

@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -34,11 +33,6 @@ def _view_on_gpu(array: Array) -> _core.Tensor:
     return _core.from_dlpack(array.__dlpack__(stream=_DEFAULT_STREAM))
 
 
-def _keep_until_idle(tensor: _core.Tensor, stream: Any) -> None:
-    """A library drops an array while its work on it is still queued. Our pool must not reuse it."""
-    weakref.finalize(tensor, stream.synchronize)
-
-
 class NumPy:
     """The library of NumPy's arrays, and of whatever NumPy makes arrays of."""
 
@@ -55,6 +49,10 @@ class NumPy:
             return self.give(tensor.bfloat16_as_bits()).view(numpy_dtype("bfloat16"))
         return np.from_dlpack(tensor.to_dlpack())
 
+    # For a library that knows which streams use its memory on a GPU: a function of the type, the
+    # shape and the GPU, which makes an array for a run to write.
+    empty: Callable[[str, list[int], int], Array] | None = None
+
 
 class Dlpack(NumPy):
     """Any other library that has DLPack."""
@@ -65,12 +63,13 @@ class Dlpack(NumPy):
         return _view_on_gpu(array)
 
     def give(self, tensor: _core.Tensor) -> Array:
-        return super().give(tensor) if tensor.is_cpu else tensor.to_dlpack()
+        return super().give(tensor) if tensor.is_cpu else tensor.released_when_idle().to_dlpack()
 
 
 class CuPy(NumPy):
     def __init__(self) -> None:
         self._cupy = importlib.import_module("cupy")
+        self.empty = self._empty
 
     def take(self, array: Array) -> _core.Tensor:
         with array.device:
@@ -79,18 +78,24 @@ class CuPy(NumPy):
     def give(self, tensor: _core.Tensor) -> Array:
         if tensor.is_cpu:
             return super().give(tensor)
-        view = tensor.to_dlpack()
+        view = tensor.released_when_idle().to_dlpack()
         with self._cupy.cuda.Device(cuda_index(view)):
-            _keep_until_idle(tensor, self._cupy.cuda.get_current_stream())
             return self._cupy.from_dlpack(view)
+
+    def _empty(self, dtype: str, shape: list[int], gpu: int) -> Array:
+        with self._cupy.cuda.Device(gpu):
+            return self._cupy.empty(shape, numpy_dtype(dtype))
 
 
 class PyTorch(NumPy):
     def __init__(self) -> None:
         self._torch = importlib.import_module("torch")
+        self.empty = self._empty
 
     def take(self, array: Array) -> _core.Tensor:
-        # Conjugation and negation may be mere flags, which DLPack does not carry.
+        # Conjugation, negation and being all zeros may be mere flags, which DLPack does not carry.
+        if array._is_zerotensor():
+            array = self._torch.zeros(array.shape, dtype=array.dtype, device=array.device)
         dense = array.detach().resolve_conj().resolve_neg().contiguous()
         if not dense.is_cuda or self._on_default_stream(dense):
             return _core.from_dlpack(self._torch.utils.dlpack.to_dlpack(dense))
@@ -99,13 +104,14 @@ class PyTorch(NumPy):
 
     def give(self, tensor: _core.Tensor) -> Array:
         # A capsule spares the exchange of streams, and a run has ended when it returns.
-        array = self._torch.from_dlpack(tensor.to_dlpack().__dlpack__())
-        if array.is_cuda and not self._on_default_stream(array):
-            _keep_until_idle(tensor, self._torch.cuda.current_stream(array.device))
-        return array
+        kept = tensor if tensor.is_cpu else tensor.released_when_idle()
+        return self._torch.from_dlpack(kept.to_dlpack().__dlpack__())
+
+    def _empty(self, dtype: str, shape: list[int], gpu: int) -> Array:
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=f"cuda:{gpu}")
 
     def _on_default_stream(self, array: Array) -> bool:
-        """Runs and our pool follow that stream's work by themselves."""
+        """Runs follow that stream's work by themselves."""
         return bool(self._torch.accelerator.current_stream(array.get_device()).stream_id == 0)
 
 

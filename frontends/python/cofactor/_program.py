@@ -15,15 +15,19 @@ class Options(NamedTuple):
     nan_on_failure: bool = False
     check_condition: bool = False
     fuse: bool = True
+    keep_workspace: bool = True
 
 
 class Program:
     def __init__(self, graph: _core.Graph, options: Options) -> None:
-        self.graph = graph
+        self.session = _core.Session.create(graph, *options)
+        self.state_names = self.session.state_names()
+        # The state comes last among these inputs and outputs.
+        self.graph = graph = graph.without_state() if self.state_names else graph
         self.options = options
         self.input_names = [name for name, *_ in graph.inputs()]
         self.output_names = [name for name, *_ in graph.outputs()]
-        self.session = _core.Session.create(graph, *options)
+        self._gpu = int(options.device.partition(":")[2] or 0) if options.device != "cpu" else None
         # The element types of NumPy's arrays that need no conversion.
         types = [dtype for _, dtype, *_ in [*graph.inputs(), *graph.outputs()]]
         self._plain = set() if "bfloat16" in types else set(map(np.dtype, types))
@@ -33,6 +37,9 @@ class Program:
         """Inputs and outputs go by position, and an input that is None is left out.
 
         The outputs belong to the first library among the inputs that is not NumPy.
+
+        If the inputs have places for the state, it can be given there. The outputs then end with
+        the new state, and after it the state that the run started from.
         """
         if timeout is None and self._are_plain(arrays):
             return self.session.run_on_numpy(list(arrays))
@@ -48,7 +55,17 @@ class Program:
                 name = self.input_names[len(tensors)]
                 kind = getattr(array, "dtype", type(array).__name__)
                 raise TypeError(f'input "{name}" ({kind}) is unusable: {error}') from error
-        return list(map(leader.give, self.session.run(tensors, timeout)))
+        made: dict[int, Array] = {}
+
+        def allocate(position: int, dtype: str, shape: list[int]) -> _core.Tensor:
+            assert leader.empty
+            assert self._gpu is not None
+            made[position] = leader.empty(dtype, shape, self._gpu)
+            return leader.take(made[position])
+
+        allocates = self._gpu is not None and leader.empty is not None
+        outputs = self.session.run(tensors, timeout, allocate if allocates else None)
+        return [made[i] if i in made else leader.give(y) for i, y in enumerate(outputs)]
 
     def _are_plain(self, arrays: Sequence[Array | None]) -> bool:
         for array in arrays:  # a generator would add a tenth to a small run

@@ -1,12 +1,12 @@
 """Sessions, whose interface is that of ONNX Runtime."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
 
-from cofactor._arrays import Array, numpy_dtype
+from cofactor._arrays import NUMPY, Array, library_of, numpy_dtype
 from cofactor._model import Model, ModelSource, ValueInfo, list_names
 from cofactor._program import Options, Program
 
@@ -18,6 +18,38 @@ def _read_literal(literal: object, dtype: str) -> Array:
     array, wanted = np.asarray(literal), numpy_dtype(dtype)
     fits = array.dtype.kind in "biu" or np.can_cast(array.dtype, wanted, "same_kind")
     return np.asarray(literal, wanted) if fits or array.size == 0 else array
+
+
+class State(Mapping[str, Array]):
+    """The state of a session by name. Reading gives a copy in NumPy, and assigning takes one."""
+
+    def __init__(self, program: Program) -> None:
+        self._session = program.session
+        inputs = program.graph.inputs()
+        self._dtypes = {name: dtype for name, dtype, *_ in inputs if name in program.state_names}
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._dtypes:
+            raise KeyError(name)
+        return NUMPY.give(self._session.state(name))
+
+    def __setitem__(self, name: str, array: Array) -> None:
+        if type(array) in _LITERALS and name in self._dtypes:
+            array = _read_literal(array, self._dtypes[name])
+        self._session.set_state(name, library_of(type(array)).take(array))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._dtypes)
+
+    def __len__(self) -> int:
+        return len(self._dtypes)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def update(self, arrays: Mapping[str, Array] | None = None, /, **named: Array) -> None:
+        for name, array in {**(arrays or {}), **named}.items():
+            self[name] = array
 
 
 class Session:
@@ -40,14 +72,30 @@ class Session:
         self.device = str(device)
         options = Options(self.device, threads or 0, on_failure == "nan", check_condition, fuse)
         self._program = Program(self.model._graph, options)
-        self._inputs = self.model.inputs
+        self._inputs = [ValueInfo(*port) for port in self._program.graph.inputs()]
+        self._num_state = len(self._program.state_names)
+
+    @property
+    def state(self) -> State:
+        """What the model carries from run to run, such as the buffers that a module updates."""
+        return State(self._program)
+
+    @state.setter
+    def state(self, arrays: Mapping[str, Array]) -> None:
+        self.state.update(arrays)
+
+    def reset_state(self) -> None:
+        """Restores the state that the model was saved with."""
+        self._program.session.reset_state()
 
     def get_inputs(self) -> list[ValueInfo]:
         """The inputs that a run needs. `model.inputs` also has those that may be left out."""
         return [info for info in self._inputs if not info.has_default]
 
     def get_outputs(self) -> list[ValueInfo]:
-        return self.model.outputs
+        """The outputs of a run. `model.outputs` also has those that update the state."""
+        outputs = self._program.graph.outputs()
+        return [ValueInfo(*port) for port in outputs[: len(outputs) - self._num_state]]
 
     def run(
         self,
@@ -61,11 +109,17 @@ class Session:
         The outputs are arrays of PyTorch or CuPy if an input is one, and otherwise of NumPy. They
         are on the session's device if any input is, and otherwise on the CPU.
         """
-        if output_names is None:
-            return self._program.run(self._arrange(input_feed), timeout)
         chosen = [self._find_output(name) for name in list_names(output_names)]
-        outputs = self._program.run(self._arrange(input_feed), timeout)
-        return [outputs[position] for position in chosen] or outputs
+        arrays = self._arrange(input_feed)
+        if not self._num_state:
+            outputs = self._program.run(arrays, timeout)
+            return [outputs[position] for position in chosen] or outputs
+        count = len(self._program.output_names) - self._num_state
+        state_is_fed = any(x is not None for x in arrays[-self._num_state :])
+        if not state_is_fed and all(position < count for position in chosen):
+            del arrays[-self._num_state :]  # which spares its copies
+        outputs = self._program.run(arrays, timeout)
+        return [outputs[position] for position in chosen] or outputs[:count]
 
     def _find_output(self, name: str) -> int:
         if name not in self._program.output_names:
@@ -91,4 +145,7 @@ class Session:
             check_condition=options.check_condition,
             fuse=options.fuse,
         )
-        return with_options, (self.model, self.device)
+        return with_options, (self.model, self.device), dict(self.state)
+
+    def __setstate__(self, state: Mapping[str, Array]) -> None:
+        self.state.update(state)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 # A process has room for only one C library and one unwinder.
 SYSTEM = re.compile(r"lib(c|m|mvec|dl|rt|pthread|util|gcc_s)\.so")
-NVIDIA = re.compile(r"lib(cublas|cublasLt|cusolver|cusparse|nvJitLink|nvrtc)\.so")
+NVIDIA = re.compile(r"lib(cublas|cublasLt|cufft|cusolver|cusparse|nvJitLink|nvrtc)\.so")
 # NVIDIA's packages from PyPI come first, since PyTorch needs its own versions of them.
 NVIDIA_FOLDERS = ["$ORIGIN/../../nvidia/cu13/lib", "/usr/local/cuda/lib64"]
 

@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include <list>
 #include <mutex>
 #include <semaphore>
 
@@ -9,7 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
 #include "cofactor/ops/fusion/cuda/disk_cache.h"
-#include "cofactor/runtime/cpu/thread_pool.h"
+#include "cofactor/runtime/cpu/process_limits.h"
 #include "cofactor/runtime/cuda/stream.h"
 
 namespace cofactor::fusion {
@@ -61,7 +62,7 @@ std::string CacheKey(const std::string& source, const std::string& architecture)
   return key;
 }
 
-absl::StatusOr<cudaKernel_t> Load(const std::string& source, int device_index) {
+absl::StatusOr<SharedKernel> Load(const std::string& source, int device_index) {
   // A large kernel takes hundreds of megabytes to compile.
   static std::counting_semaphore<> compilers(std::min(AvailableCpus(), 8));
   compilers.acquire();
@@ -78,22 +79,36 @@ absl::StatusOr<cudaKernel_t> Load(const std::string& source, int device_index) {
   cudaKernel_t kernel = nullptr;
   COFACTOR_RETURN_IF_ERROR(cuda::Check(
       cudaLibraryLoadData(&library, binary->data(), nullptr, nullptr, 0, nullptr, nullptr, 0)));
+  const std::shared_ptr<CUlib_st> loaded(library, [device_index](cudaLibrary_t unused) {
+    const cuda::DeviceScope own(device_index);
+    cudaLibraryUnload(unused);
+  });
   COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaLibraryGetKernel(&kernel, library, "Fused")));
   int shared_bytes = 0;
   COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaDeviceGetAttribute(
       &shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device_index)));
   COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaKernelSetAttributeForDevice(
       kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes, device_index)));
-  return kernel;
+  return SharedKernel(loaded, kernel);
 }
 
 }  // namespace
 
 FusedKernel::FusedKernel(const std::string& source, int device_index) {
   static std::mutex mutex;
-  static absl::NoDestructor<absl::flat_hash_map<std::pair<int, std::string>, FutureKernel>> known;
+  // Latest used first. One that drops out is unloaded when no plan has it either.
+  constexpr size_t kMaxKept = 256;
+  using Entry = std::pair<std::pair<int, std::string>, FutureKernel>;
+  static absl::NoDestructor<std::list<Entry>> kept;
   const std::scoped_lock lock(mutex);
-  FutureKernel& kernel = (*known)[{device_index, source}];
+  const auto found = std::ranges::find(*kept, std::pair(device_index, source), &Entry::first);
+  if (found != kept->end()) {
+    kept->splice(kept->begin(), *kept, found);
+  } else {
+    if (kept->size() == kMaxKept) kept->pop_back();
+    kept->push_front({{device_index, source}, {}});
+  }
+  FutureKernel& kernel = kept->front().second;
   const bool failed = kernel.valid() &&
                       kernel.wait_for(std::chrono::seconds(0)) == std::future_status::ready &&
                       !kernel.get().ok();
@@ -104,8 +119,9 @@ FusedKernel::FusedKernel(const std::string& source, int device_index) {
 
 absl::Status FusedKernel::Launch(Index blocks, int threads, size_t shared_bytes,
                                  const Parameters& parameters, Stream& stream) const {
-  COFACTOR_ASSIGN_OR_RETURN(cudaKernel_t kernel, kernel_.get());
-  return cuda::Check(cudaLaunchKernel(kernel, static_cast<unsigned>(blocks), threads,
+  const absl::StatusOr<SharedKernel>& kernel = kernel_.get();
+  COFACTOR_RETURN_IF_ERROR(kernel.status());
+  return cuda::Check(cudaLaunchKernel(kernel->get(), static_cast<unsigned>(blocks), threads,
                                       const_cast<void**>(parameters.data()), shared_bytes,
                                       cuda::NativeStream(stream)));
 }

@@ -19,7 +19,8 @@ struct EmbeddedHeader {
 // The preludes and all that they include. The build writes the definition.
 std::span<const EmbeddedHeader> EmbeddedHeaders();
 
-using FutureKernel = std::shared_future<absl::StatusOr<cudaKernel_t>>;
+using SharedKernel = std::shared_ptr<CUkern_st>;  // which keeps its binary loaded
+using FutureKernel = std::shared_future<absl::StatusOr<SharedKernel>>;
 
 // The kernel `Fused` of a source, for a GPU. It comes from this process's memory, from the disk
 // cache, or from NVRTC, on a thread of its own so that a plan's kernels are compiled at once.

@@ -31,13 +31,34 @@ std::string HeadOf(const std::string& key, std::string_view binary) {
   return Digest(absl::StrCat(key, binary));
 }
 
+// Removes the binaries that were used longest ago, until the rest fit the limit. Another process
+// may be doing the same.
+void Trim(const std::filesystem::path& folder) {
+  constexpr uintmax_t kMaxBytes = uintmax_t{256} << 20;
+  std::error_code error;
+  std::multimap<std::filesystem::file_time_type, std::filesystem::path, std::greater<>> by_age;
+  for (std::filesystem::directory_iterator file(folder, error), end; file != end;
+       file.increment(error)) {
+    if (file->path().extension() == ".kernel")
+      by_age.emplace(file->last_write_time(error), file->path());
+  }
+  uintmax_t total = 0;
+  for (const auto& [time, path] : by_age) {
+    const uintmax_t bytes = std::filesystem::file_size(path, error);
+    if (!error && (total += bytes) > kMaxBytes) std::filesystem::remove(path, error);
+  }
+}
+
 }  // namespace
 
 std::optional<std::string> ReadCachedBinary(const std::string& key) {
   const std::string file =
       (std::ostringstream() << std::ifstream(PathOf(key), std::ios::binary).rdbuf()).str();
   const std::string binary = file.substr(std::min(file.size(), Digest("").size()));
-  return file.starts_with(HeadOf(key, binary)) ? std::optional(binary) : std::nullopt;
+  if (!file.starts_with(HeadOf(key, binary))) return std::nullopt;
+  std::error_code ignored;
+  std::filesystem::last_write_time(PathOf(key), std::chrono::file_clock::now(), ignored);
+  return binary;
 }
 
 void WriteCachedBinary(const std::string& key, const std::string& binary) {
@@ -49,6 +70,7 @@ void WriteCachedBinary(const std::string& key, const std::string& binary) {
   if (std::ofstream(partial, std::ios::binary) << HeadOf(key, binary) << binary << std::flush)
     std::filesystem::rename(partial, path, ignored);
   std::filesystem::remove(partial, ignored);
+  Trim(path.parent_path());
 }
 
 }  // namespace cofactor::fusion

@@ -1,5 +1,9 @@
 #include "cofactor/ops/fusion/cuda/segments.h"
 
+#include <set>
+
+#include "cofactor/runtime/portable.h"
+
 namespace cofactor::fusion {
 namespace {
 
@@ -10,6 +14,11 @@ constexpr int kMaxSegmentWeight = 4000;
 int WeightOf(ScalarOp op) {
   if (op == ScalarOp::kCall) return 16;
   return op == ScalarOp::kDiv || op == ScalarOp::kSqrt ? 8 : 1;
+}
+
+// These count as weight too, since a kernel's parameters are limited to 32,764 bytes.
+int ParameterBytes(const Port& input) {
+  return static_cast<int>(sizeof(void*) + 2 * sizeof(Index) * input.map.terms.size());
 }
 
 // The stores of a chunk wait for the last of them.
@@ -34,7 +43,8 @@ ScalarIds StepsInOrder(const ScalarProgram& program) {
 }
 
 // Ends each segment, in the last third of its greatest length, where the fewest values are alive.
-std::vector<ScalarIds> Cut(const std::vector<Instruction>& code, const ScalarIds& steps) {
+std::vector<ScalarIds> Cut(const ScalarProgram& program, const ScalarIds& steps) {
+  const std::vector<Instruction>& code = program.code;
   std::vector<int> last_use(code.size());
   for (int s = 0; s < std::ssize(steps); ++s) {
     for (const ScalarId operand : code[steps[s]].used()) last_use[operand] = s;
@@ -48,6 +58,7 @@ std::vector<ScalarIds> Cut(const std::vector<Instruction>& code, const ScalarIds
     int weight = 0;
     int alive = 0;
     int fewest = INT32_MAX;
+    std::set<int> inputs;
     size_t s = begin;
     for (; s < steps.size() && (weight < kMaxSegmentWeight || end == begin); ++s) {
       const Instruction& i = code[steps[s]];
@@ -55,6 +66,12 @@ std::vector<ScalarIds> Cut(const std::vector<Instruction>& code, const ScalarIds
       if (3 * weight >= 2 * kMaxSegmentWeight && alive <= fewest && !inside_chunk)
         fewest = alive, end = s;
       weight += WeightOf(i.op);
+      for (const ScalarId operand : i.used()) {
+        const Instruction& load = code[operand];
+        if (load.op == ScalarOp::kLoad && inputs.insert(load.target).second)
+          weight += ParameterBytes(program.inputs[load.target]);
+      }
+      if (i.op == ScalarOp::kStore && i.element % kChunkElements == 0) weight += sizeof(void*);
       alive += change[s];
     }
     if (s == steps.size()) end = s;
@@ -67,7 +84,7 @@ std::vector<ScalarIds> Cut(const std::vector<Instruction>& code, const ScalarIds
 
 Segments CutIntoSegments(const ScalarProgram& program) {
   const std::vector<Instruction>& code = program.code;
-  Segments segments{Cut(code, StepsInOrder(program)), std::vector(code.size(), -1)};
+  Segments segments{Cut(program, StepsInOrder(program)), std::vector(code.size(), -1)};
   std::vector<size_t> last_segment(code.size());
   for (size_t s = 0; s < segments.steps.size(); ++s) {
     for (const ScalarId id : segments.steps[s]) {

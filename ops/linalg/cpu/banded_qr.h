@@ -31,12 +31,13 @@ struct Givens {
 class BandedQr {
  public:
   // `e` is beside the diagonal `d`, which gets the values, in no order.
-  BandedQr(double* d, double* e, int n, double epsilon) : d_(d), e_(e), n_(n) {
-    for (int i = 0; i < n; ++i)
-      negligible_ = std::max({negligible_, std::abs(d[i]), i + 1 < n ? std::abs(e[i]) : 0});
-    // A shift is rounded to float64, and a sweep only swaps two values that it cannot tell apart.
-    negligible_ *= std::max(epsilon / 4, 2 * std::numeric_limits<double>::epsilon());
-  }
+  // A shift is rounded to float64, and a sweep only swaps two values that it cannot tell apart.
+  // That bounds the tolerance.
+  BandedQr(double* d, double* e, int n, double epsilon)
+      : d_(d),
+        e_(e),
+        n_(n),
+        tolerance_(std::max(epsilon / 4, 2 * std::numeric_limits<double>::epsilon())) {}
 
   // These return whether they converged. turn(rotation, p, q) is to turn two vectors.
   template <class Turn>
@@ -65,7 +66,7 @@ class BandedQr {
     for (Block b{0, n_ - 1, kSweepsForEach * n_}; Next(b);) {
       if (b.sweeps_left-- == 0) return false;
       int zero = b.last - 1;
-      while (zero >= b.first && std::abs(d_[zero]) > negligible_) --zero;
+      while (zero >= b.first && std::abs(d_[zero]) > b.negligible) --zero;
       if (zero >= b.first) {
         // A sweep would stop at that row, so the rows below take its other element.
         d_[zero] = 0;
@@ -106,12 +107,20 @@ class BandedQr {
   struct Block {
     int first, last;
     int sweeps_left;
+    double negligible = 0x1p-200;  // whose fourth power is still a normal number
   };
 
-  // Moves to the last block in which nothing beside the diagonal is negligible, if there is one.
+  // Moves to the last block in which nothing beside the diagonal is small, if there is one. Small
+  // means beside its own neighbours, which keeps the digits of a graded matrix's small values. If
+  // that takes half of the sweeps, small beside the whole matrix has to do.
   bool Next(Block& b) const {
-    while (b.last > 0 && std::abs(e_[b.last - 1]) <= negligible_) --b.last;
-    for (b.first = b.last; b.first > 0 && std::abs(e_[b.first - 1]) > negligible_;) --b.first;
+    if (2 * b.sweeps_left < kSweepsForEach * n_) b.negligible = tolerance_;
+    const auto is_small = [&](int k) {
+      return std::abs(e_[k]) <= b.negligible ||
+             e_[k] * e_[k] <= tolerance_ * tolerance_ * std::abs(d_[k] * d_[k + 1]);
+    };
+    while (b.last > 0 && is_small(b.last - 1)) --b.last;
+    for (b.first = b.last; b.first > 0 && !is_small(b.first - 1);) --b.first;
     return b.last > 0;
   }
 
@@ -124,7 +133,7 @@ class BandedQr {
   double* d_;
   double* e_;
   int n_;
-  double negligible_ = 0;
+  double tolerance_;
 };
 
 }  // namespace cofactor::cpu

@@ -8,11 +8,14 @@ namespace cofactor::cuda {
 namespace {
 
 // A chunk keeps the workspace from growing with the batch, and cuSOLVER's offsets within 32 bits.
+Index MostInAChunk(const DecompositionShape& shape) {
+  return std::clamp<Index>((Index{1} << 25) / shape.WorkElements(), 1, 8192);
+}
+
 // Chunks are of equal size.
-Index ChunkCapacity(const DecompositionProblem& p) {
-  const Index most = std::clamp<Index>((Index{1} << 25) / p.shape.WorkElements(), 1, 8192);
-  const Index chunks = (p.count + most - 1) / most;
-  return (p.count + chunks - 1) / chunks;
+Index ChunkCapacity(Index count, Index most) {
+  const Index chunks = (count + most - 1) / most;
+  return (count + chunks - 1) / chunks;
 }
 
 struct SolverScratch {
@@ -114,8 +117,9 @@ class CusolverCalls {
     return Invoke(call, cusolverDnXgeev_bufferSize, cusolverDnXgeev);
   }
 
-  // The polar method is several times faster, but perturbs a matrix that is nearly singular. Such a
-  // one is done again from a copy, by bidiagonalisation.
+  // The polar method is several times faster, but perturbs a matrix that is nearly singular, and
+  // loses the small values of a graded one. Such a one is done again from a copy, by
+  // bidiagonalisation.
   absl::Status Svd() {
     const int m = s_.rows();
     const int n = s_.columns();
@@ -128,7 +132,15 @@ class CusolverCalls {
     double perturbation = 0;
     COFACTOR_RETURN_IF_ERROR(
         Invoke(polar, cusolverDnXgesvdp_bufferSize, cusolverDnXgesvdp, &perturbation));
-    if (!asks() && perturbation == 0) return absl::OkStatus();
+    if (!asks() && perturbation == 0) {
+      using R = RealType<Element>;
+      R largest = 0;
+      R least = 0;
+      COFACTOR_RETURN_IF_ERROR(stream_.Copy(&largest, work_.values.data, sizeof(R)));
+      COFACTOR_RETURN_IF_ERROR(stream_.Copy(&least, work_.values.data + n - 1, sizeof(R)));
+      COFACTOR_RETURN_IF_ERROR(stream_.Wait());
+      if (least >= 256 * std::numeric_limits<R>::epsilon() * largest) return absl::OkStatus();
+    }
 
     const signed char vectors = s_.complete ? 'A' : 'S';
     const signed char wanted = s_.with_vectors ? vectors : 'N';
@@ -162,9 +174,10 @@ template <class T>
 absl::StatusOr<DecompositionSolver> LibraryDecomposition(const DecompositionProblem& problem,
                                                          CudaProvider& provider) {
   const DecompositionShape s = problem.shape;
-  const Index capacity = ChunkCapacity(problem);
+
   const auto call = [=](CudaStream& stream, const DecompositionChunk& chunk, Index items,
                         void* spare, SolverScratch& scratch) {
+    const Index capacity = chunk.capacity;
     const Index at_once = s.task == Decomposition::kEigh ? capacity : 1;
     for (Index slot = 0; s.steps() > 0 && slot < items; slot += at_once) {
       const typename CusolverCalls<T>::Work work(s, static_cast<scalar::Number<T>*>(chunk.work),
@@ -175,9 +188,18 @@ absl::StatusOr<DecompositionSolver> LibraryDecomposition(const DecompositionProb
     }
     return absl::OkStatus();
   };
+  // XsyevBatched's own scratch can be a hundred times as large as its matrices.
+  constexpr size_t kMaxLibraryBytes = size_t{512} << 20;
   SolverScratch sizes;
-  COFACTOR_RETURN_IF_ERROR(
-      provider.Query([&](CudaStream& stream) { return call(stream, {}, 1, nullptr, sizes); }));
+  Index capacity = 0;
+  for (Index most = MostInAChunk(s);; most = capacity / 2) {
+    capacity = ChunkCapacity(problem.count, most);
+    sizes = {};
+    COFACTOR_RETURN_IF_ERROR(provider.Query([&](CudaStream& stream) {
+      return call(stream, {nullptr, nullptr, 0, capacity}, 1, nullptr, sizes);
+    }));
+    if (capacity == 1 || sizes.device_bytes <= kMaxLibraryBytes) break;
+  }
 
   ArenaLayout arena;
   const size_t work = arena.Allocate(capacity * s.WorkElements() * sizeof(T));

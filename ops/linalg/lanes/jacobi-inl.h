@@ -82,8 +82,12 @@ struct TwoSidedJacobi {
       const auto [p, q] = order.At(round, own);
       if (q == n) continue;
       const V gamma = Conj(a(q, p));
-      // An element below this changes no eigenvalue by more than rounding does.
-      const auto turns = SumOfParts(gamma) > Splat<R>(ByPrecision<R>(0x1p-25, 0x1p-54));
+      // An element that is small beside both of its diagonal ones changes no eigenvalue by more
+      // than rounding does. The square of a negligible one would underflow.
+      const R size = SumOfParts(gamma);
+      const R sharpened = size * Splat<R>(ByPrecision<R>(0x1p24, 0x1p53));
+      const auto turns = And(sharpened * sharpened > Abs(Re(a(p, p)) * Re(a(q, q))),
+                             size > Splat<R>(ByPrecision<R>(0x1p-60, 0x1p-400)));
       if (Crew::first() == 0) tangents(own, 0) = Splat<V>(0);
       if (!AnyLane(turns)) continue;
       const V tangent = Rotation<V>::Tangent(turns, Re(a(q, q)) - Re(a(p, p)), gamma);
@@ -166,9 +170,11 @@ struct OneSidedJacobi {
         beta = AddRealDot(a(i, q), a(i, q), beta);
         gamma = MulAdd(Conj(a(i, p)), a(i, q), gamma);
       }
-      alpha = Crew::Sum(alpha);
-      beta = Crew::Sum(beta);
-      gamma = Crew::Sum(gamma);
+      // Scaled up, or the products of these would underflow for the columns of a graded matrix.
+      const R boost = Splat<R>(0x1p40);
+      alpha = Crew::Sum(alpha) * boost;
+      beta = Crew::Sum(beta) * boost;
+      gamma = Crew::Sum(gamma) * boost;
       // What rounding leaves of a dependent column may stay parallel to another for ever.
       const R negligible = Splat<R>(ByPrecision<R>(0x1p-60, 0x1p-400));
       const auto turns = And(AddRealDot(gamma * sharpness, gamma, Splat<R>(0)) > alpha * beta,

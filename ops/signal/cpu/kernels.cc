@@ -1,89 +1,52 @@
-// Stockham's fast Fourier transform, with a pass for each prime factor of the length.
-#include <numbers>
+// The transforms are DUCC's, which is compiled into this file, on our threads.
+#define DUCC0_CUSTOM_LOWLEVEL_THREADING
+#include <ducc0/fft/fftnd_impl.h>
 
+#include <ducc0/infra/mav.cc>
+#include <ducc0/infra/threading.cc>
+
+#include "absl/base/no_destructor.h"
 #include "cofactor/ops/register.h"
+#include "cofactor/ops/signal/fourier.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 
 namespace cofactor::cpu {
 namespace {
 
-template <class T>
-class FourierTransform {
+using DuccPool = ducc0::detail_threading::thread_pool;
+
+// DUCC is told how many threads to use, and hands over a share of the work for each.
+class OurThreads final : public DuccPool {
  public:
-  using Z = std::complex<T>;
+  size_t nthreads() const override { return 0; }
+  size_t adjust_nthreads(size_t wanted) const override { return wanted; }
+  void submit(std::function<void()> work) override { work(); }
 
-  FourierTransform(Index n, bool inverse) : n_(n), scale_(inverse ? T{1} / n : 1), roots_(n) {
-    for (Index i = 0; i < n; ++i)
-      roots_[i] = Z(std::polar(1.0, (inverse ? 2 : -2) * std::numbers::pi * i / n));
-    for (Index p = 2, rest = n; rest > 1; ++p) {
-      for (; rest % p == 0; rest /= p) primes_.push_back(p);
-    }
+  void parallel_for(size_t shares, std::function<void(size_t)> work) override {
+    ParallelFor(static_cast<int>(shares), shares, INT32_MAX, [&](int64_t begin, int64_t end, int) {
+      for (int64_t share = begin; share < end; ++share) work(share);
+    });
   }
-
-  // Passes alternate between the result and `scratch`, and end in the result.
-  void Run(const Z* source, Z* result, Z* scratch) const {
-    Index done = 1;
-    for (size_t left = primes_.size(); const Index p : primes_) {
-      Z* const target = left-- % 2 == 1 ? result : scratch;
-      Pass(source, target, done, p);
-      source = target;
-      done *= p;
-    }
-    for (Index i = 0; i < n_; ++i) result[i] = source[i] * scale_;
-  }
-
- private:
-  // Splits each of `count` transforms into p shorter ones.
-  void Pass(const Z* source, Z* target, Index count, Index p) const {
-    const Index length = n_ / count / p;
-    for (Index k = 0; k < count; ++k) {
-      for (Index q = 0; q < p; ++q) {
-        for (Index i = 0; i < length; ++i) {
-          target[(q * count + k) * length + i] =
-              Harmonic(source + k * p * length + i, length, p, q) * roots_[q * count * i];
-        }
-      }
-    }
-  }
-
-  // The q-th output of a transform of prime length p. Inputs j and p − j have conjugate roots.
-  Z Harmonic(const Z* x, Index stride, Index p, Index q) const {
-    if (p == 2) return q == 0 ? x[0] + x[stride] : x[0] - x[stride];
-    Z even = x[0];
-    Z odd = 0;
-    for (Index j = 1; 2 * j < p; ++j) {
-      const Z root = roots_[j * q % p * (n_ / p)];
-      even += root.real() * (x[j * stride] + x[(p - j) * stride]);
-      odd += root.imag() * (x[j * stride] - x[(p - j) * stride]);
-    }
-    return even + Z(-odd.imag(), odd.real());
-  }
-
-  Index n_;
-  T scale_;
-  std::vector<Z> roots_;
-  std::vector<Index> primes_;
 };
 
 template <class T>
 absl::StatusOr<Kernel> FourierKernel(const KernelRequest& request) {
   using Z = std::complex<T>;
-  constexpr Index kMaxLength = 1 << 26;
-  const Index n = request.inputs[0].shape.end()[-2];
-  if (n > kMaxLength) return Unsupported("the length may be at most ", kMaxLength);
-  const Index count = request.inputs[0].size() / (2 * n);
-  const Index cycles = 100 * n;
-  const int threads = ThreadsWorthUsing(request.threads, count, cycles);
-  const auto run = [=, transform = FourierTransform<T>(n, request.node.Flag("inverse"))](
-                       const KernelArgs& args) {
-    ParallelFor(threads, count, cycles, [&](Index begin, Index end, int worker) {
-      Z* const scratch = reinterpret_cast<Z*>(args.workspace) + worker * n;
-      for (Index i = begin; i < end; ++i)
-        transform.Run(args.in<Z>(0) + i * n, args.out<Z>(0) + i * n, scratch);
-    });
+  return Kernel{[p = FourierProblem(request), threads = request.threads](const KernelArgs& args) {
+    const auto in = [&]<class U>(U) {
+      return ducc0::cfmav<U>(args.in<U>(0), {size_t(p.count), size_t(p.input_length)});
+    };
+    const auto out = [&]<class U>(U) {
+      return ducc0::vfmav<U>(args.out<U>(0), {size_t(p.count), size_t(p.output_length)});
+    };
+    const T scale = p.inverse ? T{1} / p.n : 1;
+    switch (p.kind) {
+      case FourierKind::kFromReal: ducc0::r2c(in(T()), out(Z()), 1, true, scale, threads); break;
+      case FourierKind::kToReal: ducc0::c2r(in(Z()), out(T()), 1, false, scale, threads); break;
+      default: ducc0::c2c(in(Z()), out(Z()), {1}, !p.inverse, scale, threads);
+    }
     return absl::OkStatus();
-  };
-  return Kernel{run, threads * n * sizeof(Z)};
+  }};
 }
 
 }  // namespace
@@ -94,3 +57,14 @@ void RegisterSignalKernels(Registry& registry) {
 }
 
 }  // namespace cofactor::cpu
+
+namespace ducc0::detail_threading {
+
+thread_pool* get_active_pool() {
+  static absl::NoDestructor<cofactor::cpu::OurThreads> pool;
+  return pool.get();
+}
+
+thread_pool* set_active_pool(thread_pool* /*new_pool*/) { return get_active_pool(); }
+
+}  // namespace ducc0::detail_threading

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from cofactor._arrays import Array
 from cofactor._core import Value
-from cofactor.linalg._eager import eager, inexact, node
+from cofactor.linalg._eager import eager, hermitian_from_lower, inexact, node
 
 
 class EigResult(NamedTuple):
@@ -33,12 +33,32 @@ def _cholesky(a: Value, *, upper: bool) -> list[Value]:
     return node("Cholesky", *inexact(a), check=True, upper=upper, symmetric_grad=True)[:1]
 
 
-def qr(a: Array, mode: Literal["reduced", "complete", "r"] = "reduced") -> Any:
-    """A QRResult, or for the mode "r" only R. Q is square if the mode is "complete"."""
-    if mode not in ("reduced", "complete", "r"):
-        raise ValueError(f'the mode is "reduced", "complete" or "r", not {mode!r}')
+def qr(a: Array, mode: Literal["reduced", "complete", "r", "raw"] = "reduced") -> Any:
+    """A QRResult, or for the mode "r" only R. Q is square if the mode is "complete".
+
+    The mode "raw" gives LAPACK's form, transposed, and the factors of its reflections.
+    """
+    if mode not in ("reduced", "complete", "r", "raw"):
+        raise ValueError(f'the mode is "reduced", "complete", "r" or "raw", not {mode!r}')
     factors = _qr(a, mode=mode)
+    if mode == "raw":
+        return _as_reflections(*factors)
     return factors[0] if mode == "r" else QRResult(*factors)
+
+
+def _as_reflections(q: Array, r: Array) -> tuple[Array, Array]:
+    """Column j of I - Q is τ·v, once the reflections before the j-th are taken out of Q."""
+    steps = q.shape[-1]
+    stored = q @ r * 0
+    stored[..., :steps, :] = r
+    taus = q.sum(-2) * 0
+    rest = -q
+    for j in range(steps):
+        tau = 1 + rest[..., j, j]
+        v = rest[..., j + 1 :, j] / (tau + (tau == 0))[..., None]
+        rest[..., j + 1 :, j + 1 :] -= v[..., None] * rest[..., j : j + 1, j + 1 :]
+        stored[..., j + 1 :, j], taus[..., j] = v, tau
+    return stored.mT, taus
 
 
 @eager
@@ -89,7 +109,8 @@ def svd(
     a: Array, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     """An SVDResult with a = U·diag(S)·Vh, or without `compute_uv` only S."""
-    return SVDResult(*_svd(a, full=full_matrices, vectors=True)) if compute_uv else svdvals(a)
+    results = _svd(a, full=bool(full_matrices), vectors=bool(compute_uv), hermitian=bool(hermitian))
+    return SVDResult(*results) if compute_uv else results[0]
 
 
 def svdvals(x: Array, /) -> Array:
@@ -98,6 +119,9 @@ def svdvals(x: Array, /) -> Array:
 
 
 @eager
-def _svd(a: Value, *, full: bool, vectors: bool) -> list[Value]:
-    u, s, vh, _ = node("Svd", *inexact(a), check=True, full_matrices=full)
+def _svd(a: Value, *, full: bool, vectors: bool, hermitian: bool = False) -> list[Value]:
+    (a,) = inexact(a)
+    u, s, vh, _ = node(
+        "Svd", hermitian_from_lower(a) if hermitian else a, check=True, full_matrices=full
+    )
     return [u, s, vh] if vectors else [s]

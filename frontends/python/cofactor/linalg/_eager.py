@@ -48,7 +48,6 @@ def eager(build: GraphFunction) -> Callable[..., list[Array]]:
     return call
 
 
-# Each entry keeps the workspace of its largest call.
 @functools.lru_cache(maxsize=128)
 def _prepare(build: GraphFunction, /, *kinds: _Kind, **keywords: Hashable) -> _Runner:
     classes, dtypes, ranks, gpus = zip(*kinds, strict=True)
@@ -59,7 +58,7 @@ def _prepare(build: GraphFunction, /, *kinds: _Kind, **keywords: Hashable) -> _R
         list(zip(names, ranks, strict=True)),
     )
     device = next((f"cuda:{index}" for index in gpus if index is not None), "cpu")
-    program = Program(graph, Options(device))
+    program = Program(graph, Options(device, keep_workspace=False))
     if any(isinstance(library_of(kind), PyTorch) for kind in classes):
         autograd = importlib.import_module("cofactor.torch._autograd")
         return functools.partial(autograd.run_differentiably, program)
@@ -90,3 +89,21 @@ def promoted(*values: Value) -> list[Value]:
 def inexact(*values: Value) -> list[Value]:
     """The same, with integers taken as float64."""
     return promoted(*(_core.cast(x, "float64") if is_integral(x) else x for x in values))
+
+
+def in_products(compute: Callable[..., Value], *values: Value) -> Value:
+    """`compute` of the values in their common type. Narrow integers and bool go through int64."""
+    operands = promoted(*values)
+    dtype = operands[0].dtype
+    if not dtype.endswith(("int8", "int16", "bool")):
+        return compute(*operands)
+    return _core.cast(compute(*(_core.cast(x, "int64") for x in operands)), dtype)
+
+
+def hermitian_from_lower(a: Value) -> Value:
+    """The matrix that NumPy's `hermitian=True` means: only its lower triangle is read."""
+    (lower,) = node("Trilu", a, upper=False)
+    (diagonal,) = node("Trilu", lower)
+    (below,) = node("Sub", lower, diagonal)
+    (both,) = node("Add", below, _core.conj(_core.matrix_transpose(below)))
+    return node("Add", both, _core.cast(*node("Real", diagonal), a.dtype))[0]

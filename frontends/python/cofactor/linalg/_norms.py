@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from cofactor import _core
 from cofactor._arrays import Array
-from cofactor._core import Norm, Value
-from cofactor.linalg._eager import as_array, eager, inexact
+from cofactor._core import LinAlgError, Norm, Value
+from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -99,10 +99,23 @@ def matrix_rank(
     if tol is not None and rtol is not None:
         raise ValueError("`tol` and `rtol` cannot both be given")
     tolerances = [0.0, tol] if tol is not None else [rtol] if rtol is not None else []
-    return _matrix_rank(A, *tolerances)[0]
+    a = as_array(A)
+    if a.ndim < 2:  # for which NumPy has no tolerance
+        return _any_nonzero(a)[0]
+    (rank,) = _matrix_rank(a, *tolerances, hermitian=bool(hermitian))
+    if (rank < 0).any():
+        raise LinAlgError("a matrix that holds NaN or infinity has no rank")
+    return rank
 
 
 @eager
-def _matrix_rank(a: Value, *rtol_and_atol: Value) -> list[Value]:
-    matrix = _core.unsqueeze(a, range(2 - a.rank)) if a.rank < 2 else a
-    return [_core.cast(_core.matrix_rank(inexact(matrix)[0], rtol_and_atol), "int64")]
+def _any_nonzero(x: Value) -> list[Value]:
+    count = _core.sum(_core.cast(_core.cast(x, "bool"), "int64"), [], False)
+    return [_core.cast(_core.cast(count, "bool"), "int64")]
+
+
+@eager
+def _matrix_rank(a: Value, *rtol_and_atol: Value, hermitian: bool) -> list[Value]:
+    (a,) = inexact(a)
+    matrix = hermitian_from_lower(a) if hermitian else a
+    return [_core.cast(_core.matrix_rank(matrix, rtol_and_atol), "int64")]

@@ -12,7 +12,17 @@ from numpy.typing import DTypeLike
 from cofactor import _core
 from cofactor._arrays import Array
 from cofactor._core import Value
-from cofactor.linalg._eager import as_array, eager, inexact, is_integral, node, promoted
+from cofactor.linalg._eager import (
+    as_array,
+    eager,
+    in_products,
+    inexact,
+    is_integral,
+    node,
+    promoted,
+)
+
+_LARGEST_EXPONENT = 2**62  # of one graph
 
 
 def matmul(x1: Array, x2: Array, /) -> Array:
@@ -22,7 +32,11 @@ def matmul(x1: Array, x2: Array, /) -> Array:
 
 @eager
 def _matmul(a: Value, b: Value) -> list[Value]:
-    return node("MatMul", *promoted(a, b))
+    return [in_products(_product, a, b)]
+
+
+def _product(a: Value, b: Value) -> Value:
+    return node("MatMul", a, b)[0]
 
 
 def multi_dot(arrays: Sequence[Array], *, out: Array | None = None) -> Array:
@@ -55,12 +69,26 @@ def multi_dot(arrays: Sequence[Array], *, out: Array | None = None) -> Array:
 
 def matrix_power(a: Array, n: int) -> Array:
     """Each matrix to an integer power, which may be negative."""
-    return _matrix_power(a, exponent=operator.index(n))[0]
+    exponent = operator.index(n)
+    if abs(exponent) >= _LARGEST_EXPONENT:
+        high, low = divmod(abs(exponent), _LARGEST_EXPONENT)
+        base = matrix_power(a, -1) if exponent < 0 else a
+        (step,) = _matrix_power(base, exponent=_LARGEST_EXPONENT)
+        return matmul(matrix_power(step, high), matrix_power(base, low))
+    return _matrix_power(a, exponent=exponent)[0]
 
 
 @eager
 def _matrix_power(a: Value, *, exponent: int) -> list[Value]:
-    return [_core.matrix_power(inexact(a)[0] if exponent < 0 else a, exponent)]
+    if a.dtype == "bool" and exponent > 2:
+        # Each product is brought back to bool, since counts of paths could wrap to 0.
+        power = a
+        for bit in f"{exponent:b}"[1:]:
+            power = in_products(_product, power, power)
+            power = in_products(_product, power, a) if bit == "1" else power
+        return [power]
+    base = inexact(a)[0] if exponent < 0 else a
+    return [in_products(lambda x: _core.matrix_power(x, exponent), base)]
 
 
 def matrix_exp(a: Array) -> Array:
@@ -81,7 +109,7 @@ def vecdot(x1: Array, x2: Array, /, *, axis: int = -1) -> Array:
 @eager
 def _vecdot(a: Value, b: Value, *, axis: int) -> list[Value]:
     a, b = (_core.move_axis(x, axis, -1) for x in promoted(a, b))
-    (dots,) = node("MatMul", _core.unsqueeze(_core.conj(a), [-2]), _core.unsqueeze(b, [-1]))
+    dots = in_products(_product, _core.unsqueeze(_core.conj(a), [-2]), _core.unsqueeze(b, [-1]))
     return [_core.squeeze(dots, [-2, -1])]
 
 
@@ -119,7 +147,7 @@ def tensordot(
 
 @eager
 def _einsum(*operands: Value, equation: str) -> list[Value]:
-    return [_core.einsum(equation, promoted(*operands))]
+    return [in_products(lambda *wide: _core.einsum(equation, wide), *operands)]
 
 
 def matrix_transpose(x: Array, /) -> Array:

@@ -5,12 +5,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from cofactor import _core
 from cofactor._arrays import Array
 from cofactor._core import LinAlgError, Value
-from cofactor.linalg._eager import as_array, eager, inexact, node
+from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact, node
 
 _NOT_GIVEN: Any = object()
 
@@ -71,22 +69,36 @@ def pinv(
 ) -> Array:
     """The pseudo-inverse, without the singular values up to `rcond` or `rtol` times the largest.
 
-    The default is 1e-15 in double precision, and otherwise max(m, n)·eps, as it is for `rtol=None`.
+    The default is 1e-15 in double precision, and otherwise max(min(m, n), √max(m, n))·eps. With
+    `rtol=None` it is max(m, n)·eps.
     """
     if rcond is not None and rtol is not _NOT_GIVEN:
         raise ValueError("`rtol` and `rcond` cannot both be given")
-    tolerance = rcond if rtol is _NOT_GIVEN else rtol
-    if tolerance is None:
-        return _pinv(a, fixed_default=rtol is _NOT_GIVEN)[0]
-    return _pinv(a, tolerance)[0]
+    a, tolerance = as_array(a), rcond if rtol is _NOT_GIVEN else rtol
+    if rtol is None:
+        return _pinv(
+            a, float(max(a.shape[-2:], default=0)), hermitian=bool(hermitian), in_eps=True
+        )[0]
+    return _pinv(a, *([] if tolerance is None else [tolerance]), hermitian=bool(hermitian))[0]
+
+
+def _epsilon(a: Value) -> float:
+    return 2.0 ** (-52 if _is_double(a) else -23)
+
+
+def _is_double(a: Value) -> bool:
+    return a.dtype in ("float64", "complex128")
 
 
 @eager
-def _pinv(a: Value, *rtol: Value, fixed_default: bool = False) -> list[Value]:
+def _pinv(a: Value, *rtol: Value, hermitian: bool, in_eps: bool = False) -> list[Value]:
     (a,) = inexact(a)
-    if fixed_default and a.dtype in ("float64", "complex128"):
-        rtol = (_core.real_scalar(a, 1e-15),)
-    return node("Pinv", a, *(inexact(tolerance)[0] for tolerance in rtol), check=True)[:1]
+    cutoff = [inexact(tolerance)[0] for tolerance in rtol]
+    if in_eps:
+        cutoff = node("Mul", *cutoff, _core.real_scalar(*cutoff, _epsilon(a)))
+    elif not rtol and _is_double(a):
+        cutoff = [_core.real_scalar(a, 1e-15)]
+    return node("Pinv", hermitian_from_lower(a) if hermitian else a, *cutoff, check=True)[:1]
 
 
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array, Array, Array]:
@@ -96,18 +108,19 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
     NumPy's, this function also takes stacks of matrices.
     """
     a = as_array(a)
-    rtol = [] if rcond is None or rcond < 0 else [rcond]
-    x, residuals, rank, s = _lstsq(a, b, *rtol, epsilon=rcond is not None and rcond < 0)
+    # As in LAPACK, an `rcond` outside (0, 1) means eps.
+    rtol = [rcond] if rcond is not None and 0 < rcond < 1 else []
+    x, residuals, rank, s = _lstsq(a, b, *rtol, least_cutoff=rcond is not None and not rtol)
     if a.shape[-2] <= a.shape[-1] or (rank != a.shape[-1]).any():
         residuals = residuals.reshape(-1)[:0]
     return x, residuals, rank, s
 
 
 @eager
-def _lstsq(a: Value, b: Value, *rtol: Value, epsilon: bool) -> list[Value]:
+def _lstsq(a: Value, b: Value, *rtol: Value, least_cutoff: bool) -> list[Value]:
     a, columns = inexact(a, _core.unsqueeze(b, [-1]) if b.rank == 1 else b)
-    if epsilon:
-        rtol = (_core.real_scalar(a, float(np.finfo(a.dtype).eps)),)
+    if least_cutoff:
+        rtol = (_core.real_scalar(a, _epsilon(a)),)
     x, rank, s, _ = node("Lstsq", a, columns, *(inexact(t)[0] for t in rtol), check=True)
     misfit = node("Abs", *node("Sub", *node("MatMul", a, x), columns))
     residuals = _core.sum(node("Mul", *misfit, *misfit)[0], [-2], False)

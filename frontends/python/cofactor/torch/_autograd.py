@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from cofactor._arrays import Array
 from cofactor._program import Program
@@ -11,9 +12,13 @@ from cofactor._program import Program
 
 def run_differentiably(program: Program, arrays: Sequence[Array | None]) -> list[torch.Tensor]:
     tensors = [x if x is None or torch.is_tensor(x) else _copy_to_tensor(x) for x in arrays]
-    if torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors):
+    given = [x for x in tensors if x is not None]
+    if any(forward_ad.unpack_dual(x).tangent is not None for x in given):
+        raise NotImplementedError("forward mode is not supported, only backward passes")
+    if torch.is_grad_enabled() and any(x.requires_grad for x in given):
         return list(_Run.apply(program, *tensors))
-    return [torch.as_tensor(output) for output in program.run(tensors)]
+    outputs = program.run(tensors)[: len(program.output_names)]
+    return [torch.as_tensor(output) for output in outputs]
 
 
 def _copy_to_tensor(array: Array) -> torch.Tensor:
@@ -24,11 +29,15 @@ class _Run(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, program: Program, *inputs: torch.Tensor | None) -> tuple[Array, ...]:
         ctx.program = program
-        ctx.save_for_backward(*inputs)
+
         # An output that the loss does not use stays out of the gradient: its rule may need more,
         # such as distinct eigenvalues.
         ctx.set_materialize_grads(False)
-        return tuple(program.run(inputs))
+        outputs, count = program.run(inputs), len(program.output_names)
+        # The backward pass needs the state that this run started from.
+        earlier = dict(enumerate(outputs[count:], len(inputs) - len(program.state_names)))
+        ctx.save_for_backward(*(earlier.get(i) if x is None else x for i, x in enumerate(inputs)))
+        return tuple(outputs[:count])
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:

@@ -18,6 +18,7 @@ class SessionModule(torch.nn.Module):
             raise TypeError(f"the model needs {len(names)} inputs, not {len(inputs)}")
         feed = dict(**dict(zip(names, inputs, strict=False)), **named)
         outputs = run_differentiably(self.session._program, self.session._arrange(feed))
+        del outputs[len(outputs) - len(self.session._program.state_names) :]
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 

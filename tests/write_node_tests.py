@@ -1,0 +1,30 @@
+"""write_node_tests.py FOLDER writes the node tests of the onnx package, which generates them."""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
+
+
+def write(case, folder):
+    folder.mkdir(parents=True)
+    onnx.save(case.model, folder / "model.onnx")
+    for number, data_set in enumerate(case.data_sets):
+        data = folder / f"test_data_set_{number}"
+        data.mkdir()
+        for kind, values in zip(("input", "output"), data_set, strict=True):
+            for position, value in enumerate(values):
+                if isinstance(value, np.ndarray | np.generic):
+                    value = numpy_helper.from_array(np.asarray(value))
+                if isinstance(value, onnx.TensorProto):  # sequences are out of scope
+                    onnx.save_tensor(value, data / f"{kind}_{position}.pb")
+
+
+if __name__ == "__main__":
+    with warnings.catch_warnings(action="ignore"):
+        for case in collect_testcases(None):
+            write(case, Path(sys.argv[1], case.name))
