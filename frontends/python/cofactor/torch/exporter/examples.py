@@ -8,6 +8,8 @@ import torch
 from torch.export import Dim
 from torch.utils import _pytree as pytree
 
+from .errors import ExportError
+
 Axes = dict[int, Any]  # a name, a Dim or a hint such as Dim.AUTO, for each open axis
 
 
@@ -47,10 +49,16 @@ class Examples:
     """Copies of the arguments, since the tracer would merge a tensor that is given twice."""
 
     def __init__(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        self.given = args, dict(kwargs)
+        if any(
+            getattr(x, "layout", torch.strided) != torch.strided
+            for x in pytree.tree_leaves(self.given)
+        ):
+            raise ExportError("cannot export a sparse input: call to_dense() on it")
         self.args, self.kwargs = pytree.tree_map_only(
             torch.Tensor,
             lambda x: x.detach().clone(memory_format=torch.contiguous_format),
-            (args, dict(kwargs)),
+            self.given,
         )
         leaves = pytree.tree_leaves((self.args, self.kwargs))
         self._axes: dict[torch.Tensor, Axes] = {x: {} for x in leaves if torch.is_tensor(x)}
@@ -91,6 +99,18 @@ class Examples:
             {axis: name for axis, dim in axes.items() if (name := _name(dim))}
             for axes in self._axes.values()
         ]
+
+    def given_shapes(self) -> list[torch.Size]:
+        return [x.shape for x in pytree.tree_leaves(self.given) if torch.is_tensor(x)]
+
+    def are_widened(self) -> bool:
+        return self.given_shapes() != [x.shape for x in self._axes]
+
+    def fix_small_sizes(self) -> None:
+        """Undoes the widening, and closes those sizes."""
+        for (tensor, axes), shape in zip(self._axes.items(), self.given_shapes(), strict=True):
+            self._axes[tensor] = {axis: dim for axis, dim in axes.items() if shape[axis] > 1}
+            tensor.resize_(shape)
 
     def shapes_for_tracing(self) -> torch.export.ShapesCollection:
         """Also widens open sizes of 0 or 1, which the tracer would take as fixed."""

@@ -1,18 +1,22 @@
 """The entry point, with the arguments of torch.onnx.export."""
 
+import contextlib
 import copy
 import inspect
 import os
+import shutil
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import onnx
 import torch
+from onnx.external_data_helper import set_external_data
 
+from .assumptions import find_assumptions
 from .examples import Examples
 from .graph import OPSET
 from .model import make_model
@@ -24,10 +28,11 @@ Destination = str | os.PathLike[str] | IO[bytes]
 _WITHOUT_EFFECT = {
     *("artifacts_dir", "autograd_inlining", "custom_opsets", "do_constant_folding", "dynamo"),
     *("dump_exported_program", "export_modules_as_functions", "fallback", "operator_export_type"),
-    *("optimize", "profile", "report", "training", "verbose"),
+    *("optimize", "profile", "report", "verbose"),
 }
 # A protobuf message holds under 2 GiB. This leaves room for the nodes.
 _MOST_BYTES_INSIDE = 2**31 - 2**27
+_LEAST_BYTES_OUTSIDE = 1024
 
 
 @dataclass(frozen=True)
@@ -44,30 +49,60 @@ class Exported:
         if not isinstance(destination, str | os.PathLike):
             destination.write(model.SerializeToString())
             return
-        path = Path(destination)
+        path = Path(destination).resolve()
         if not path.parent.is_dir():
             raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
         size = sum(len(weight.raw_data) for weight in model.graph.initializer)
-        external_data = external_data or size > _MOST_BYTES_INSIDE
+        if external_data or size > _MOST_BYTES_INSIDE:
+            model = copy.deepcopy(model)  # saving takes the weights out
+            for weight in model.graph.initializer:
+                if len(weight.raw_data) >= _LEAST_BYTES_OUTSIDE:
+                    set_external_data(weight, f"{path.name}.data")
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            onnx.save_model(
-                copy.deepcopy(model) if external_data else model,  # saving takes the weights out
-                Path(folder, path.name),
-                format="protobuf",
-                save_as_external_data=external_data,
-                location=f"{path.name}.data",
-            )
+            onnx.save_model(model, Path(folder, path.name), format="protobuf")
             for written in sorted(Path(folder).iterdir(), reverse=True):  # the model last
-                written.replace(path.with_name(written.name))
+                target = path.with_name(written.name)
+                if target.is_file():
+                    shutil.copymode(target, written)
+                written.replace(target)
 
 
 def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
     module: torch.nn.Module = type(
         getattr(function, "__name__", "function"), (torch.nn.Module,), {}
     )()
-    is_builtin = inspect.isbuiltin(function)  # these have no signature
-    module.forward = (lambda *args, **kw: function(*args, **kw)) if is_builtin else function
+
+    # The tracer needs a Python function, which a builtin or an object with __call__ is not.
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    with contextlib.suppress(ValueError):  # a builtin has no signature
+        vars(call)["__signature__"] = inspect.signature(function)
+    module.forward = function if hasattr(function, "__code__") else call
     return module
+
+
+@contextlib.contextmanager
+def _in_mode(module: torch.nn.Module, training: Any) -> Iterator[None]:
+    modes = {part: part.training for part in module.modules()}
+    choices = torch.onnx.TrainingMode
+    if training is not None and training != choices.PRESERVE:
+        module.train(training is True or training == choices.TRAINING)
+    try:
+        yield
+    finally:
+        for part, mode in modes.items():
+            part.training = mode
+
+
+def _make_weights_inputs(graph: onnx.GraphProto, *, with_defaults: bool) -> None:
+    state = {declared.name for declared in graph.input}
+    for weight in [weight for weight in graph.initializer if weight.name not in state]:
+        graph.input.append(
+            onnx.helper.make_tensor_value_info(weight.name, weight.data_type, weight.dims)
+        )
+        if not with_defaults:
+            graph.initializer.remove(weight)
 
 
 def export(
@@ -84,6 +119,7 @@ def export(
     external_data: bool = False,
     export_params: bool = True,
     keep_initializers_as_inputs: bool = False,
+    training: torch.onnx.TrainingMode | bool | None = None,
     **options: Any,
 ) -> Exported:
     """Traces a module or a function on example arguments, and writes it to `f` if that is given.
@@ -108,17 +144,15 @@ def export(
             examples.open_shapes(module, dynamic_shapes)
         elif dynamic_axes:
             examples.open_axes(module, input_names, output_names, dynamic_axes)
-        program = trace(module, examples)
-    proto = make_model(decompose(program), input_names, output_names, examples.axis_names())
-
+        with _in_mode(module, training):
+            program = trace(module, examples)
+    decomposed = decompose(program)
+    assumptions = find_assumptions(
+        [program, decomposed], with_ranges=isinstance(model, torch.export.ExportedProgram)
+    )
+    proto = make_model(decomposed, input_names, output_names, examples.axis_names(), assumptions)
     if keep_initializers_as_inputs or not export_params:
-        for weight in proto.graph.initializer:
-            declared = onnx.helper.make_tensor_value_info(
-                weight.name, weight.data_type, weight.dims
-            )
-            proto.graph.input.append(declared)
-    if not export_params:
-        proto.graph.ClearField("initializer")
+        _make_weights_inputs(proto.graph, with_defaults=export_params)
     exported = Exported(proto)
     if f is not None:
         exported.save(f, external_data=external_data)

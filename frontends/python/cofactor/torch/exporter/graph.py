@@ -13,8 +13,10 @@ from onnx import TensorProto, helper
 from .errors import UnsupportedError
 
 OPSET = 20
+OPSET_WITH_CUMPROD = 26  # in which the other operators that are written mean the same
 LINALG_DOMAIN = "cofactor.linalg"
 END = 2**63 - 1  # of any axis, in a slice
+_CHECK_MARK = " [check: "  # in the name of a node, as the runtime writes and reads it
 
 _ELEMENT_TYPES = {
     torch.bool: TensorProto.BOOL,
@@ -33,11 +35,12 @@ _ELEMENT_TYPES = {
     torch.complex64: TensorProto.COMPLEX64,
     torch.complex128: TensorProto.COMPLEX128,
 }
+_EXACT_TYPES: dict[type, torch.dtype] = {float: torch.float64, complex: torch.complex128}
 
 # The standard operators for which the runtime takes complex tensors.
 _TAKE_COMPLEX = {
     *("Abs", "Add", "Div", "Equal", "Exp", "Log", "Mul", "Neg", "Pow", "Sqrt", "Sub", "Where"),
-    *("CumSum", "Einsum", "MatMul", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd"),
+    *("CumProd", "CumSum", "Einsum", "MatMul", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd"),
     *("ReduceSum", "Cast", "Concat", "Expand", "Identity", "Pad", "Reshape", "Shape", "Slice"),
     *("Squeeze", "Tile", "Transpose", "Trilu", "Unsqueeze", "Gather", "GatherElements"),
     *("GatherND", "ScatterElements", "ScatterND", "If", "Loop", "Scan"),
@@ -69,6 +72,7 @@ class Graph:
         self.constants: list[onnx.NodeProto] = []  # these go before the nodes of the main graph
         self.label = "value"  # what new nodes are named after
         self._uses: dict[str, int] = {}
+        self._checks: list[Value] = []  # of the subgraph that is being built
         self._literals: dict[tuple[str, torch.dtype], Value] = {}
 
     def unique_name(self, wanted: str) -> str:
@@ -104,7 +108,7 @@ class Graph:
             return x.to(dtype)
         key = (repr(x), dtype)
         if key not in self._literals:
-            exact = torch.tensor(x, dtype=dtype if isinstance(x, float | complex) else None)
+            exact = torch.tensor(x, dtype=_EXACT_TYPES.get(type(x)))
             self._literals[key] = self.tensor(exact.to(dtype), "constant")
         return self._literals[key]
 
@@ -125,15 +129,70 @@ class Graph:
         first, *rest = (self.value(x, torch.int64) for x in (start, end, step))
         return first.op("Range", *rest)
 
+    def require(self, condition: Value, message: str) -> None:
+        """Fails the run, in any runtime, unless all of `condition` is true.
+
+        That is by reshaping an empty vector to the number of elements that are false.
+        """
+        failures = (~condition).to(torch.int64).op("ReduceSum").reshape([1])
+        self._checks.append(self.vector([]).reshape(failures))
+        self.nodes[-1].name += f"{_CHECK_MARK}{message}]"
+
+    def after_checks(self, results: Sequence[Value]) -> list[Value]:
+        """The results of a graph, so that a runtime that drops unused nodes still checks."""
+        checks, self._checks = self._checks, []
+        if not checks:
+            return list(results)
+        empty = concat(checks, 0)
+        return [replace(y.expand(empty), known_shape=y.known_shape) for y in results]
+
+    def parameter(self, dtype: torch.dtype, shape: Sequence[int | None]) -> Value:
+        """A new input for a subgraph."""
+        return Value(self, self.unique_name(self.label), dtype, tuple(shape))
+
     def subgraph(
         self, inputs: Sequence[Value], body: Callable[[], Sequence[Value]]
     ) -> tuple[onnx.GraphProto, list[torch.dtype]]:
         """The nodes that `body` adds, and the types that it returns. `inputs` need new names."""
-        outer, self.nodes = self.nodes, []
-        outputs = [y.op("Identity") for y in body()]
-        nodes, self.nodes = live_nodes(self.nodes, [y.name for y in outputs]), outer
+        outer = self.nodes, self._checks
+        self.nodes, self._checks = [], []
+        try:
+            outputs = [y.op("Identity") for y in self.after_checks(body())]
+            nodes = live_nodes(self.nodes, [y.name for y in outputs])
+        finally:
+            self.nodes, self._checks = outer
         declared = ([x.declaration() for x in inputs], [y.declaration() for y in outputs])
         return helper.make_graph(nodes, "body", *declared), [y.dtype for y in outputs]
+
+    def branch(
+        self,
+        condition: Value,
+        then: Callable[[], Sequence[Value]],
+        otherwise: Callable[[], Sequence[Value]],
+    ) -> list[Value]:
+        (first, types), (second, _) = self.subgraph([], then), self.subgraph([], otherwise)
+        return self.apply("If", [condition], types, then_branch=first, else_branch=second)
+
+    def powers_of_two(self, limit: Size) -> Value:
+        """1, 2, 4, … up to the limit."""
+        powers = self.vector([2**k for k in range(63)])
+        count = (powers <= limit).to(torch.int64).op("ReduceSum", keepdims=0)
+        return powers.slice(
+            0, 0, count if isinstance(limit, Value) else max(limit, 0).bit_length()
+        ).shaped([None])
+
+    def scan(
+        self,
+        step: Callable[..., Sequence[Value]],
+        initial: Sequence[Value],
+        sequences: Sequence[Value],
+    ) -> list[Value]:
+        """`step` takes the carried values and an item of each sequence. All need known ranks."""
+        parameters = [self.parameter(x.dtype, x.shape) for x in initial]
+        parameters += [self.parameter(x.dtype, x.shape[1:]) for x in sequences]
+        body, types = self.subgraph(parameters, lambda: step(*parameters))
+        inputs = [*initial, *sequences]
+        return self.apply("Scan", inputs, types, body=body, num_scan_inputs=len(sequences))
 
 
 def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
@@ -288,6 +347,12 @@ class Value:
 
     def detach(self) -> Value:
         return self.linalg("StopGradient")
+
+    def with_gradients(self, *pairs: tuple[Value, Callable[[Value, Value], Value]]) -> Value:
+        """This value y, whose gradient by each x is that x's function of the cotangent and y."""
+        y = self.detach()
+        g = self.graph.full(y.shape_vector(), 0, y.dtype)
+        return y.linalg("CustomGradient", g, *(v for x, dx in pairs for v in (x, dx(g, y))))
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:

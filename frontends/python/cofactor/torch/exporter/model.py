@@ -1,5 +1,6 @@
 """Makes an ONNX model of a traced program: its inputs, weights and outputs, and their names."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,11 +8,14 @@ import onnx
 import torch
 from onnx import helper
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+from torch.utils import _pytree as pytree
 
+from .assumptions import Assumption, add_checks
 from .errors import ExportError, UnsupportedError
 from .graph import (
     LINALG_DOMAIN,
     OPSET,
+    OPSET_WITH_CUMPROD,
     Graph,
     Value,
     all_nodes,
@@ -24,6 +28,9 @@ from .translate import describe, translate
 
 AxisNames = Mapping[int, str]
 
+_STATE_KEY = "cofactor.state."
+_UPDATES = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
+
 
 def _reserve(graph: Graph, given: Sequence[str], count: int, what: str) -> None:
     if len(given) > count:
@@ -33,10 +40,31 @@ def _reserve(graph: Graph, given: Sequence[str], count: int, what: str) -> None:
             raise ValueError(f'the name "{name}" is given to two inputs or outputs')
 
 
-def _stop_gradient_function() -> onnx.FunctionProto:
-    """With this body, other runtimes can run the operator."""
-    body, opsets = [helper.make_node("Identity", ["X"], ["Y"])], [helper.make_opsetid("", OPSET)]
-    return helper.make_function(LINALG_DOMAIN, "StopGradient", ["X"], ["Y"], body, opsets)
+def _as_functions(nodes: Sequence[onnx.NodeProto], opset: int) -> list[onnx.FunctionProto]:
+    """With these bodies, other runtimes can run the operators that only change gradients."""
+    functions = []
+    for op in ("StopGradient", "CustomGradient"):
+        if count := max((len(node.input) for node in nodes if node.op_type == op), default=0):
+            inputs, body = (
+                [f"X{i}" for i in range(count)],
+                [helper.make_node("Identity", ["X0"], ["Y"])],
+            )
+            opsets = [helper.make_opsetid("", opset)]
+            functions.append(helper.make_function(LINALG_DOMAIN, op, inputs, ["Y"], body, opsets))
+    return functions
+
+
+def _argument_names(program: torch.export.ExportedProgram) -> list[str]:
+    """For each leaf of the arguments: its parameter and keys. The tracer's are in lower case."""
+    spec = program.call_spec.in_spec
+    args, kwargs = pytree.tree_unflatten(range(spec.num_leaves), spec)
+    parameters = program.module_call_graph[0].signature.forward_arg_names or []
+    by_name = dict(zip(parameters, args, strict=False)) | kwargs
+    names = {
+        leaf: "_".join(re.findall(r"\w+", pytree.keystr(path)))
+        for path, leaf in pytree.tree_leaves_with_path(by_name)
+    }
+    return [names.get(leaf, "input") for leaf in range(spec.num_leaves)]
 
 
 class _Signature:
@@ -66,8 +94,10 @@ def make_model(
     input_names: Sequence[str],
     output_names: Sequence[str],
     axis_names: Sequence[AxisNames],
+    assumptions: Sequence[Assumption],
 ) -> onnx.ModelProto:
-    """Parameters become initializers. Buffers and other tensors become Constant nodes.
+    """Parameters become initializers, and other tensors Constant nodes. Those that the program
+    updates become state: an input with a default, an output, and an entry in the metadata.
 
     `axis_names` has an entry for each of the first inputs.
     """
@@ -75,66 +105,79 @@ def make_model(
     placeholders = list(
         zip(signature.input_specs, fx_graph.find_nodes(op="placeholder"), strict=True)
     )
-    arguments = [
-        node
-        for spec, node in placeholders
-        if spec.kind == InputKind.USER_INPUT and not isinstance(spec.arg, ConstantArgument)
-    ]
-    results = [
-        result
-        for spec, result in zip(signature.output_specs, fx_graph.output_node().args[0], strict=True)
-        if spec.kind == OutputKind.USER_OUTPUT and result is not None
-    ]
+    given = [(spec, node) for spec, node in placeholders if spec.kind == InputKind.USER_INPUT]
+    arguments = {
+        node: name
+        for (spec, node), name in zip(given, _argument_names(program), strict=True)
+        if not isinstance(spec.arg, ConstantArgument)
+    }
+    returned = list(zip(signature.output_specs, fx_graph.output_node().args[0], strict=True))
+    results = [y for spec, y in returned if spec.kind == OutputKind.USER_OUTPUT and y is not None]
+    updates = {spec.target: y for spec, y in returned if spec.kind in _UPDATES}
+
     graph = Graph()
     _reserve(graph, input_names, len(arguments), "input")
     _reserve(graph, output_names, len(results), "output")
-    inputs = [*input_names, *(graph.unique_name(x.name) for x in arguments[len(input_names) :])]
+    inputs = [*input_names, *map(graph.unique_name, list(arguments.values())[len(input_names) :])]
+    state = {target: graph.unique_name(target) for target in updates}
     outputs = [*output_names] + [
         graph.unique_name(getattr(y, "name", "output")) for y in results[len(output_names) :]
     ]
+    next_state = {name: graph.unique_name(f"{name}_next") for name in state.values()}
+    results, outputs = [*results, *updates.values()], [*outputs, *next_state.values()]
 
     tensors = {**program.state_dict, **program.constants}
     weights: dict[str, torch.Tensor] = {}
-    values: list[Any] = []
+    values: dict[torch.fx.Node, Any] = {}
+    input_of = dict(zip(arguments, inputs, strict=True))
     for spec, node in placeholders:
         if node in arguments:
             dtype, shape = describe(node.meta["val"])
-            values.append(Value(graph, inputs[arguments.index(node)], dtype).shaped(shape))
-        elif spec.kind == InputKind.PARAMETER:
-            name, weight = graph.unique_name(spec.target), tensors[spec.target]
-            weights[name] = weight
-            values.append(Value(graph, name, weight.dtype).shaped(weight.shape))
+            values[node] = Value(graph, input_of[node], dtype).shaped(shape)
+        elif spec.kind == InputKind.PARAMETER or spec.target in state:
+            name = state.get(spec.target) or graph.unique_name(spec.target)
+            weights[name] = weight = tensors[spec.target]
+            values[node] = Value(graph, name, weight.dtype).shaped(weight.shape)
         elif spec.kind in (InputKind.BUFFER, InputKind.CONSTANT_TENSOR):
-            values.append(graph.tensor(tensors[spec.target], spec.target))
+            values[node] = graph.tensor(tensors[spec.target], spec.target)
         else:
-            values.append(getattr(spec.arg, "value", None))
-    computed = translate(graph, program.graph_module, *values, results=results)
-    for value, name in zip(computed, outputs, strict=True):
+            values[node] = getattr(spec.arg, "value", None)
+
+    named = [
+        (values[node], node.meta["val"], names)
+        for node, names in zip(arguments, [*axis_names, *[{}] * len(inputs)], strict=False)
+    ]
+    graph.label = "sizes"
+    add_checks(graph, assumptions, named)
+    computed = translate(graph, program.graph_module, *values.values(), results=results)
+    for value, name in zip(graph.after_checks(computed), outputs, strict=True):
         graph.nodes.append(helper.make_node("Identity", [value.name], [name]))
     nodes = live_nodes(graph.constants + graph.nodes, outputs)
 
     declarations = _Signature()
-    named = list(zip(inputs, arguments, [*axis_names, *[{}] * len(inputs)], strict=False))
-    for _, node, names in named:
-        declarations.learn(node.meta["val"], names)
+    for _, example, names in named:
+        declarations.learn(example, names)
     proto = helper.make_graph(
         nodes,
         "main",
-        [declarations.declare(name, node.meta["val"], names) for name, node, names in named],
+        [declarations.declare(x.name, example, names) for x, example, names in named]
+        + [declarations.declare(name, weights[name], {}) for name in next_state],
         [
             declarations.declare(name, y.meta["val"] if isinstance(y, torch.fx.Node) else y, {})
             for name, y in zip(outputs, results, strict=True)
         ],
     )
-    detaches = any(node.op_type == "StopGradient" for node in all_nodes(nodes))
+    every_node = list(all_nodes(nodes))
+    opset = OPSET_WITH_CUMPROD if any(n.op_type == "CumProd" for n in every_node) else OPSET
     model = helper.make_model(
         proto,
         ir_version=10,
         producer_name="cofactor",
-        opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid(LINALG_DOMAIN, 1)],
-        functions=[_stop_gradient_function()] if detaches else [],
+        opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid(LINALG_DOMAIN, 1)],
+        functions=_as_functions(every_node, opset),
     )
-    read = names_read(nodes)
+    helper.set_model_props(model, {_STATE_KEY + name: y for name, y in next_state.items()})
+    read = names_read(nodes) | next_state.keys()
     for name, weight in weights.items():
         if name in read:
             model.graph.initializer.append(tensor_proto(weight, name))

@@ -163,13 +163,38 @@ def _linspace(start: Any, end: Any, steps: int, dtype: Any = None, **options: An
     return (start * (1 - share) + end * share).to(dtype or torch.get_default_dtype())
 
 
+def _gaussian_nll_loss(
+    input: Tensor, target: Tensor, var: Any, full: bool, eps: float, reduction: str
+) -> Tensor:
+    """PyTorch's branches on the sign of the variances."""
+    var = torch.as_tensor(var, dtype=input.dtype)
+    torch._assert_async((var >= 0).all(), "a variance is negative")
+    var = var.unsqueeze(-1) if 0 < var.ndim < input.ndim else var
+    var = var + (var.clamp(min=eps) - var).detach()
+    loss = 0.5 * (var.log() + (input - target) ** 2 / var + full * math.log(2 * math.pi))
+    return {"none": Tensor.clone, "mean": Tensor.mean, "sum": Tensor.sum}[reduction](loss)
+
+
+def _set_data(x: Tensor, values: Tensor) -> None:
+    if _describe(values) != _describe(x):
+        raise NotImplementedError(f"the data of {_describe(x)} cannot become {_describe(values)}")
+    x.detach().copy_(values)
+
+
+def _refuse_hook(*_: Any) -> None:
+    raise NotImplementedError("a hook on a gradient cannot be exported: use an autograd.Function")
+
+
 _ALWAYS: dict[Callable[..., Any], Callable[..., Any]] = {
     linalg.lstsq: _lstsq,
     torch.corrcoef: _corrcoef,
     torch.cov: _cov,
+    torch.nn.functional.gaussian_nll_loss: _gaussian_nll_loss,
     Tensor.corrcoef: _corrcoef,
     Tensor.cov: _cov,
     Tensor.data.__get__: Tensor.detach,
+    Tensor.data.__set__: _set_data,
+    Tensor.register_hook: _refuse_hook,
 }
 _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
     linalg.cond: _cond,

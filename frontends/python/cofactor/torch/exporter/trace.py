@@ -1,33 +1,94 @@
 """From a module to a program whose operators have rules."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
 import torch
+from torch._C import _functorch
 from torch._decomp import decomposition_table
+from torch.autograd import forward_ad
 from torch.distributions import Distribution
 from torch.export import ExportedProgram
+from torch.fx.experimental import _config as shape_config
 
-from .errors import ExportError
+from .assumptions import hold_for
+from .custom_gradients import keeping_custom_gradients
+from .errors import ExportError, line_of_error
 from .examples import Examples
 from .gradient_stops import keep_gradient_stops
 from .rules import find_rule
 from .rules.registry import operator_name
+from .side_effects import Watch, refuse_hidden_state
 from .stand_ins import StandIns
 
 
-def trace(module: torch.nn.Module, examples: Examples) -> ExportedProgram:
-    shapes = examples.shapes_for_tracing()
-    # A distribution checks its arguments by branching on their values.
-    validated = Distribution._validate_args
-    Distribution.set_default_validate_args(False)
+@contextlib.contextmanager
+def _tracer(failure: str) -> Iterator[None]:
+    """Reports an error as an ExportError, and undoes the transforms that it left open."""
+    depth, level = len(_functorch.get_interpreter_stack() or ()), forward_ad._current_level
     try:
-        # With gradients on, so that the trace shows where the code turns them off.
-        with torch.enable_grad(), StandIns():
-            return torch.export.export(
-                module, examples.args, examples.kwargs, dynamic_shapes=shapes, strict=False
-            )
+        # Otherwise PyTorch takes an open size to be at least 2, and notes no guard for that.
+        with (
+            torch.inference_mode(False),
+            shape_config.patch(backed_size_oblivious=True),
+        ):
+            yield
+    except ExportError:
+        raise
     except Exception as error:
-        raise ExportError(f"cannot trace {type(module).__name__}: {error}") from error
+        raise ExportError(f"{failure}{line_of_error(error)}: {error}") from error
     finally:
-        Distribution.set_default_validate_args(validated)
+        _functorch.pop_dynamic_layer_stack_and_undo_to_depth(depth)
+        while forward_ad._current_level > level:
+            forward_ad.exit_dual_level()
+
+
+def _enter_as_no_grad(context: Any) -> None:
+    context.grad_mode = torch.set_grad_enabled(not context.mode)
+
+
+def _export(module: torch.nn.Module, examples: Examples, watch: Watch) -> ExportedProgram:
+    shapes = examples.shapes_for_tracing()
+    with (
+        _tracer(f"cannot trace {type(module).__name__}"),
+        watch.tracing(),
+        keeping_custom_gradients(),
+        # A distribution checks its arguments by branching on their values.
+        mock.patch.object(Distribution, "_validate_args", False),
+        # A trace shows where the code turns gradients off, but not by inference_mode().
+        torch.enable_grad(),
+        mock.patch.multiple(
+            torch.inference_mode,
+            __enter__=_enter_as_no_grad,
+            __exit__=lambda context, *error: context.grad_mode.__exit__(*error),
+        ),
+        StandIns(),
+    ):
+        return torch.export.export(
+            module, examples.args, examples.kwargs, dynamic_shapes=shapes, strict=False
+        )
+
+
+def trace(module: torch.nn.Module, examples: Examples) -> ExportedProgram:
+    if any(part._backward_hooks or part._backward_pre_hooks for part in module.modules()):
+        raise ExportError(
+            f"cannot export {type(module).__name__}: it has hooks for its backward pass"
+        )
+    watch = Watch(module)
+    program = _export(module, examples, watch)
+    if examples.are_widened() and not hold_for(program, examples.given_shapes()):
+        warnings.warn(
+            "the code treats an open size of 0 or 1 unlike a larger one, so the file fixes it",
+            stacklevel=3,
+        )
+        examples.fix_small_sizes()
+        program = _export(module, examples, watch)
+    if watch.changed:
+        refuse_hidden_state(module, *examples.given, watch.changed)
+    return program
 
 
 def _open_sizes(program: ExportedProgram) -> set[str]:
@@ -43,15 +104,13 @@ def _open_sizes(program: ExportedProgram) -> set[str]:
 
 def decompose(program: ExportedProgram) -> ExportedProgram:
     """Removes mutation, and lets PyTorch express what has no rule by other operators."""
-    keep_gradient_stops(program.graph_module)
+    keep_gradient_stops(program)
     wider = {op: how for op, how in decomposition_table.items() if op.namespace == "aten"}
     table = wider | dict(torch.export.default_decompositions().items())
     table = {op: how for op, how in table.items() if not find_rule(op)}
     open_before = _open_sizes(program)
-    try:
+    with _tracer("PyTorch cannot decompose the trace"):
         decomposed = program.run_decompositions(table)
-    except Exception as error:
-        raise ExportError(f"PyTorch cannot decompose the trace: {error}") from error
     if fixed := open_before - _open_sizes(decomposed):
         suspects = {
             operator_name(node.target) for node in program.graph.nodes if node.target in table

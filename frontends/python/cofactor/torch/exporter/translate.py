@@ -2,17 +2,19 @@
 
 import functools
 import operator
-import re
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import fx
+from torch.utils import _pytree as pytree
 
-from .errors import ExportError, UnsupportedError
+from .errors import ExportError, UnsupportedError, line_of_node
 from .graph import Graph, Value
-from .rules import Call, find_rule
+from .rules import Call, find_rule, moves_data
+from .rules.control import assertion
 from .rules.registry import operator_name
+
+_HALF_TYPES = (torch.float16, torch.bfloat16)
 
 
 def describe(example: Any) -> tuple[torch.dtype, tuple[Any, ...]]:
@@ -34,15 +36,6 @@ def as_traced(graph: Graph, result: Any, example: Any) -> Any:
     return graph.value(result, dtype).shaped(shape)
 
 
-def _needed(module: fx.GraphModule, results: list[Any]) -> set[fx.Node]:
-    """Leaves out assertions about sizes, and what only they or updates of buffers read."""
-    needed = {result for result in results if isinstance(result, fx.Node)}
-    for node in reversed(module.graph.nodes):
-        if node in needed:
-            needed.update(node.all_input_nodes)
-    return needed
-
-
 def _example(node: Any) -> Any:
     return node.meta.get("val") if isinstance(node, fx.Node) else node
 
@@ -52,12 +45,20 @@ def _origin(node: fx.Node) -> str:
     name = operator_name(node.target).partition(".")[0]
     function = node.meta.get("torch_fn", ("", name))[1].rpartition(".")[2]
     origin = name if function == name else f"{function} (traced as {name})"
-    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
-    return f"{origin} at {Path(frames[-1][0]).name}:{frames[-1][1]}" if frames else origin
+    return origin + line_of_node(node)
+
+
+def _widened(x: Any) -> Any:
+    return x.to(torch.float32) if isinstance(x, Value) and x.dtype in _HALF_TYPES else x
 
 
 def _apply(graph: Graph, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
     arguments: Any = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+    # What cannot be exported is an error only if something needs it.
+    is_custom = node.target is torch.ops.cofactor.custom_gradient.default
+    for x in pytree.tree_leaves(arguments[0][:3] if is_custom else arguments):
+        if isinstance(x, ExportError):
+            raise x
     if node.target is operator.getitem:
         results, position = arguments[0]
         if results[position] is None:
@@ -66,7 +67,7 @@ def _apply(graph: Graph, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
     example = _example(node)
     dtype, shape = describe(example[0] if isinstance(example, list | tuple) else example)
     sizes = tuple(n if isinstance(n, int) else None for n in shape)
-    call = Call(graph, dtype, sizes, tuple(map(_example, node.args)))
+
     graph.label = node.name
     try:
         rule = find_rule(node.target)
@@ -77,6 +78,10 @@ def _apply(graph: Graph, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
                 if is_random
                 else "no operator of ONNX or cofactor.linalg is known to compute it"
             )
+        if not moves_data(rule):  # as in PyTorch, 16-bit floats are rounded once for each function
+            arguments = fx.node.map_aggregate(arguments, _widened)
+            dtype = torch.float32 if dtype in _HALF_TYPES else dtype
+        call = Call(graph, dtype, sizes, tuple(map(_example, node.args)), line_of_node(node))
         return as_traced(graph, rule(call, *arguments[0], **arguments[1]), example)
     except UnsupportedError as reason:
         raise ExportError(f"cannot export {_origin(node)}: {reason}") from None
@@ -90,10 +95,15 @@ def translate(
         outputs = module.graph.output_node().args[0]
         results = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
     values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
-    needed = _needed(module, results)
+
     for node in module.graph.nodes:
-        if node.op == "call_function" and node in needed:
-            values[node] = _apply(graph, node, values)
+        if node.op == "call_function":
+            try:
+                values[node] = _apply(graph, node, values)
+            except ExportError as error:
+                if node in results or find_rule(node.target) is assertion:
+                    raise
+                values[node] = error
         elif node.op == "get_attr":
             member = operator.attrgetter(node.target)(module)
             values[node] = (

@@ -1,34 +1,29 @@
 """How each operator of a traced program becomes ONNX nodes. Importing a family registers it."""
 
-from . import (
+from . import (  # noqa: F401
     control,
     creation,
+    distances,
     elementwise,
     index,
     linalg,
+    losses,
     nn,
+    order,
+    pools,
     products,
     reduce,
+    series,
     shape,
     signal,
     sizes,
     special,
 )
-from .registry import Call, find_rule
+from .registry import Call, Rule, find_rule
 
-__all__ = [
-    "Call",
-    "control",
-    "creation",
-    "elementwise",
-    "find_rule",
-    "index",
-    "linalg",
-    "nn",
-    "products",
-    "reduce",
-    "shape",
-    "signal",
-    "sizes",
-    "special",
-]
+__all__ = ["Call", "find_rule", "moves_data"]
+
+
+def moves_data(rule: Rule) -> bool:
+    """Whether the rule is of a family that does no arithmetic on its operands."""
+    return rule.__module__ in (family.__name__ for family in (control, creation, index, shape))

@@ -1,5 +1,6 @@
 """New tensors and copies. Devices, layouts and strides do not exist in a file."""
 
+import itertools
 from typing import Any
 
 import torch
@@ -16,6 +17,21 @@ def same(_: Call, x: Value, *_args: Any, **_options: Any) -> Value:
 @rule("cofactor::stop_gradient")
 def stop_gradient(_: Call, x: Value) -> Value:
     return x.detach()
+
+
+@rule("cofactor::cotangent")
+def cotangent(call: Call, y: Value) -> Value:
+    return call.graph.full(y.shape_vector(), 0, y.dtype)
+
+
+@rule("cofactor::custom_gradient")
+def custom_gradient(
+    call: Call, y: Value, g: Value, inputs: list[Value], gradients: list[Any], label: str
+) -> Value:
+    """A gradient that is no Value could not be traced or translated."""
+    call.graph.label = label or call.graph.label
+    known = [dx if isinstance(dx, Value) else None for dx in gradients]
+    return y.linalg("CustomGradient", g, *itertools.chain(*zip(inputs, known, strict=True)))
 
 
 @rule("copy", "fill")

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -57,15 +57,34 @@ def _define_formula(name: str, formula: Callable[[Value], Value]) -> None:
     rule(name)(lambda call, x: formula(call.cast(x)))
 
 
-def _log1p(x: Value) -> Value:
+def log1p(x: Value) -> Value:
     """log(1 + x), less the effect of the rounding in 1 + x."""
     small = where(abs(x) < 0.5, x, 0)
     return (x + 1).op("Log") - ((small + 1) - 1 - small) / (small + 1)
 
 
-def _expm1(x: Value) -> Value:
-    half = x * 0.5
-    return (_tanh(half) if x.dtype.is_complex else half.op("Tanh")) * (x.op("Exp") + 1)
+def expm1(x: Value) -> Value:
+    is_small = abs(x) < 1
+    small = where(is_small, x, 0)
+    tanh = _tanh(small * 0.5) if x.dtype.is_complex else (small * 0.5).op("Tanh")
+    return where(is_small, tanh * (small.op("Exp") + 1), x.op("Exp") - 1)
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """Σ coefficients[k]·xᵏ."""
+    total = x * coefficients[-1]
+    for coefficient in reversed(coefficients[1:-1]):
+        total = (total + coefficient) * x
+    return total + coefficients[0]
+
+
+def _sine_ratio(x: Value) -> Value:
+    """sin(x)/x. Near 0 by its series, since the derivatives of the quotient cancel there."""
+    is_small = abs(x) < 0.5
+    small, large = where(is_small, x, 0), where(is_small, 1, x)
+    series = polynomial(small * small, [(-1) ** k / math.factorial(2 * k + 1) for k in range(9)])
+    sine = _sinh(large * 1j) * -1j if x.dtype.is_complex else large.op("Sin")
+    return where(is_small, series, sine / large)
 
 
 _define_formula("reciprocal", lambda x: 1 / x)
@@ -73,8 +92,22 @@ _define_formula("rsqrt", lambda x: 1 / x.op("Sqrt"))
 _define_formula("exp2", lambda x: x.graph.value(2, x.dtype) ** x)
 _define_formula("log2", lambda x: x.op("Log") / math.log(2))
 _define_formula("log10", lambda x: x.op("Log") / math.log(10))
-_define_formula("log1p", _log1p)
-_define_formula("expm1", _expm1)
+_define_formula("log1p", log1p)
+_define_formula("expm1", expm1)
+_define_formula("sinc", lambda x: _sine_ratio(x * math.pi))
+
+
+def _define_times_log(name: str, log: Callable[[Value], Value]) -> None:
+    @rule(name)
+    def apply(call: Call, x: Operand, y: Operand) -> Value:
+        """0 where x is 0. The gradient by x is the logarithm there too, if that is finite."""
+        x, y = call.cast(x), call.cast(y)
+        is_off = x.equals(0) & ~(abs(log(y)) < math.inf) & y.equals(y)
+        return x * where(is_off, 0, log(where(is_off, 1, y)))
+
+
+_define_times_log("xlogy", lambda y: y.op("Log"))
+_define_times_log("special_xlog1py", log1p)
 
 
 def _rounded(x: Value, op: str) -> Value:
@@ -126,27 +159,47 @@ def multiply(call: Call, x: Operand, y: Operand) -> Value:
     return call.cast(x) & y if call.dtype == torch.bool else call.cast(x) * y
 
 
+def _divisor(call: Call, y: Operand) -> Value:
+    """As in PyTorch, dividing integers by 0 is an error."""
+    divisor = call.cast(y)
+    is_integer = not (call.dtype.is_floating_point or call.dtype.is_complex)
+    if is_integer and (isinstance(y, Value) or y == 0):
+        call.graph.require(~divisor.equals(0), f"an integer is divided by 0{call.line}")
+    return divisor
+
+
+def floored_quotient(x: Value, y: Value) -> Value:
+    """Of integers."""
+    is_rounded_up = ~(x / y * y).equals(x) & ~(x < 0).equals(y < 0)
+    return x / y - is_rounded_up
+
+
 @rule("div", "prims::div")
 def divide(call: Call, x: Operand, y: Operand, rounding_mode: str | None = None) -> Value:
     if rounding_mode == "floor":
         return floor_divide(call, x, y)
-    quotient = call.cast(x) / y
+    quotient = call.cast(x) / _divisor(call, y)
     return _truncated(quotient) if rounding_mode else quotient
 
 
 @rule("floor_divide")
 def floor_divide(call: Call, x: Operand, y: Operand) -> Value:
-    return _rounded((call.cast(x) - remainder(call, x, y)) / y, "Round")
+    x, y = call.cast(x), _divisor(call, y)
+    if not call.dtype.is_floating_point:
+        return floored_quotient(x, y)
+    rest = fmod(call, x, y)
+    quotient = (x - rest) / y - (rest * y.op("Sign") < 0)
+    return where(y.equals(0), x / y, quotient).op("Round")
 
 
 @rule("fmod")
 def fmod(call: Call, x: Operand, y: Operand) -> Value:
-    return call.cast(x).op("Mod", call.cast(y), fmod=1)
+    return call.cast(x).op("Mod", _divisor(call, y), fmod=1)
 
 
 @rule("remainder")
 def remainder(call: Call, x: Operand, y: Operand) -> Value:
-    divisor = call.cast(y)
+    divisor = _divisor(call, y)
     if not call.dtype.is_floating_point:
         return call.cast(x).op("Mod", divisor)
     rest = fmod(call, x, divisor)
@@ -185,9 +238,14 @@ def fmin(call: Call, x: Value, y: Value) -> Value:
 def clamp(call: Call, x: Value, min: "Operand | None" = None, max: "Operand | None" = None) -> Any:
     """Max and Min would halve the gradient at a bound."""
     x = call.cast(x)
-    if min is not None:
-        x = where(x < min, x.graph.value(min, x.dtype), x)
-    return x if max is None else where(x > max, x.graph.value(max, x.dtype), x)
+    for bound, is_past in ((min, operator.lt), (max, operator.gt)):
+        if bound is not None:
+            limit = call.cast(bound)
+            replaces = is_past(x, limit)
+            if isinstance(bound, Value) or bound != bound:
+                replaces |= is_nan(call, limit)
+            x = where(replaces, limit, x)
+    return x
 
 
 @rule("where.self", "where.Scalar", "where.ScalarSelf", "where.ScalarOther", "prims::where")

@@ -1,12 +1,11 @@
 """Operators that move data by the values of index tensors."""
 
-from typing import Any
-
 import torch
 
 from ..graph import Operand, Size, Value, concat, where
+from .elementwise import floored_quotient
 from .registry import Call, rule
-from .shape import inverse_order
+from .shape import inverse_order, product
 
 
 def _nonzero(x: Value) -> Value:
@@ -17,6 +16,12 @@ def _nonzero(x: Value) -> Value:
 @rule("nonzero")
 def nonzero(_: Call, x: Value) -> Value:
     return _nonzero(x).swap()
+
+
+@rule("nonzero_static")
+def nonzero_static(call: Call, x: Value, size: Size, fill_value: int = -1) -> Value:
+    filler = call.graph.full([size, x.rank], fill_value, torch.int64)
+    return concat([_nonzero(x).swap(), filler], 0).slice(0, 0, size) if x.rank else filler
 
 
 @rule("masked_select")
@@ -97,14 +102,70 @@ def _with_an_axis(x: Value) -> Value:
     return x if x.rank else x.reshape([1])
 
 
+def _from_the_start(index: Value) -> Value:
+    """For a function that takes no negative index, which ONNX would count from the end.
+
+    The run fails with an index such as -1000000000000000001, whose last digits are the user's.
+    """
+    index = index.to(torch.int64)
+    return where(index < 0, index - 10**18, index).shaped(index.shape)
+
+
 @rule("index_select")
 def index_select(_: Call, x: Value, dim: int, index: Value) -> Value:
-    return x.op("Gather", _with_an_axis(index), axis=dim) if x.rank else x
+    return x.op("Gather", _from_the_start(_with_an_axis(index)), axis=dim) if x.rank else x
+
+
+def _spread(index: Value, dim: int, source: Value) -> Value:
+    """The index of whole slices, as that of their elements."""
+    source = _with_an_axis(source)
+    along = _with_an_axis(index).unsqueeze(*range(1, source.rank - dim % source.rank))
+    return along.expand(source.sizes()).shaped(source.shape)
+
+
+@rule("index_add")
+def index_add(
+    call: Call, x: Value, dim: int, index: Value, source: Value, alpha: Operand = 1
+) -> Value:
+    scaled = source if alpha == 1 else (source * alpha).shaped(source.shape)
+    return _scatter(x, dim, _spread(index, dim, source), scaled, "add")
+
+
+@rule("index_copy")
+def index_copy(_: Call, x: Value, dim: int, index: Value, source: Value) -> Value:
+    return _scatter(x, dim, _spread(index, dim, source), source, "none")
+
+
+@rule("index_reduce")
+def index_reduce(
+    call: Call, x: Value, dim: int, index: Value, source: Value, reduce: str, **options: bool
+) -> Value:
+    return scatter_reduce(call, x, dim, _spread(index, dim, source), source, reduce, **options)
+
+
+@rule("put")
+def put(_: Call, x: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
+    flat, *rest = (y.reshape([-1]) for y in (x, index, source))
+    written = flat.op("ScatterElements", *rest, reduction="add" if accumulate else "none")
+    return written.reshape(x.sizes())
 
 
 @rule("embedding")
-def embedding(_: Call, weight: Value, indices: Value, padding_idx: int = -1, *_rest: Any) -> Value:
-    rows = weight.op("Gather", indices)
+def embedding(
+    call: Call,
+    weight: Value,
+    indices: Value,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Value:
+    rows = weight.op("Gather", _from_the_start(indices))
+    if scale_grad_by_freq:
+        none = call.graph.full([weight.size(0)], 0, torch.int64).shaped([None])
+        uses = _scatter(none, 0, indices.reshape([product(indices.sizes())]), 1, "add").op(
+            "Gather", indices
+        )
+        rows = rows.with_gradients((rows, lambda g, _: g / uses.unsqueeze(-1)))
     if padding_idx < 0:
         return rows
     return where(indices.equals(padding_idx).unsqueeze(-1), rows.detach(), rows)
@@ -112,12 +173,12 @@ def embedding(_: Call, weight: Value, indices: Value, padding_idx: int = -1, *_r
 
 @rule("gather")
 def gather(_: Call, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
-    result = _with_an_axis(x).op("GatherElements", _with_an_axis(index), axis=dim)
+    result = _with_an_axis(x).op("GatherElements", _from_the_start(_with_an_axis(index)), axis=dim)
     return result if index.rank else result.squeeze(0)
 
 
 def _scatter(x: Value, dim: int, index: Value, source: Operand, reduction: str) -> Value:
-    index = _with_an_axis(index)
+    index = _from_the_start(_with_an_axis(index))
     updates = x.graph.value(source, x.dtype)
     zeros: list[Size] = [0] * index.rank
     # The source may be larger than the index.
@@ -150,8 +211,8 @@ def scatter_reduce(
     include_self: bool = True,
 ) -> Value:
     reduction = {"sum": "add", "mean": "add", "prod": "mul", "amax": "max", "amin": "min"}[reduce]
+    is_float = x.dtype.is_floating_point or x.dtype.is_complex
     if not include_self:
-        is_float = x.dtype.is_floating_point or x.dtype.is_complex
         limits = torch.finfo(x.dtype) if is_float else torch.iinfo(x.dtype)
         low, high = (-torch.inf, torch.inf) if is_float else (limits.min, limits.max)
         neutral = {"add": 0, "mul": 1, "max": low, "min": high}[reduction]
@@ -160,26 +221,5 @@ def scatter_reduce(
     if reduce != "mean":
         return result
     initial = call.graph.full(x.sizes(), include_self, torch.int64).shaped(x.shape)
-    return result / _scatter(initial, dim, index, 1, "add").op("Max", 1)
-
-
-@rule("searchsorted")
-def search_sorted(
-    call: Call,
-    boundaries: Value,
-    x: Operand,
-    right: bool = False,
-    side: str | None = None,
-    **_: Any,
-) -> Value:
-    """Counts the boundaries below each element, which needs no `sorter`."""
-    dtype = torch.result_type(*call.examples)
-    rows = boundaries.to(dtype).unsqueeze(*([-2] if boundaries.rank > 1 else []))
-    x = call.graph.value(x, dtype).unsqueeze(-1)
-    above = rows > x if right or side == "right" else rows >= x
-    return (~above).to(torch.int64).op("ReduceSum", [-1], keepdims=0)
-
-
-@rule("bucketize")
-def bucketize(call: Call, x: Operand, boundaries: Value, **options: Any) -> Value:
-    return search_sorted(call, boundaries, x, **options)
+    counts = call.cast(_scatter(initial, dim, index, 1, "add").op("Max", 1))
+    return result / counts if is_float else floored_quotient(result, counts)

@@ -68,7 +68,7 @@ def solve(call: Call, a: Value, b: Value, left: bool = True) -> Value:
 
 @rule("linalg_det")
 def determinant(_: Call, a: Value) -> Value:
-    return a.linalg("Det")
+    return a.linalg("Det") if a.dtype.is_complex else a.op("Det")
 
 
 @rule("linalg_slogdet")
@@ -259,28 +259,55 @@ def hermitian_root(call: Call, a: Value) -> Value:
     return (v * roots.unsqueeze(-2) + v @ (d - d @ d / sums)) @ v.adjoint()
 
 
+def _cutoffs(a: Value, atol: Tolerance, rtol: "Operand | None") -> tuple[Value, Value | None]:
+    """The relative and the absolute one. PyTorch's default is not that of the operators."""
+    graph, real = a.graph, a.dtype.to_real()
+    absolute = None if atol is None else graph.value(atol, real)
+    if rtol is not None:
+        return graph.value(rtol, real), absolute
+    order, eps = larger(a.size(-2), a.size(-1)), torch.finfo(real).eps
+    default = order.to(real) * eps if isinstance(order, Value) else graph.value(order * eps, real)
+    return where(absolute > 0, 0, default) if absolute else default, absolute
+
+
+def _from_lower_triangle(a: Value) -> Value:
+    below = triangle(a, False, -1)
+    return below + below.adjoint() + triangle(triangle(a, False), True).to(a.dtype.to_real())
+
+
 @rule("linalg_pinv.atol_rtol_tensor")
 def pseudo_inverse(
     call: Call, a: Value, atol: Tolerance = None, rtol: Tolerance = None, hermitian: bool = False
 ) -> Value:
-    real = a.dtype.to_real()
-    absolute, relative = (x if x is None else call.graph.value(x, real) for x in (atol, rtol))
-    if absolute and not relative:
-        order = call.graph.value(larger(a.size(-2), a.size(-1)), real)
-        relative = where(absolute > 0, 0, order * torch.finfo(real).eps)
-    if hermitian:
-        # PyTorch reads the lower triangle, but gives the gradient of a general matrix.
-        below = triangle(a, False, -1)
-        diagonal = triangle(triangle(a, False), True).to(real)
-        a = (below + below.adjoint() + diagonal).detach() + (a - a.detach())
-    return a.linalg("Pinv", relative, absolute)
+    if not hermitian:
+        return a.linalg("Pinv", *_cutoffs(a, atol, rtol))
+
+    def gradient(g: Value, x: Value) -> Value:
+        """PyTorch reads the lower triangle, but gives the gradient of a general matrix."""
+        gh, xh = _like(g, call).adjoint(), _like(x, call).adjoint()
+        k = gh @ x
+        return k @ xh - a @ x @ (k @ xh) - _like(x @ k, call).adjoint() + xh @ x @ (gh - k @ a)
+
+    x = _from_lower_triangle(a).linalg("Pinv", *_cutoffs(a, atol, rtol))
+    return x.with_gradients((a, gradient))
+
+
+@rule("linalg_matrix_rank.atol_rtol_tensor", "linalg_matrix_rank.atol_rtol_float")
+def matrix_rank(
+    call: Call, a: Value, atol: Tolerance = None, rtol: Tolerance = None, hermitian: bool = False
+) -> Value:
+    relative, absolute = _cutoffs(a, atol, rtol)
+    values = svd(call, _from_lower_triangle(a) if hermitian else a)[1]
+    call.graph.require(values.equals(values), f"a matrix that is not finite has no rank{call.line}")
+    cutoff = values.slice(-1, 0, 1) * relative.unsqueeze(-1)
+    is_kept = values > (cutoff.op("Max", absolute.unsqueeze(-1)) if absolute else cutoff)
+    return is_kept.to(torch.int64).op("ReduceSum", [-1], keepdims=0)
 
 
 @rule("cofactor::lstsq")
 def least_squares(call: Call, a: Value, b: Value, rtol: "Operand | None") -> list[Value]:
-    real = a.dtype.to_real()
-    inputs = [a, b] if rtol is None else [a, b, call.graph.value(rtol, real)]
-    return _factor("Lstsq", inputs, [a.dtype, torch.int32, real], check=True)[:3]
+    inputs = [a, b, _cutoffs(a, None, rtol)[0]]
+    return _factor("Lstsq", inputs, [a.dtype, torch.int32, a.dtype.to_real()], check=True)[:3]
 
 
 @rule("linalg_matrix_exp")

@@ -1,13 +1,14 @@
 """Layers. Those that have no rule here are decomposed by PyTorch."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from ..errors import UnsupportedError
 from ..graph import Operand, Size, Value, where
+from .elementwise import expm1
+from .reduce import safe_softmax
 from .registry import Call, rule
 
 
@@ -27,8 +28,16 @@ def log_sigmoid(_: Call, x: Value) -> Value:
 
 
 @rule("elu")
-def elu(_: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: Operand = 1) -> Value:
-    return where(x > 0, x, (x * input_scale).op("Elu") * alpha) * scale
+def elu(_: Call, x: Value, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Value:
+    below = (
+        expm1(where(x > 0, 0, x) * input_scale) if input_scale < 0 else (x * input_scale).op("Elu")
+    )
+    return where(x > 0, x, below * alpha) * scale
+
+
+@rule("celu")
+def celu(call: Call, x: Value, alpha: float = 1) -> Value:
+    return elu(call, x, alpha, 1, 1 / alpha)
 
 
 @rule("hardtanh")
@@ -50,6 +59,17 @@ def layer_norm(
     scale = call.cast(weight) if weight else call.graph.full(shape, 1, x.dtype)
     shift = bias and call.cast(bias)
     return x.op("LayerNormalization", scale, shift, axis=-len(shape), epsilon=float(eps))
+
+
+@rule("native_layer_norm")
+def layer_norm_and_statistics(
+    call: Call, x: Value, shape: list[Size], weight: Value | None, bias: Value | None, eps: float
+) -> list[Value]:
+    """The mean and the inverse deviation have no gradient."""
+    axes = range(-len(shape), 0)
+    mean = x.op("ReduceMean", axes)
+    scale = 1 / (((x - mean) * (x - mean)).op("ReduceMean", axes) + eps).op("Sqrt")
+    return [layer_norm(call, x, shape, weight, bias, eps), mean.detach(), scale.detach()]
 
 
 @rule("scaled_dot_product_attention")
@@ -80,11 +100,29 @@ def attention(
         return scores.op("Softmax") @ value
     is_flags = attn_mask.dtype == torch.bool
     scores = where(attn_mask, scores, -math.inf) if is_flags else scores + attn_mask
-    sees_nothing = scores.op("ReduceMax", [-1]).equals(-math.inf)
-    return where(sees_nothing, 0, where(sees_nothing, 0, scores).op("Softmax")) @ value
+    return safe_softmax(scores, -1) @ value
 
 
-def _per_axis(values: int | list[int], rank: int) -> list[int]:
+@rule("_scaled_dot_product_flash_attention_for_cpu")
+def attention_kernel(
+    call: Call,
+    q: Value,
+    k: Value,
+    v: Value,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    **options: Any,
+) -> list[Value | None]:
+    """PyTorch's decomposition gives something else for the second result."""
+    return [
+        attention(
+            call, q, k, v, dropout_p=dropout_p, is_causal=is_causal, enable_gqa=True, **options
+        ),
+        None,
+    ]
+
+
+def per_axis(values: int | list[int], rank: int) -> list[int]:
     values = [values] if isinstance(values, int) else values
     return values * rank if len(values) == 1 else values
 
@@ -104,82 +142,14 @@ def convolution(
 ) -> Value:
     rank = x.rank - 2
     attributes: dict[str, Any] = {
-        "strides": _per_axis(stride, rank),
-        "pads": _per_axis(padding, rank) * 2,
-        "dilations": _per_axis(dilation, rank),
+        "strides": per_axis(stride, rank),
+        "pads": per_axis(padding, rank) * 2,
+        "dilations": per_axis(dilation, rank),
         "group": groups,
     }
     if transposed:
-        attributes["output_padding"] = _per_axis(output_padding, rank)
+        attributes["output_padding"] = per_axis(output_padding, rank)
     return x.op("ConvTranspose" if transposed else "Conv", weight, bias, **attributes)
-
-
-def _pool_adaptively(x: Value, sizes: list[Size], pool: Callable[[Value, Value], Value]) -> Value:
-    """Gives `pool` each axis in turn as the last, with a column of flags for each window."""
-    for axis, m in enumerate(sizes, -len(sizes)):
-        n = x.size(axis)
-        position, window = x.graph.range(0, n).unsqueeze(1), x.graph.range(0, m)
-        inside = ((position + 1) * m > window * n) & (position * m < (window + 1) * n)
-        x = pool(x.swap(axis, -1), inside).shaped([None] * x.rank).swap(axis, -1)
-    return x
-
-
-def _define_pools(rank: int) -> None:
-    def pool(op: str, x: Value, kernel: Any, stride: Any, padding: Any, **attributes: Any) -> Value:
-        batch_axis = [0] if x.rank == rank + 1 else []
-        attributes |= {
-            "kernel_shape": _per_axis(kernel, rank),
-            "strides": _per_axis(stride or kernel, rank),
-            "pads": _per_axis(padding, rank) * 2,
-        }
-        return x.unsqueeze(*batch_axis).op(op, **attributes).squeeze(*batch_axis)
-
-    @rule(f"avg_pool{rank}d")
-    def average(
-        _: Call,
-        x: Value,
-        kernel: Any,
-        stride: Any = (),
-        padding: Any = 0,
-        ceil_mode: bool = False,
-        count_include_pad: bool = True,
-        divisor_override: int | None = None,
-    ) -> Value:
-        if divisor_override:
-            raise UnsupportedError("divisor_override is not supported")
-        flags = {"ceil_mode": int(ceil_mode), "count_include_pad": int(count_include_pad)}
-        return pool("AveragePool", x, kernel, stride, padding, **flags)
-
-    @rule(f"max_pool{rank}d")
-    def largest(
-        _: Call,
-        x: Value,
-        kernel: Any,
-        stride: Any = (),
-        padding: Any = 0,
-        dilation: Any = 1,
-        ceil_mode: bool = False,
-    ) -> Value:
-        options = {"dilations": _per_axis(dilation, rank), "ceil_mode": int(ceil_mode)}
-        return pool("MaxPool", x, kernel, stride, padding, **options)
-
-    @rule(f"_adaptive_avg_pool{rank}d")
-    def adaptive_average(_: Call, x: Value, output_size: list[Size]) -> Value:
-        def means(x: Value, inside: Value) -> Value:
-            return x @ (inside.to(x.dtype) / inside.to(x.dtype).op("ReduceSum", [0]))
-
-        return _pool_adaptively(x, output_size, means)
-
-    @rule(f"adaptive_max_pool{rank}d")
-    def adaptive_largest(_: Call, x: Value, output_size: list[Size]) -> list[Value | None]:
-        def maxima(x: Value, inside: Value) -> Value:
-            return where(inside, x.unsqueeze(-1), -math.inf).op("ReduceMax", [-2], keepdims=0)
-
-        return [_pool_adaptively(x, output_size, maxima), None]
-
-
-for _rank in (1, 2, 3):
-    _define_pools(_rank)
 
 
 @rule("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")

@@ -24,6 +24,7 @@ class Call:
     dtype: torch.dtype  # of the first result
     shape: tuple[int | None, ...]  # of the first result
     examples: tuple[Any, ...]  # the positional arguments as they were traced
+    line: str  # of the user's code, as in " at model.py:12"
 
     def cast(self, x: Operand) -> Value:
         """An argument in the type of the first result."""

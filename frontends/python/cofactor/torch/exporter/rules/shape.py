@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..assumptions import squeezed_axes
 from ..errors import UnsupportedError
 from ..graph import END, Operand, Size, Value, concat, larger, smaller
 from .registry import Call, rule
@@ -46,10 +47,13 @@ def unsqueeze(_: Call, x: Value, dim: int) -> Value:
 
 
 @rule("squeeze")
-def squeeze(_: Call, x: Value, dim: int | list[int] | None = None) -> Value:
-    """As in the trace, an open size is taken not to be 1."""
-    dims = range(x.rank) if dim is None else [dim] if isinstance(dim, int) else dim
-    return x.squeeze(*(axis for axis in dims if x.rank and x.shape[axis] == 1))
+def squeeze(call: Call, x: Value, dim: int | list[int] | None = None) -> Value:
+    axes = squeezed_axes(x.rank, dim)
+    for axis in axes:
+        if isinstance(size := x.size(axis), Value):
+            message = f"the model was traced for a size other than 1 in the squeeze{call.line}"
+            call.graph.require(~size.equals(1), message)
+    return x.squeeze(*(axis for axis in axes if x.shape[axis] == 1))
 
 
 @rule("select")

@@ -1,10 +1,12 @@
-"""The special functions that densities need. They are computed in float64."""
+"""The special functions that densities and filter designs need. They are computed in float64."""
 
 import math
+from collections.abc import Callable
 
 import torch
 
-from ..graph import Value, where
+from ..graph import Operand, Value, concat, where
+from .elementwise import log1p, polynomial
 from .registry import Call, rule
 
 # B₂, B₄, …, for Stirling's series. From 10 on, the first term that is left out is below 1e-16.
@@ -12,67 +14,143 @@ _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _SHIFT = 10
 
 
-def _polynomial(x: Value, coefficients: list[float]) -> Value:
-    """Σ coefficients[k]·xᵏ⁺¹."""
-    total = x * coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = (total + coefficient) * x
-    return total
+def _function(*names: str) -> Callable[[Callable[[Value], Value]], Callable[[Value], Value]]:
+    def register(formula: Callable[[Value], Value]) -> Callable[[Value], Value]:
+        rule(*names)(lambda _, x: formula(x.to(torch.float64)))
+        return formula
+
+    return register
 
 
 def _reflect(x: Value) -> tuple[Value, Value, Value]:
     """Where x is negative; 1 - x there and x elsewhere; and there πx up to a multiple of π."""
-    x = x.to(torch.float64)
     is_negative = x < 0
     angle = where(is_negative, x - x.op("Round"), 0.5) * math.pi
     return is_negative, where(is_negative, 1 - x, x), angle
 
 
-@rule("lgamma")
-def log_gamma(_: Call, x: Value) -> Value:
-    is_negative, x, angle = _reflect(x)
+@_function("lgamma")
+def log_gamma(given: Value) -> Value:
+    is_negative, x, angle = _reflect(given)
     z = x + _SHIFT
     terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]
     result = (z - 0.5) * z.op("Log") - z + 0.5 * math.log(2 * math.pi)
-    result = result + _polynomial(1 / (z * z), terms) * z
+    result = result + polynomial(1 / (z * z), terms) / z
     for k in range(_SHIFT):
         result = result - (x + k).op("Log")
-    return where(is_negative, (math.pi / abs(angle.op("Sin"))).op("Log") - result, result)
+    result = where(is_negative, (math.pi / abs(angle.op("Sin"))).op("Log") - result, result)
+    return where(abs(given).equals(math.inf), math.inf, result)
 
 
-@rule("digamma")
-def digamma(_: Call, x: Value) -> Value:
-    is_negative, x, angle = _reflect(x)
+@_function("digamma")
+def digamma(given: Value) -> Value:
+    is_negative, x, angle = _reflect(given)
     z = x + _SHIFT
     terms = [b / (2 * k) for k, b in enumerate(_BERNOULLI, 1)]
-    result = z.op("Log") - 0.5 / z - _polynomial(1 / (z * z), terms)
-    for k in range(_SHIFT):
+    result = z.op("Log") - 0.5 / z - polynomial(1 / (z * z), [0, *terms]) - 1 / x
+    for k in range(1, _SHIFT):
         result = result - 1 / (x + k)
-    return where(is_negative, result - math.pi / angle.op("Tan"), result)
+    reflected = where(angle.equals(0), math.nan, result - math.pi / angle.op("Tan"))
+    return where(is_negative, reflected, result)
 
 
-@rule("erfc")
-def erfc(_: Call, x: Value) -> Value:
-    """Beyond 2.5, where 1 - erf(x) cancels, by Laplace's continued fraction."""
-    x = x.to(torch.float64)
+def _zeta_of_positive(s: Value, q: Value) -> Value:
+    """Σ (q + k)⁻ˢ, by the Euler-Maclaurin formula."""
+    z = q + _SHIFT
+    term, tail = s / z / 2, s.graph.value(0.5, s.dtype)
+    for k, b in enumerate(_BERNOULLI, 1):
+        tail = tail + term * b
+        term = term * (s + (2 * k - 1)) * (s + 2 * k) / (z * z * ((2 * k + 1) * (2 * k + 2)))
+    return sum(((q + k) ** -s for k in range(_SHIFT)), tail * z**-s + z ** (1 - s) / (s - 1))
+
+
+def _zeta(s: Value, q: Value) -> Value:
+    """For a whole s, ζ(s, q) + (-1)ˢ·ζ(s, 1 - q) has the period 1 in q."""
+    is_negative, floor = q < 0, q.op("Floor")
+    part = where(is_negative, q - floor, 0.5)
+    points = [where(is_negative, part, q), 1 - part, 1 - where(is_negative, q, 0.5)]
+    values = _zeta_of_positive(s.unsqueeze(-1), concat([x.unsqueeze(-1) for x in points], -1))
+    first, second, third = (values.select(-1, i) for i in range(3))
+    sign = where(is_negative, s.graph.value(-1, s.dtype), 1) ** s.detach()
+    result = first + where(is_negative, sign * (second - third), 0)
+    return where(s < 1, math.nan, where(s.equals(1) | (q <= 0) & q.equals(floor), math.inf, result))
+
+
+@rule("special_zeta")
+def zeta(call: Call, s: Operand, q: Operand) -> Value:
+    return _zeta(call.graph.value(s, torch.float64), call.graph.value(q, torch.float64))
+
+
+@rule("polygamma")
+def polygamma(call: Call, n: int, x: Value) -> Value:
+    if n == 0:
+        return digamma(x.to(torch.float64))
+    return zeta(call, n + 1, x) * ((-1) ** (n + 1) * math.gamma(n + 1))
+
+
+def _tail_ratio(x: Value) -> tuple[Value, Value, Value]:
+    """Where 1 - erf(x) cancels; x there; and erfcx(x) there, by Laplace's continued fraction."""
     in_tail = x > 2.5
     tail = fraction = where(in_tail, x, 2.5)
     for k in range(40, 0, -1):
         fraction = tail + 0.5 * k / fraction
-    return where(in_tail, (-tail * tail).op("Exp") / fraction / math.sqrt(math.pi), 1 - x.op("Erf"))
+    return in_tail, tail, 1 / math.sqrt(math.pi) / fraction
 
 
-@rule("erfinv")
-def erfinv(_: Call, y: Value) -> Value:
-    """Halley's iteration, from Winitzki's approximation."""
-    y = y.to(torch.float64)
-    at_end = abs(y).equals(1)
-    inside = where(at_end, 0, y)
-    log = (1 - inside * inside).op("Log")
-    middle = 2 / (math.pi * 0.147) + log * 0.5
-    square = (middle * middle - log / 0.147).op("Sqrt") - middle
-    x = where(square > 1e-8, square, 1e-8).op("Sqrt") * inside.op("Sign")
-    for _step in range(3):
-        newton = (x.op("Erf") - inside) * (x * x).op("Exp") * (math.sqrt(math.pi) / 2)
-        x = x - newton / (1 + x * newton)
-    return where(at_end, y.op("Sign") * where(at_end, y.graph.value(math.inf, y.dtype), 0), x)
+@_function("erfc")
+def erfc(x: Value) -> Value:
+    in_tail, tail, ratio = _tail_ratio(x)
+    return where(in_tail, (-tail * tail).op("Exp") * ratio, 1 - x.op("Erf"))
+
+
+@_function("special_erfcx")
+def erfcx(x: Value) -> Value:
+    in_tail, _, ratio = _tail_ratio(x)
+    x = where(in_tail, 0, x)
+    return where(in_tail, ratio, (x * x).op("Exp") * (1 - x.op("Erf")))
+
+
+@_function("special_log_ndtr")
+def log_normal_cdf(x: Value) -> Value:
+    is_negative = x < 0
+    t = where(is_negative, -x, x) * math.sqrt(0.5)
+    half = erfcx(t) * 0.5
+    return where(
+        is_negative,
+        where(is_negative, half, 1).op("Log") - t * t,
+        log1p(-half * (-t * t).op("Exp")),
+    )
+
+
+def _normal_quantile(log_tail: Value) -> Value:
+    """The x ≥ 0 whose upper tail has this logarithm.
+
+    Halley's iteration, from formula 26.2.22 of Abramowitz and Stegun.
+    """
+    t = (log_tail * -2).op("Sqrt")
+    x = t - polynomial(t, [2.30753, 0.27061]) / polynomial(t, [1, 0.99229, 0.04481])
+    for _ in range(2):
+        half = erfcx(x * math.sqrt(0.5)) * 0.5
+        hazard = 1 / math.sqrt(2 * math.pi) / half
+        newton = (half.op("Log") - x * x * 0.5 - log_tail) / hazard
+        x = x + newton / (1 + newton * (hazard - x) * 0.5)
+    return where(log_tail.equals(-math.inf), math.inf, x)
+
+
+@_function("special_ndtri")
+def normal_quantile(p: Value) -> Value:
+    x = _normal_quantile(p.op("Min", 1 - p).op("Log")) * (p - 0.5).op("Sign")
+    return x.with_gradients((p, lambda g, y: g * math.sqrt(2 * math.pi) * (y * y * 0.5).op("Exp")))
+
+
+@_function("erfinv")
+def erfinv(y: Value) -> Value:
+    """Near 0 the tail has lost digits of y, which a step of Newton's restores."""
+
+    def slope(x: Value) -> Value:
+        return (x * x).op("Exp") * (math.sqrt(math.pi) / 2)
+
+    x = _normal_quantile(((1 - abs(y)) * 0.5).op("Log")) * y.op("Sign") * math.sqrt(0.5)
+    x = where(abs(y) < 1e-8, 0, x)
+    x = where(abs(y) < 0.5, x - (x.op("Erf") - y) * slope(x), x)
+    return x.with_gradients((y, lambda g, x: g * slope(x)))

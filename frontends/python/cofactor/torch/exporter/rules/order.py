@@ -1,0 +1,176 @@
+"""Extremes, sorts and searches."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..graph import Operand, Size, Value, concat, where
+from .reduce import running
+from .registry import Call, rule
+from .shape import product
+
+
+def _ordered(x: Value) -> Value:
+    return x.to(torch.int32) if x.dtype == torch.bool else x
+
+
+def _define_extreme(name: str, op: str) -> None:
+    @rule(f"arg{name}")
+    def position(_: Call, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
+        if dim is not None and x.rank:
+            return _ordered(x).op(op, dtype=torch.int64, axis=dim, keepdims=int(keepdim))
+        found = _ordered(x).reshape([-1]).op(op, dtype=torch.int64)
+        return found.reshape([1] * x.rank if keepdim else [])
+
+    @rule(f"{name}.dim")
+    def value_and_position(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
+        """Unlike in amax, the whole gradient goes to the one element that is named."""
+        found = position(call, x, dim, True)
+        if x.rank == 0:
+            return [x, found]
+        results = [x.op("GatherElements", found, axis=dim), found]
+        return results if keepdim else [y.squeeze(dim) for y in results]
+
+
+_define_extreme("max", "ArgMax")
+_define_extreme("min", "ArgMin")
+
+
+@rule("topk")
+def top(
+    call: Call, x: Value, k: Size, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> list[Value]:
+    if x.rank == 0:
+        return [x, call.graph.value(0, torch.int64)]
+    inputs = [_ordered(x), call.graph.vector([k])]
+    types = [inputs[0].dtype, torch.int64]
+    return call.graph.apply("TopK", inputs, types, axis=dim, largest=int(largest))
+
+
+@rule("sort")
+def sort(
+    call: Call, x: Value, dim: int = -1, descending: bool = False, stable: Any = None
+) -> list[Value]:
+    return top(call, x, x.size(dim) if x.rank else 1, dim, descending)
+
+
+@rule("kthvalue")
+def kth_value(call: Call, x: Value, k: Size, dim: int = -1, keepdim: bool = False) -> list[Value]:
+    results = top(call, x, k, dim, largest=False)
+    if x.rank == 0:
+        return results
+    return [y.slice(dim, -1) if keepdim else y.select(dim, -1) for y in results]
+
+
+def _picked(ordered: list[Value], position: Value, dim: int, keepdim: bool) -> list[Value]:
+    results = [y.op("GatherElements", position, axis=dim) for y in ordered]
+    return results if keepdim else [y.squeeze(dim) for y in results]
+
+
+def _define_median(name: str, skips_nan: bool) -> None:
+    @rule(f"{name}.dim")
+    def along_axis(call: Call, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
+        """The lower of two middle elements. NaNs are sorted last."""
+        if x.rank == 0:
+            return sort(call, x)
+        numbers = x.equals(x).to(torch.int64).op("ReduceSum", [dim])
+        middle = (numbers - 1).op("Max", 0) / 2
+        position = middle if skips_nan else where(numbers < x.size(dim), numbers, middle)
+        return _picked(sort(call, x, dim), position, dim, keepdim)
+
+    @rule(f"{name}.default")
+    def of_all(call: Call, x: Value) -> Value:
+        """Equal elements share the gradient."""
+        flat = x.reshape([product(x.sizes())])
+        y = along_axis(call, flat, 0)[0]
+        if not x.dtype.is_floating_point:
+            return y
+        shares = flat.equals(y).to(x.dtype)
+        return y.with_gradients((flat, lambda g, _: g * shares / shares.op("ReduceSum")))
+
+
+_define_median("median", skips_nan=False)
+_define_median("nanmedian", skips_nan=True)
+
+
+def _positions(x: Value, dim: int) -> Value:
+    along = x.graph.range(0, x.size(dim)).unsqueeze(*range(1, x.rank - dim % x.rank))
+    return along.expand(x.sizes()).shaped(x.shape)
+
+
+def _define_running_extreme(name: str, beats: Callable[[Value, Value], Value]) -> None:
+    @rule(name)
+    def apply(call: Call, x: Value, dim: int) -> list[Value]:
+        """A tie goes to the later element, and a NaN beats any number."""
+        if x.rank == 0:
+            return sort(call, x)
+
+        def winner(earlier: Value, later: Value) -> Value:
+            a, b = (_ordered(x).op("GatherElements", i, axis=dim) for i in (earlier, later))
+            return where(beats(b, a) | ~b.equals(b), later, earlier)
+
+        found = running(_positions(x, dim), dim, winner)
+        return [x.op("GatherElements", found, axis=dim), found]
+
+
+_define_running_extreme("cummax", operator.ge)
+_define_running_extreme("cummin", operator.le)
+
+
+@rule("mode")
+def mode(call: Call, x: Value, dim: int = -1, keepdim: bool = False) -> list[Value]:
+    """The last of the first of the longest runs in the sorted elements."""
+    if x.rank == 0:
+        return sort(call, x)
+    ordered, positions = sort(call, x, dim), _positions(x, dim)
+    previous = ordered[0].op("GatherElements", (positions - 1).op("Max", 0), axis=dim)
+    starts = where(ordered[0].equals(previous), 0, positions).shaped(x.shape)
+    lengths = positions - running(starts, dim, lambda a, b: a.op("Max", b))
+    return _picked(ordered, lengths.op("ArgMax", axis=dim), dim, keepdim)
+
+
+def _bisect(rows: Value, x: Value, right: bool) -> Value:
+    """For each x, how many of its row are below it, or with `right` not above it."""
+    graph, n = x.graph, rows.size(-1)
+    # A search that has ended still looks at one element.
+    padded = concat([rows, graph.full([*rows.sizes()[:-1], 1], 0, rows.dtype)], -1)
+
+    def step(low: Value, high: Value, _: Value) -> list[Value]:
+        middle = (low + high) / 2
+        probe = padded.op("GatherElements" if rows.rank > 1 else "Gather", middle, axis=-1)
+        is_left = (probe > x if right else probe >= x) | low.equals(high)
+        return [where(is_left, low, middle + 1), where(is_left, middle, high)]
+
+    bounds = [graph.full(x.sizes(), bound, torch.int64).shaped(x.shape) for bound in (0, n)]
+    return graph.scan(step, bounds, [graph.powers_of_two(n)])[0]
+
+
+@rule("searchsorted")
+def search_sorted(
+    call: Call,
+    boundaries: Value,
+    x: Operand,
+    right: bool = False,
+    side: str | None = None,
+    sorter: Value | None = None,
+    **_: Any,
+) -> Value:
+    dtype = torch.result_type(*call.examples)
+    rows = boundaries.op("GatherElements", sorter, axis=-1) if sorter else boundaries
+    rows = rows.to(dtype).shaped(boundaries.shape)
+    return _bisect(rows, call.graph.value(x, dtype), right or side == "right")
+
+
+@rule("bucketize")
+def bucketize(call: Call, x: Operand, boundaries: Value, **options: Any) -> Value:
+    return search_sorted(call, boundaries, x, **options)
+
+
+@rule("repeat_interleave.Tensor")
+def repeated_positions(call: Call, counts: Value, output_size: "Size | None" = None) -> Value:
+    counts = counts.to(torch.int64)
+    call.graph.require(counts >= 0, f"a number of repeats is negative{call.line}")
+    positions = call.graph.range(0, counts.op("ReduceSum", keepdims=0)).shaped([None])
+    return _bisect(counts.op("CumSum", 0).shaped(counts.shape), positions, right=True)
