@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from node_tests import FOLDER
 
 ROOT = Path(__file__).parent.parent
 HEADER = '<ir_version: 10, opset_import: ["": 20, "cofactor.linalg": 1, "com.microsoft": 1]>\n'
@@ -18,6 +19,7 @@ sys.path.append(str(ROOT / ".dev/test-packages"))
 
 def pytest_addoption(parser):
     parser.addoption("--bin", default=ROOT / "build/bin", help="the folder of the built programs")
+    parser.addoption("--all-operators", action="store_true", help="all of PyTorch's, not a sample")
     parser.addoption("--sanitized", action="store_true", help="those have a sanitizer")
 
 
@@ -111,6 +113,14 @@ def downloaded(without_download):
         return importlib.import_module(name)
 
     return load
+
+
+@pytest.fixture(scope="session")
+def node_tests(without_download):
+    """The folder of each of ONNX's node tests."""
+    if not FOLDER.exists():
+        without_download("there are no node tests: ./dev test writes them, given a network")
+    return sorted(FOLDER.iterdir())
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 # ./dev test writes these.
-NODE_TESTS = sorted((Path(__file__).parent.parent / ".dev/test-packages/node-tests").glob("*"))
+FOLDER = Path(__file__).parent.parent / ".dev/test-packages/node-tests"
 OPERATORS_OUT_OF_SCOPE = re.compile(
     "uantize|QLinear|Integer|String|Regex|TfIdf|Optional|Random|Bernoulli|Multinomial"
     "|^Sequence|(From|To)Sequence|Roi|NonMaxSuppression|DeformConv|ImageDecoder"

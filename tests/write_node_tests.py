@@ -1,5 +1,6 @@
 """write_node_tests.py FOLDER writes the node tests of the onnx package, which generates them."""
 
+import json
 import sys
 import warnings
 from pathlib import Path
@@ -10,9 +11,18 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 
+def tolerances(case):
+    """Where a Fourier transform is 0, its tests hold NumPy's own rounding errors."""
+    if not case.name.startswith(("test_dft", "test_stft")):
+        return {"rtol": case.rtol, "atol": case.atol}
+    ((_, (y,)),) = case.data_sets
+    return {"rtol": case.rtol, "atol": float(4 * np.finfo(y.dtype).eps * np.abs(y).max())}
+
+
 def write(case, folder):
     folder.mkdir(parents=True)
     onnx.save(case.model, folder / "model.onnx")
+    (folder / "data.json").write_text(json.dumps(tolerances(case)))
     for number, data_set in enumerate(case.data_sets):
         data = folder / f"test_data_set_{number}"
         data.mkdir()

@@ -66,6 +66,12 @@ def test_npy_versions_and_npz_kinds(result, shape):
         assert_array_equal(result(path, "-i", file), x, strict=True)
 
 
+def test_an_npy_header_may_have_line_ends(result):
+    header = b"{'descr': '<f8', 'shape': (2, 2), 'fortran_order': True\n}".ljust(117) + b"\n"
+    Path("x.npy").write_bytes(b"\x93NUMPY\1\0\x76\0" + header + np.arange(4.0).tobytes())
+    assert_array_equal(result(identity_model(np.dtype("f8")), "-i", "x.npy"), np.load("x.npy"))
+
+
 def test_a_damaged_npz_is_refused(refused):
     np.savez("x.npz", x=np.frombuffer(b"ABCDEFGH"))
     Path("x.npz").write_bytes(Path("x.npz").read_bytes().replace(b"ABCD", b"ABCX"))
@@ -99,7 +105,7 @@ def test_unsorted_nodes_an_open_dimension_and_a_weight_that_is_an_input(result):
     assert_array_equal(result(path, "-i", "[1,2]", "-i", "w=[3]"), [-3, -6])
 
 
-def test_old_opsets_are_upgraded_and_newer_ones_run_with_a_warning(cofactor, result, model):
+def test_old_opsets_are_upgraded_and_newer_ones_are_refused(refused, result, model):
     graph = """g (double[3] x) => (double[1] y) {
         part = Slice <starts=[1], ends=[3]> (x)
         padded = Pad <pads=[1,0], value=10.0> (part)
@@ -110,7 +116,7 @@ def test_old_opsets_are_upgraded_and_newer_ones_run_with_a_warning(cofactor, res
     newer = model(
         "g (double x) => (double y) {y = Neg(x)}", '<ir_version: 10, opset_import: ["": 99]>'
     )
-    assert "warning: the model has opset 99" in cofactor("run", newer, "-i", "1").stderr
+    refused("run", newer, "-i", "1", says="opset 99 is too new: the newest supported is 29")
 
 
 def test_a_newer_ir_version_runs_with_a_warning(cofactor, model):

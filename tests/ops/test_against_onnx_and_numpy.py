@@ -1,24 +1,36 @@
 """The standard operators, against ONNX's own tests and NumPy."""
 
 import re
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
-from node_tests import NODE_TESTS, is_in_scope
+from node_tests import is_in_scope
 from numpy.testing import assert_allclose
 
 
-def test_every_node_test_in_scope_passes(cofactor, device):
-    folders = [folder for folder in NODE_TESTS if is_in_scope(folder)]
-    assert len(folders) >= 1420
+def assert_all_pass(cofactor, folders, device):
     lines = cofactor("test", *folders, "--device", device, status=None).stdout.splitlines()
     assert [line for line in lines if not line.startswith("PASS")] == [
         f"{len(folders)} passed, 0 failed"
     ]
 
 
-def test_the_other_node_tests_pass_or_are_refused(cofactor):
-    folders = [folder for folder in NODE_TESTS if not is_in_scope(folder)]
+def test_every_node_test_in_scope_passes(cofactor, node_tests, device):
+    folders = [folder for folder in node_tests if is_in_scope(folder)]
+    assert len(folders) >= 1420
+    assert_all_pass(cofactor, folders, device)
+
+
+def test_the_models_that_pytorch_wrote_in_opset_6_pass(cofactor, device):
+    folders = sorted(Path(onnx.__file__).parent.glob("backend/test/data/pytorch-*/test_*"))
+    assert len(folders) == 117
+    assert_all_pass(cofactor, folders, device)
+
+
+def test_the_other_node_tests_pass_or_are_refused(cofactor, node_tests):
+    folders = [folder for folder in node_tests if not is_in_scope(folder)]
     *lines, _ = cofactor("test", *folders, status=2).stdout.splitlines()
     accepted = re.compile("^PASS|unsupported operator|not supported|is not a tensor")
     assert [line for line in lines if not accepted.search(line)] == []

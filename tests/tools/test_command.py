@@ -39,6 +39,22 @@ def test_writing_into_a_folder_keeps_its_other_files(cofactor, inverse):
     assert sorted(path.name for path in Path("data").iterdir()) == ["input_0.pb", "output_0.pb"]
 
 
+def test_a_replaced_file_keeps_its_mode(cofactor, inverse):
+    for name, command in [("y.npy", ["run", "-i", "[[[1,0],[0,1]]]"]), ("g.onnx", ["grad"])]:
+        Path(name).touch(0o600)
+        cofactor(command[0], inverse, *command[1:], "-o", name)
+        assert Path(name).stat().st_size > 0
+        assert Path(name).stat().st_mode & 0o777 == 0o600
+
+
+def test_an_unknown_extension_is_refused_unless_it_is_a_folder(cofactor, refused, inverse):
+    run = ["run", inverse, "-i", "[[[1,0],[0,1]]]", "-o"]
+    refused(*run, "out.csv", says="the formats are .npz and .npy")
+    cofactor(*run, "v1.2/")
+    cofactor(*run, "v1.2")
+    assert Path("v1.2/output_0.pb").exists()
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.int64])
 def test_wider_data_is_converted_with_a_notice(cofactor, inverse, dtype):
     np.savez("in.npz", a=A.astype(dtype))

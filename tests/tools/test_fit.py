@@ -86,6 +86,15 @@ def test_a_trained_input_or_constant_becomes_a_weight(cofactor, model):
     assert "[0, 0]" in cofactor("run", "out.onnx").stdout
 
 
+def test_what_may_be_a_literal_is_not_trained_unasked(cofactor, refused, line):
+    foreign = onnx.load(line)
+    foreign.producer_name = "pytorch"
+    onnx.save(foreign, "foreign.onnx")
+    refused("fit", "foreign.onnx", *FIT, says='"b" may be a weight or a literal')
+    cofactor("grad", line, "--of", "loss", "-o", "gradient.onnx")
+    assert weights("gradient.onnx").keys() == {"w", "b"}
+
+
 def test_a_terminal_shows_the_progress(programs, line):
     ours, theirs = pty.openpty()
     subprocess.run(

@@ -47,6 +47,15 @@ def torch(downloaded):
     return downloaded("torch")
 
 
+@pytest.fixture
+def memory_limit():
+    """Sets the limit until the test ends."""
+    from cofactor import set_memory_limit
+
+    yield set_memory_limit
+    set_memory_limit(0)
+
+
 class NumPyArrays:
     """How a test gets arrays into one library and device, and out again."""
 

@@ -90,3 +90,15 @@ def test_lazy_views_and_bfloat16(arrays, torch):
     assert_allclose(arrays.fetch(linalg.det(z[:1, :1].conj().imag)), -values[0, 0].imag)
     halved = linalg.inv(torch.eye(2, dtype=torch.bfloat16, device=arrays.device) * 2)
     assert (halved.dtype, halved.tolist()) == (torch.bfloat16, [[0.5, 0], [0, 0.5]])
+
+
+def test_forward_mode_is_refused(torch):
+    dual = torch.autograd.forward_ad
+    with dual.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
+        linalg.inv(dual.make_dual(torch.eye(2), torch.eye(2)))
+
+
+def test_a_cotangent_that_is_only_flagged_as_zero(torch):
+    a = torch.eye(2).requires_grad_()
+    linalg.inv(a).sgn().sum().backward()
+    assert not a.grad.any()

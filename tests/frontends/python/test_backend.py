@@ -6,15 +6,19 @@ import numpy as np
 import onnx
 import onnx.backend.test
 import pytest
-from node_tests import NODE_TESTS, is_in_scope
+from node_tests import FOLDER, is_in_scope
 from numpy.testing import assert_array_equal
+from onnx.backend.test.loader import load_model_tests
 
 from cofactor import backend
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # from ONNX, as it computes its cases
-def test_onnxs_runner_passes_the_node_tests_in_scope(device):
-    in_scope = filter(is_in_scope, NODE_TESTS)
+def test_onnxs_runner_passes_the_node_tests_in_scope(node_tests, device, monkeypatch):
+    def load_ours(kind):
+        return load_model_tests(FOLDER.parent, FOLDER.name) if kind == "node" else []
+
+    monkeypatch.setattr(onnx.backend.test.runner, "load_model_tests", load_ours)
+    in_scope = filter(is_in_scope, node_tests)
     cases = onnx.backend.test.BackendTest(backend).test_cases["OnnxBackendNodeModelTest"]
     result = unittest.TestResult()
     unittest.TestSuite(cases(f"{folder.name}_{device}") for folder in in_scope).run(result)

@@ -99,6 +99,35 @@ def test_an_output_is_not_reused_while_a_stream_has_yet_to_read_it(arrays, parse
         assert copy.tolist() == [-1] * 4
 
 
+@pytest.mark.parametrize("arrays", ["torch_cuda"], indirect=True)
+def test_record_stream_protects_an_output(arrays, torch, parse, large):
+    session, side = Session(parse(NEGATE), "cuda"), torch.cuda.Stream()
+    ones, copy = arrays.send(np.ones(4, np.float32)), arrays.send(np.zeros(4, np.float32))
+    fives = 5 * ones
+    (y,) = session.run(None, {"x": ones})
+    with torch.cuda.stream(side):
+        queue_slow_work(large)
+        copy[:] = y
+    y.record_stream(side)
+    del y
+    session.run(None, {"x": fives})
+    side.synchronize()
+    assert copy.tolist() == [-1] * 4
+
+
+def test_any_nonzero_byte_is_true(device, parse):
+    graph = "g (bool[n] x) => (float[n] y, bool[n] z) {y = Cast<to=1>(x) z = Not(x)}"
+    y, z = Session(parse(graph), device).run(None, {"x": np.uint8([0, 1, 2, 255]).view(bool)})
+    assert (y.tolist(), z.view(np.uint8).tolist()) == ([0, 1, 1, 1], [1, 0, 0, 0])
+
+
+def test_a_sum_of_more_inputs_than_a_kernel_has_parameters(device, parse):
+    feed = {"x": np.zeros((8, 4096), "f")} | {f"b{i}": np.ones((8, 1), "f") for i in range(1500)}
+    inputs = ",".join(f"float{list(x.shape)} {name}" for name, x in feed.items())
+    graph = f"g ({inputs}) => (float[] y) {{y = Sum({','.join(feed)})}}"
+    assert_array_equal(Session(parse(graph), device).run(None, feed)[0], 1500)
+
+
 @on_gpus
 def test_a_run_on_the_gpu_can_be_stopped(arrays, parse):
     graph = """g (int64 n, double[] a) => (double[] y) {
