@@ -27,14 +27,14 @@ endif()
 set(simd_sources
   ops/elementwise/cpu/activations.cc ops/matmul/cpu/panels.cc ops/matmul/cpu/small.cc
   ops/nn/cpu/rows.cc ops/fusion/cpu/interpreter.cc
-  ops/linalg/cpu/bulk.cc ops/linalg/cpu/inverse_blocked.cc ops/linalg/cpu/decomposition_small.cc
-  ops/linalg/cpu/decomposition_tiny.cc ops/linalg/cpu/lu_tiny.cc ops/linalg/cpu/lu_small.cc
-  ops/linalg/cpu/inverse_panels.cc ops/nn/cpu/convolution.cc ops/nn/cpu/sampling.cc)
+  ops/lanes/bulk.cc ops/linalg/elimination/cpu/inverse_blocked.cc ops/linalg/decomposition/cpu/small.cc
+  ops/linalg/decomposition/cpu/tiny.cc ops/linalg/elimination/cpu/lu_tiny.cc ops/linalg/elimination/cpu/lu_small.cc
+  ops/linalg/elimination/cpu/inverse_panels.cc ops/nn/cpu/convolution.cc ops/nn/cpu/sampling.cc)
 set_source_files_properties(${simd_sources} PROPERTIES
   SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS "${COFACTOR_SIMD_TARGETS}" COMPILE_OPTIONS "${COFACTOR_SIMD_OPTIONS}")
 # GCC would not unroll the elimination of even a 3×3 matrix.
-set_property(SOURCE ops/linalg/cpu/lu_tiny.cc APPEND PROPERTY COMPILE_OPTIONS
+set_property(SOURCE ops/linalg/elimination/cpu/lu_tiny.cc APPEND PROPERTY COMPILE_OPTIONS
   "$<$<CXX_COMPILER_ID:GNU>:--param=max-completely-peeled-insns=4000;--param=max-peel-branches=2000>")
 # The compiler vectorises these.
 set_source_files_properties(
@@ -66,10 +66,10 @@ if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_sources(cuda_sources runtime ops CUDA)
   cofactor_embed_headers(${PROJECT_BINARY_DIR}/embedded_headers.cc
     ops/fusion/cuda/prelude.h ops/elementwise/functions.h ops/elementwise/complex_functions.h
-    ops/lanes/complex-inl.h ops/lanes/lane-inl.h runtime/failure.h runtime/portable.h
-    ops/fusion/cuda/block_prelude.h ops/fusion/cuda/team_task.h ops/linalg/cuda/lane_rows.cuh
-    ops/linalg/cuda/largest.cuh ops/linalg/info.h ops/linalg/lanes/determinant-inl.h
-    ops/linalg/lu_problem.h runtime/cuda/warp.cuh runtime/strided.h)
+    ops/lanes/complex-inl.h ops/lanes/lane-inl.h runtime/kernel/failure.h runtime/kernel/portable.h
+    ops/fusion/cuda/block_prelude.h ops/linalg/elimination/cuda/group_task.cuh ops/linalg/elimination/cuda/lane_rows.cuh
+    ops/linalg/elimination/cuda/largest.cuh ops/linalg/info.h ops/linalg/elimination/lanes/determinant-inl.h
+    ops/linalg/elimination/lu_problem.h runtime/cuda/warp.cuh runtime/kernel/strided.h)
   add_library(cofactor_cuda MODULE
     library/cuda_plugin.cc ${cuda_sources} ${PROJECT_BINARY_DIR}/embedded_headers.cc)
   target_link_libraries(cofactor_cuda

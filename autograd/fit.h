@@ -4,8 +4,8 @@
 #include <functional>
 #include <optional>
 
-#include "cofactor/runtime/graph.h"
-#include "cofactor/runtime/session_options.h"
+#include "cofactor/runtime/graph/graph.h"
+#include "cofactor/runtime/session/session_options.h"
 
 namespace cofactor {
 

@@ -1,7 +1,7 @@
 // Reverse mode, as a transform from graph to graph.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

@@ -9,11 +9,11 @@
 #include "cofactor/autograd/finite_differences.h"
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/autograd/ties.h"
-#include "cofactor/runtime/input_check.h"
-#include "cofactor/runtime/op_def.h"
-#include "cofactor/runtime/registry.h"
-#include "cofactor/runtime/rewrite.h"
-#include "cofactor/runtime/session.h"
+#include "cofactor/runtime/graph/op_def.h"
+#include "cofactor/runtime/graph/registry.h"
+#include "cofactor/runtime/graph/rewrite.h"
+#include "cofactor/runtime/session/input_check.h"
+#include "cofactor/runtime/session/session.h"
 
 namespace cofactor {
 namespace {

@@ -1,8 +1,8 @@
 // Checks the gradient of a graph against finite differences.
 #pragma once
 
-#include "cofactor/runtime/graph.h"
-#include "cofactor/runtime/session_options.h"
+#include "cofactor/runtime/graph/graph.h"
+#include "cofactor/runtime/session/session_options.h"
 
 namespace cofactor {
 

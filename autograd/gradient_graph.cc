@@ -1,7 +1,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/ops/shape/shape.h"
-#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/graph/rewrite.h"
 
 namespace cofactor {
 namespace {

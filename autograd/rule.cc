@@ -4,8 +4,8 @@
 #include "cofactor/autograd/rules/rules.h"
 #include "cofactor/ops/control/any_rank.h"
 #include "cofactor/ops/shape/shape.h"
+#include "cofactor/runtime/graph/registry.h"
 #include "cofactor/runtime/mutex.h"
-#include "cofactor/runtime/registry.h"
 
 namespace cofactor {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

@@ -2,7 +2,7 @@
 
 #include "cofactor/autograd/rules/rules.h"
 #include "cofactor/ops/register.h"
-#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/graph/rewrite.h"
 
 namespace cofactor {
 namespace {

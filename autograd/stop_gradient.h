@@ -1,8 +1,8 @@
 // Operators that leave a value as it is, and change its gradient.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
-#include "cofactor/runtime/registry.h"
+#include "cofactor/runtime/graph/builder.h"
+#include "cofactor/runtime/graph/registry.h"
 
 namespace cofactor {
 

@@ -4,7 +4,7 @@
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"
-#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/graph/op_def.h"
 
 namespace cofactor {
 

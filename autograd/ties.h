@@ -2,7 +2,7 @@
 // between values, and at a tie that is 0/0.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

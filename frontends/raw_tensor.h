@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "cofactor/runtime/tensor.h"
+#include "cofactor/runtime/tensor/tensor.h"
 
 namespace cofactor {
 

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cofactor/runtime/shape.h"
+#include "cofactor/runtime/tensor/shape.h"
 
 namespace cofactor {
 

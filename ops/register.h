@@ -1,7 +1,7 @@
 // Registration is explicit, since linkers drop static initialisers.
 #pragma once
 
-#include "cofactor/runtime/registry.h"
+#include "cofactor/runtime/graph/registry.h"
 
 namespace cofactor {
 

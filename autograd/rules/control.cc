@@ -7,7 +7,7 @@
 #include "cofactor/ops/control/loop_parts.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/shape/shape.h"
-#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/graph/rewrite.h"
 
 namespace cofactor {
 namespace {

@@ -4,8 +4,8 @@
 #include "cofactor/autograd/rules/rules.h"
 #include "cofactor/autograd/ties.h"
 #include "cofactor/ops/control/control.h"
-#include "cofactor/ops/linalg/decomposition_problem.h"
-#include "cofactor/ops/linalg/rank.h"
+#include "cofactor/ops/linalg/composed/rank.h"
+#include "cofactor/ops/linalg/decomposition/problem.h"
 
 namespace cofactor {
 namespace {

@@ -1,8 +1,8 @@
 // Arithmetic on tensors that stay on a device.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
-#include "cofactor/runtime/session.h"
+#include "cofactor/runtime/graph/builder.h"
+#include "cofactor/runtime/session/session.h"
 
 namespace cofactor::training {
 

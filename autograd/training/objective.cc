@@ -4,8 +4,8 @@
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"
-#include "cofactor/runtime/input_check.h"
-#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/graph/rewrite.h"
+#include "cofactor/runtime/session/input_check.h"
 
 namespace cofactor::training {
 namespace {

@@ -9,7 +9,7 @@
 #include "absl/strings/strip.h"
 #include "cofactor/frontends/raw_tensor.h"
 #include "cofactor/runtime/cpu/strided_loop.h"
-#include "cofactor/runtime/make_strided.h"
+#include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
 namespace {

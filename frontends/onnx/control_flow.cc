@@ -3,8 +3,8 @@
 #include "absl/strings/str_join.h"
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/shape/shape.h"
-#include "cofactor/runtime/rewrite.h"
-#include "cofactor/runtime/simplify.h"
+#include "cofactor/runtime/graph/rewrite.h"
+#include "cofactor/runtime/graph/simplify.h"
 
 namespace cofactor {
 namespace {

@@ -6,8 +6,8 @@
 #include "cofactor/frontends/onnx/standard.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
 #include "cofactor/frontends/onnx/translate.h"
-#include "cofactor/runtime/inference.h"
-#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/graph/inference.h"
+#include "cofactor/runtime/graph/rewrite.h"
 
 namespace cofactor {
 namespace {

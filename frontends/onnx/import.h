@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cofactor/frontends/onnx/tensor_proto.h"
-#include "cofactor/runtime/graph.h"
-#include "cofactor/runtime/session_options.h"
+#include "cofactor/runtime/graph/graph.h"
+#include "cofactor/runtime/session/session_options.h"
 
 namespace cofactor {
 

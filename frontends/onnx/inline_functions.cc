@@ -4,7 +4,7 @@
 #include "cofactor/frontends/onnx/node_order.h"
 #include "cofactor/frontends/onnx/prepare.h"
 #include "cofactor/frontends/onnx/translate.h"
-#include "cofactor/runtime/limits.h"
+#include "cofactor/runtime/tensor/limits.h"
 
 namespace cofactor {
 namespace {

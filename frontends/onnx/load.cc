@@ -6,7 +6,7 @@
 #include "cofactor/frontends/onnx/import.h"
 #include "cofactor/frontends/onnx/onnx.h"
 #include "cofactor/frontends/onnx/prepare.h"
-#include "cofactor/runtime/limits.h"
+#include "cofactor/runtime/tensor/limits.h"
 #include "onnx/defs/parser.h"
 
 namespace cofactor {

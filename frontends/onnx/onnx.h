@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "cofactor/runtime/graph.h"
-#include "cofactor/runtime/session_options.h"
+#include "cofactor/runtime/graph/graph.h"
+#include "cofactor/runtime/session/session_options.h"
 
 namespace cofactor {
 

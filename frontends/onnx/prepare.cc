@@ -2,7 +2,7 @@
 
 #include "cofactor/frontends/onnx/tensor_proto.h"
 #include "cofactor/frontends/onnx/translate.h"
-#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/graph/op_def.h"
 
 namespace cofactor {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "absl/strings/ascii.h"
 #include "cofactor/ops/elementwise/elementwise.h"
-#include "cofactor/runtime/inference.h"
-#include "cofactor/runtime/op_def.h"
-#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/graph/inference.h"
+#include "cofactor/runtime/graph/op_def.h"
+#include "cofactor/runtime/graph/rewrite.h"
 
 namespace cofactor {
 namespace {

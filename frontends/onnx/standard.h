@@ -3,7 +3,7 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "cofactor/runtime/graph.h"
+#include "cofactor/runtime/graph/graph.h"
 
 namespace cofactor {
 

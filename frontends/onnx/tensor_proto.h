@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "cofactor/frontends/files.h"
-#include "cofactor/runtime/tensor.h"
+#include "cofactor/runtime/tensor/tensor.h"
 #include "onnx/onnx_pb.h"
 
 namespace cofactor {

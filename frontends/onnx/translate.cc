@@ -3,7 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
-#include "cofactor/runtime/registry.h"
+#include "cofactor/runtime/graph/registry.h"
 
 namespace cofactor {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

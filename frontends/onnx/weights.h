@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "cofactor/runtime/tensor.h"
+#include "cofactor/runtime/tensor/tensor.h"
 
 namespace cofactor {
 

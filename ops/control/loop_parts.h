@@ -6,7 +6,7 @@
 // The results of a body and of its node are the carried values, and then the stacked ones.
 #pragma once
 
-#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/graph/op_def.h"
 
 namespace cofactor {
 

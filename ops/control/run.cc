@@ -1,7 +1,7 @@
 #include "cofactor/ops/control/run.h"
 
 #include "cofactor/ops/control/loop_parts.h"
-#include "cofactor/runtime/simplify.h"
+#include "cofactor/runtime/graph/simplify.h"
 
 namespace cofactor {
 namespace {

@@ -1,7 +1,7 @@
 // How the host runs branches and loops.
 #pragma once
 
-#include "cofactor/runtime/control_flow.h"
+#include "cofactor/runtime/graph/control_flow.h"
 
 namespace cofactor {
 

@@ -2,7 +2,7 @@
 // type; a plain number takes the type of the other operand.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

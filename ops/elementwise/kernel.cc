@@ -1,6 +1,6 @@
 #include "cofactor/ops/elementwise/kernel.h"
 
-#include "cofactor/runtime/make_strided.h"
+#include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cofactor/ops/elementwise/problem.h"
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor {
 

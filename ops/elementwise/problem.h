@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/runtime/strided.h"
+#include "cofactor/runtime/kernel/strided.h"
 
 namespace cofactor {
 

@@ -2,7 +2,7 @@
 // and fails the run if it is out of range.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "cofactor/ops/elementwise/functions.h"
-#include "cofactor/runtime/dtype.h"
-#include "cofactor/runtime/failure.h"
-#include "cofactor/runtime/strided.h"
+#include "cofactor/runtime/kernel/failure.h"
+#include "cofactor/runtime/kernel/strided.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor {
 

@@ -12,7 +12,7 @@
 #define COFACTOR_LANES_LANE_INL_H_
 #endif
 
-#include "cofactor/runtime/portable.h"
+#include "cofactor/runtime/kernel/portable.h"
 
 #ifdef HWY_NAMESPACE
 #include "hwy/contrib/math/math-inl.h"

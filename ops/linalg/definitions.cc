@@ -1,6 +1,6 @@
-#include "cofactor/ops/linalg/condition.h"
-#include "cofactor/ops/linalg/least_squares.h"
-#include "cofactor/ops/linalg/matrix_exp.h"
+#include "cofactor/ops/linalg/composed/condition.h"
+#include "cofactor/ops/linalg/composed/least_squares.h"
+#include "cofactor/ops/linalg/composed/matrix_exp.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {

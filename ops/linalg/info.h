@@ -1,7 +1,7 @@
 // The `info` of a matrix: 0 for success, k > 0 for the pivot or minor that failed, or one of these.
 #pragma once
 
-#include "cofactor/runtime/failure.h"
+#include "cofactor/runtime/kernel/failure.h"
 
 namespace cofactor {
 

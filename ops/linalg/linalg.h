@@ -5,7 +5,7 @@
 // named ...WithInfo never does: that matrix's results are NaN, and `info` says why.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cofactor/runtime/failure.h"
-#include "cofactor/runtime/shape.h"
+#include "cofactor/runtime/kernel/failure.h"
+#include "cofactor/runtime/tensor/shape.h"
 
 namespace cofactor {
 

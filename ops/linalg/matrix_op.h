@@ -1,7 +1,7 @@
 // A linear-algebra operator states only the dimensions of one item of its batch.
 #pragma once
 
-#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/graph/op_def.h"
 
 namespace cofactor {
 

@@ -1,7 +1,7 @@
 // What a device supplies for a kind of problem. The rest of a kernel is shared between devices.
 #pragma once
 
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor {
 

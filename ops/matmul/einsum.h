@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/graph/op_def.h"
 
 namespace cofactor {
 

@@ -1,7 +1,7 @@
 #include "cofactor/ops/matmul/kernel.h"
 
 #include "cofactor/ops/batch.h"
-#include "cofactor/runtime/make_strided.h"
+#include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
 

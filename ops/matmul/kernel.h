@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cofactor/ops/matmul/problem.h"
-#include "cofactor/runtime/kernel.h"
-#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/graph/op_def.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor {
 

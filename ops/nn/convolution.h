@@ -2,7 +2,7 @@
 // windows in place, where a copy of them would cost more than the arithmetic.
 #pragma once
 
-#include "cofactor/runtime/op_def.h"
+#include "cofactor/runtime/graph/op_def.h"
 
 namespace cofactor {
 

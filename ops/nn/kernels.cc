@@ -1,6 +1,6 @@
 #include "cofactor/ops/nn/kernels.h"
 
-#include "cofactor/runtime/make_strided.h"
+#include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
 namespace {

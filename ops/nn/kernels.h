@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cofactor/ops/nn/problem.h"
-#include "cofactor/runtime/registry.h"
+#include "cofactor/runtime/graph/registry.h"
 
 namespace cofactor {
 

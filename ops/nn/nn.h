@@ -1,7 +1,7 @@
 // The operators of neural networks that have kernels of their own, for speed.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

@@ -2,7 +2,7 @@
 // weight.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

@@ -1,7 +1,7 @@
 #include "cofactor/ops/reduce/kernel.h"
 
 #include "cofactor/ops/reduce/reduce.h"
-#include "cofactor/runtime/make_strided.h"
+#include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cofactor/ops/reduce/problem.h"
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor {
 

@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "cofactor/ops/elementwise/functions.h"
-#include "cofactor/runtime/dtype.h"
-#include "cofactor/runtime/strided.h"
+#include "cofactor/runtime/kernel/strided.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor {
 

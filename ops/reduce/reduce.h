@@ -1,7 +1,7 @@
 // Reductions. With no axes they reduce all. Sums are taken in an order that only the shape decides.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

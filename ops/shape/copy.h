@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "cofactor/runtime/strided.h"
+#include "cofactor/runtime/kernel/strided.h"
 
 namespace cofactor {
 

@@ -4,7 +4,7 @@
 #include "cofactor/ops/register.h"
 #include "cofactor/ops/shape/geometry.h"
 #include "cofactor/ops/shape/shape.h"
-#include "cofactor/runtime/inference.h"
+#include "cofactor/runtime/graph/inference.h"
 
 namespace cofactor {
 namespace {

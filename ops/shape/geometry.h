@@ -2,7 +2,7 @@
 // gradients.
 #pragma once
 
-#include "cofactor/runtime/graph.h"
+#include "cofactor/runtime/graph/graph.h"
 
 namespace cofactor {
 

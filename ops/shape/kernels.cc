@@ -3,7 +3,7 @@
 #include "cofactor/ops/batch.h"
 #include "cofactor/ops/shape/geometry.h"
 #include "cofactor/ops/shape/windows.h"
-#include "cofactor/runtime/make_strided.h"
+#include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
 namespace {

@@ -1,7 +1,7 @@
 // Checks inside a graph.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cofactor/ops/shape/require.h"
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

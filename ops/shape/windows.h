@@ -2,7 +2,7 @@
 // for each entry of the lists, and never reach outside the tensor.
 #pragma once
 
-#include "cofactor/runtime/builder.h"
+#include "cofactor/runtime/graph/builder.h"
 
 namespace cofactor {
 

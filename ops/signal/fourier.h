@@ -1,7 +1,7 @@
 // A DFT as both devices see it.
 #pragma once
 
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor {
 

@@ -2,7 +2,7 @@
 
 #include <Eigen/Core>
 
-#include "cofactor/runtime/saturating_cast.h"
+#include "cofactor/runtime/tensor/saturating_cast.h"
 
 namespace cofactor {
 namespace {

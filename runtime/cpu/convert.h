@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "cofactor/runtime/dtype.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor {
 

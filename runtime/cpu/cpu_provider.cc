@@ -5,7 +5,7 @@
 #include "absl/base/no_destructor.h"
 #include "cofactor/runtime/cpu/host_memory.h"
 #include "cofactor/runtime/cpu/process_limits.h"
-#include "cofactor/runtime/provider.h"
+#include "cofactor/runtime/kernel/provider.h"
 
 namespace cofactor {
 namespace {

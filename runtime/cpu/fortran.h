@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "cofactor/runtime/dtype.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 // Declares the s, d, c and z versions of a routine. Their parameters are those of the call.
 #define COFACTOR_DECLARE_FORTRAN(real, complex) \

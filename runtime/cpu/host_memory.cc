@@ -6,8 +6,8 @@
 #include <map>
 
 #include "absl/base/no_destructor.h"
+#include "cofactor/runtime/kernel/provider.h"
 #include "cofactor/runtime/mutex.h"
-#include "cofactor/runtime/provider.h"
 
 namespace cofactor {
 namespace {

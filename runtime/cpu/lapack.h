@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "cofactor/runtime/dtype.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor::lapack {
 

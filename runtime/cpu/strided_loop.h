@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cofactor/runtime/cpu/thread_pool.h"
-#include "cofactor/runtime/strided.h"
+#include "cofactor/runtime/kernel/strided.h"
 
 namespace cofactor {
 

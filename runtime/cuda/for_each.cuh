@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "cofactor/runtime/cuda/warp.cuh"
-#include "cofactor/runtime/portable.h"
+#include "cofactor/runtime/kernel/portable.h"
 
 namespace cofactor::cuda {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "cofactor/runtime/strided.h"
+#include "cofactor/runtime/kernel/strided.h"
 
 namespace cofactor::cuda {
 

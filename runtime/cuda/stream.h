@@ -7,8 +7,8 @@
 #include <cusolverDn.h>
 
 #include "cofactor/runtime/cuda/replay.h"
-#include "cofactor/runtime/dtype.h"
-#include "cofactor/runtime/provider.h"
+#include "cofactor/runtime/kernel/provider.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor::cuda {
 

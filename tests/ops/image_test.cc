@@ -1,7 +1,7 @@
 // The kernels for convolutions and bilinear sampling, against the operators that they stand for.
 #include "cofactor/ops/nn/sampling.h"
 #include "cofactor/ops/shape/windows.h"
-#include "cofactor/runtime/simplify.h"
+#include "cofactor/runtime/graph/simplify.h"
 #include "support/device_test.h"
 #include "support/random_graph.h"
 

@@ -1,7 +1,7 @@
 #include <random>
 
 #include "absl/cleanup/cleanup.h"
-#include "cofactor/runtime/arena_layout.h"
+#include "cofactor/runtime/session/arena_layout.h"
 #include "support/device_test.h"
 
 namespace cofactor::testing {

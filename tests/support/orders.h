@@ -3,7 +3,7 @@
 #include <array>
 #include <vector>
 
-#include "cofactor/runtime/dtype.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor::testing {
 

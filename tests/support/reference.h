@@ -4,7 +4,7 @@
 #include <random>
 #include <vector>
 
-#include "cofactor/runtime/tensor.h"
+#include "cofactor/runtime/tensor/tensor.h"
 
 namespace cofactor::testing {
 

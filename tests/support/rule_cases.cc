@@ -132,8 +132,9 @@ void AddAlongAxes(Cases& cases) {
   cases.Add("LayerNormalization", {{2, 3, 2}, {2, 1, 2}}, {{"axis", 1}, {"epsilon", 0.25}});
   for (const int flag : {0, 1}) {
     cases.Add("DFT", {{2, 3, 2}}, {{"inverse", flag}});
-cases.Add("DFT", {{2, 4 + flag, 1}}, {{"onesided", 1}});
-cases.Add("DFT", {{2, 3, 2}}, {{"onesided", 1}, {"inverse", 1}}, {Tensor::Scalar<int64_t>(4 + flag)});
+    cases.Add("DFT", {{2, 4 + flag, 1}}, {{"onesided", 1}});
+    cases.Add("DFT", {{2, 3, 2}}, {{"onesided", 1}, {"inverse", 1}},
+              {Tensor::Scalar<int64_t>(4 + flag)});
     cases.Add("TransposedMatMul", {{2, 3, 3}, {3, 3}},
               {{"transpose_a", flag}, {"transpose_b", 1 - flag}});
   }

@@ -1,7 +1,7 @@
 // The inputs of a run, from the command line.
 #pragma once
 
-#include "cofactor/runtime/graph.h"
+#include "cofactor/runtime/graph/graph.h"
 
 namespace cofactor::command {
 

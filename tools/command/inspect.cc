@@ -1,8 +1,8 @@
 #include <iostream>
 
 #include "absl/strings/str_replace.h"
-#include "cofactor/runtime/placement.h"
-#include "cofactor/runtime/program.h"
+#include "cofactor/runtime/session/placement.h"
+#include "cofactor/runtime/session/program.h"
 #include "commands.h"
 
 namespace cofactor::command {

@@ -1,7 +1,7 @@
 // Tensors as text, in NumPy's nested brackets.
 #pragma once
 
-#include "cofactor/runtime/tensor.h"
+#include "cofactor/runtime/tensor/tensor.h"
 
 namespace cofactor::command {
 

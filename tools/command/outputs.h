@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "cofactor/runtime/graph.h"
+#include "cofactor/runtime/graph/graph.h"
 
 namespace cofactor::command {
 

@@ -4,7 +4,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "cofactor/frontends/raw_tensor.h"
-#include "cofactor/runtime/limits.h"
+#include "cofactor/runtime/tensor/limits.h"
 #include "literal.h"
 
 namespace cofactor::command {

@@ -2,7 +2,7 @@
 // vectors with an entry for each spatial axis, so that they may be unknown until a run.
 #include "cofactor/frontends/onnx/expansions/expansion.h"
 #include "cofactor/ops/shape/windows.h"
-#include "cofactor/runtime/inference.h"
+#include "cofactor/runtime/graph/inference.h"
 
 namespace cofactor {
 namespace {

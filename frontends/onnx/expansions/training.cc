@@ -2,7 +2,7 @@
 
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
-#include "cofactor/runtime/rewrite.h"
+#include "cofactor/runtime/graph/rewrite.h"
 
 namespace cofactor {
 namespace {

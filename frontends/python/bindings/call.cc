@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cofactor/runtime/cancellation.h"
+#include "cofactor/runtime/kernel/cancellation.h"
 
 namespace cofactor::python {
 namespace {

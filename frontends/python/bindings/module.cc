@@ -1,6 +1,6 @@
 #include "module.h"
 
-#include "cofactor/runtime/limits.h"
+#include "cofactor/runtime/tensor/limits.h"
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_core, module) {

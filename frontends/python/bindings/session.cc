@@ -1,11 +1,11 @@
-#include "cofactor/runtime/session.h"
+#include "cofactor/runtime/session/session.h"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "call.h"
-#include "cofactor/runtime/cancellation.h"
+#include "cofactor/runtime/kernel/cancellation.h"
 #include "tensor.h"
 
 namespace cofactor::python {

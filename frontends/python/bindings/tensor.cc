@@ -4,7 +4,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "call.h"
-#include "cofactor/runtime/provider.h"
+#include "cofactor/runtime/kernel/provider.h"
 
 namespace cofactor::python {
 namespace {

@@ -1,7 +1,7 @@
 // Tensors, to and from DLPack.
 #pragma once
 
-#include "cofactor/runtime/tensor.h"
+#include "cofactor/runtime/tensor/tensor.h"
 #include "module.h"
 
 namespace cofactor::python {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/runtime/portable.h"
+#include "cofactor/runtime/kernel/portable.h"
 
 namespace cofactor::cpu {
 

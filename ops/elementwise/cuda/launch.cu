@@ -7,7 +7,7 @@
 #include "cofactor/ops/elementwise/functions.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
 #include "cofactor/runtime/cuda/quick_walk.cuh"
-#include "cofactor/runtime/saturating_cast.h"
+#include "cofactor/runtime/tensor/saturating_cast.h"
 
 namespace cofactor::cuda {
 namespace {

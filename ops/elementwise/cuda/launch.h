@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cofactor/ops/elementwise/problem.h"
-#include "cofactor/runtime/dtype.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor::cuda {
 

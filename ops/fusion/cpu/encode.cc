@@ -3,9 +3,9 @@
 #include "cofactor/ops/fusion/cpu/contract.h"
 #include "cofactor/ops/fusion/cpu/group.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
-#include "cofactor/ops/linalg/cpu/batch_range.h"
-#include "cofactor/runtime/builder.h"
-#include "cofactor/runtime/placement.h"
+#include "cofactor/ops/lanes/batch_range.h"
+#include "cofactor/runtime/graph/builder.h"
+#include "cofactor/runtime/session/placement.h"
 
 namespace cofactor::fusion {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/ops/fusion/scalar_program.h"
+#include "cofactor/ops/fusion/ir/item_program.h"
 
 namespace cofactor::fusion {
 

@@ -1,16 +1,16 @@
 // Runs a TileProgram. Compiled once for each of Highway's targets.
 #include <bit>
 
-#include "cofactor/ops/fusion/cpu/port_prefetcher.h"
+#include "cofactor/ops/fusion/cpu/prefetcher.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
-#include "cofactor/ops/linalg/cpu/batch_range.h"
+#include "cofactor/ops/lanes/batch_range.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cofactor/ops/fusion/cpu/interpreter.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
-#include "cofactor/ops/linalg/cpu/interleave-inl.h"
+#include "cofactor/ops/lanes/interleave-inl.h"
 // clang-format on
 
 COFACTOR_BEFORE_LANES();

@@ -2,8 +2,8 @@
 
 #include "cofactor/ops/fusion/cpu/slabs.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
-#include "cofactor/ops/fusion/fuse.h"
-#include "cofactor/ops/linalg/cpu/batch_range.h"
+#include "cofactor/ops/fusion/partition/partition.h"
+#include "cofactor/ops/lanes/batch_range.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 

@@ -2,9 +2,9 @@
 
 #include <mutex>
 
-#include "cofactor/runtime/cancellation.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
-#include "cofactor/runtime/fused_graph.h"
+#include "cofactor/runtime/kernel/cancellation.h"
+#include "cofactor/runtime/kernel/fused_graph.h"
 
 namespace cofactor::fusion {
 namespace {

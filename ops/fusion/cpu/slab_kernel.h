@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/runtime/plan.h"
+#include "cofactor/runtime/session/plan.h"
 
 namespace cofactor::fusion {
 

@@ -1,6 +1,6 @@
 #include "cofactor/ops/fusion/cpu/slab_rule.h"
 
-#include "cofactor/ops/fusion/node_form.h"
+#include "cofactor/ops/fusion/partition/node_work.h"
 
 namespace cofactor::fusion {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/runtime/graph.h"
+#include "cofactor/runtime/graph/graph.h"
 
 namespace cofactor::fusion {
 

@@ -4,8 +4,8 @@
 
 #include "cofactor/ops/fusion/cpu/slab_kernel.h"
 #include "cofactor/ops/fusion/cpu/slab_rule.h"
-#include "cofactor/ops/fusion/levels.h"
-#include "cofactor/runtime/placement.h"
+#include "cofactor/ops/fusion/partition/row_groups.h"
+#include "cofactor/runtime/session/placement.h"
 
 namespace cofactor::fusion {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/ops/fusion/fuse.h"
+#include "cofactor/ops/fusion/partition/partition.h"
 
 namespace cofactor::fusion {
 

@@ -2,8 +2,8 @@
 // which is a few consecutive vectors, the tile's banks.
 #pragma once
 
-#include "cofactor/ops/fusion/scalar_program.h"
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/ops/fusion/ir/item_program.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor::fusion {
 

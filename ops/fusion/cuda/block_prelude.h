@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cofactor/ops/fusion/cuda/prelude.h"
-#include "cofactor/ops/fusion/cuda/team_task.h"
+#include "cofactor/ops/linalg/elimination/cuda/group_task.cuh"
 
 namespace cofactor::fusion {
 

@@ -1,7 +1,7 @@
 #include "cofactor/ops/fusion/cuda/block_program.h"
 
-#include "cofactor/ops/fusion/region.h"
-#include "cofactor/runtime/arena_layout.h"
+#include "cofactor/ops/fusion/partition/region.h"
+#include "cofactor/runtime/session/arena_layout.h"
 
 namespace cofactor::fusion {
 namespace {

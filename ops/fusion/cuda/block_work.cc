@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "cofactor/ops/batch.h"
-#include "cofactor/ops/linalg/lu_kernel.h"
+#include "cofactor/ops/linalg/elimination/lu_kernel.h"
 #include "cofactor/ops/matmul/kernel.h"
 
 namespace cofactor::fusion {

@@ -1,8 +1,8 @@
 // How the threads of a block share a node's work on some rows of the batch.
 #pragma once
 
-#include "cofactor/ops/fusion/split.h"
-#include "cofactor/ops/linalg/lu_problem.h"
+#include "cofactor/ops/fusion/partition/split.h"
+#include "cofactor/ops/linalg/elimination/lu_problem.h"
 
 namespace cofactor::fusion {
 

@@ -2,7 +2,7 @@
 
 #include "cofactor/ops/fusion/cuda/block_source.h"
 #include "cofactor/ops/fusion/cuda/compile.h"
-#include "cofactor/ops/fusion/levels.h"
+#include "cofactor/ops/fusion/partition/row_groups.h"
 #include "cofactor/runtime/cuda/provider.h"
 
 namespace cofactor::fusion {

@@ -6,8 +6,8 @@
 #include <span>
 
 #include "absl/container/inlined_vector.h"
-#include "cofactor/runtime/portable.h"
-#include "cofactor/runtime/provider.h"
+#include "cofactor/runtime/kernel/portable.h"
+#include "cofactor/runtime/kernel/provider.h"
 
 namespace cofactor::fusion {
 

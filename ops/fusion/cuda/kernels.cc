@@ -4,7 +4,7 @@
 #include "cofactor/ops/fusion/cuda/compile.h"
 #include "cofactor/ops/fusion/cuda/layers.h"
 #include "cofactor/ops/fusion/cuda/source.h"
-#include "cofactor/ops/fusion/fuse.h"
+#include "cofactor/ops/fusion/partition/partition.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cuda/provider.h"
 

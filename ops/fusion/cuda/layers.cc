@@ -1,6 +1,6 @@
 #include "cofactor/ops/fusion/cuda/layers.h"
 
-#include "cofactor/ops/fusion/node_form.h"
+#include "cofactor/ops/fusion/partition/node_work.h"
 #include "cofactor/ops/nn/cuda/layer_kernel.h"
 
 namespace cofactor::fusion {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cofactor/ops/elementwise/functions.h"
-#include "cofactor/runtime/failure.h"
+#include "cofactor/runtime/kernel/failure.h"
 
 namespace cofactor::fusion {
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "cofactor/runtime/portable.h"
+#include "cofactor/runtime/kernel/portable.h"
 
 namespace cofactor::fusion {
 namespace {

@@ -2,7 +2,7 @@
 // than the size of a kernel, and several kernels compile at once.
 #pragma once
 
-#include "cofactor/ops/fusion/scalar_program.h"
+#include "cofactor/ops/fusion/ir/item_program.h"
 
 namespace cofactor::fusion {
 

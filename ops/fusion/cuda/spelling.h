@@ -1,7 +1,7 @@
 // The parts of a ScalarProgram, as CUDA.
 #pragma once
 
-#include "cofactor/ops/fusion/scalar_program.h"
+#include "cofactor/ops/fusion/ir/item_program.h"
 
 namespace cofactor::fusion {
 

@@ -1,11 +1,11 @@
 // Chooses a tier.
-#include "cofactor/ops/linalg/cuda/decomposition_library.h"
-#include "cofactor/ops/linalg/cuda/decomposition_tiers.h"
-#include "cofactor/ops/linalg/cuda/library_solver.h"
-#include "cofactor/ops/linalg/cuda/lu_tiers.h"
-#include "cofactor/ops/linalg/cuda/triangular_tiles.h"
+#include "cofactor/ops/linalg/decomposition/cuda/library.h"
+#include "cofactor/ops/linalg/decomposition/cuda/tiers.h"
+#include "cofactor/ops/linalg/elimination/cuda/library_solver.h"
+#include "cofactor/ops/linalg/elimination/cuda/lu_tiers.h"
+#include "cofactor/ops/linalg/elimination/cuda/triangular_tiles.h"
 #include "cofactor/ops/register.h"
-#include "cofactor/runtime/placement.h"
+#include "cofactor/runtime/session/placement.h"
 
 namespace cofactor::cuda {
 namespace {

@@ -1,7 +1,7 @@
 #include "cofactor/ops/lanes/complex-inl.h"
 #include "cofactor/ops/matmul/cuda/launch.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
-#include "cofactor/runtime/dtype.h"
+#include "cofactor/runtime/tensor/dtype.h"
 
 namespace cofactor::cuda {
 namespace {

@@ -8,7 +8,7 @@
 #include "hwy/highway.h"
 #include "hwy/contrib/math/math-inl.h"
 #include "cofactor/ops/lanes/partial-inl.h"
-#include "cofactor/ops/linalg/cpu/interleave-inl.h"
+#include "cofactor/ops/lanes/interleave-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();

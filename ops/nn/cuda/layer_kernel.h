@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cofactor/ops/nn/cuda/launch.h"
-#include "cofactor/runtime/kernel.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor::cuda {
 

@@ -11,7 +11,7 @@ namespace cofactor::testing {
 namespace {
 
 constexpr const char* kSource = R"(
-#include "cofactor/ops/linalg/lanes/lu_task-inl.h"
+#include "cofactor/ops/linalg/elimination/lanes/lu_task-inl.h"
 
 template <cofactor::LuTask kTask>
 __device__ void Run(float* a, float* b) {

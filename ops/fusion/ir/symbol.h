@@ -1,0 +1,93 @@
+// A lane type that records what is done to it. The lane templates, run on it, write their own
+// unrolled code into a fused region.
+#pragma once
+
+#include "cofactor/ops/fusion/ir/item_program.h"
+#include "cofactor/ops/lanes/complex-inl.h"
+
+namespace cofactor::fusion {
+
+struct Comparison {
+  ScalarOp op;
+  ScalarId a;
+  ScalarId b;
+  bool negated = false;
+};
+
+// Which lanes there are is not known yet.
+inline bool AnyLane(Comparison /*mask*/) { return true; }
+
+// T is the precision.
+template <class T>
+struct Symbol {
+  Symbol() = default;
+  explicit Symbol(double number) : id(Recorder::Current().Constant(number)) {}
+  // NaN unless it is a constant.
+  explicit operator double() const { return Recorder::Current().NumberOf(id); }
+
+  static Symbol Of(ScalarId id) {
+    Symbol symbol;
+    symbol.id = id;
+    return symbol;
+  }
+  static Symbol Emit(ScalarOp op, auto... operands) {
+    return Of(Recorder::Current().Emit(op, operands.id...));
+  }
+
+  friend Symbol operator+(Symbol a, Symbol b) { return Emit(ScalarOp::kAdd, a, b); }
+  friend Symbol operator-(Symbol a, Symbol b) { return Emit(ScalarOp::kSub, a, b); }
+  friend Symbol operator*(Symbol a, Symbol b) { return Emit(ScalarOp::kMul, a, b); }
+  friend Symbol operator/(Symbol a, Symbol b) { return Emit(ScalarOp::kDiv, a, b); }
+  friend Comparison operator<(Symbol a, Symbol b) { return {ScalarOp::kIfLess, a.id, b.id}; }
+  friend Comparison operator>(Symbol a, Symbol b) { return b < a; }
+  friend Comparison operator==(Symbol a, Symbol b) { return {ScalarOp::kIfEqual, a.id, b.id}; }
+  friend Comparison operator!=(Symbol a, Symbol b) {
+    return {ScalarOp::kIfEqual, a.id, b.id, true};
+  }
+
+  friend Symbol IfThenElse(Comparison mask, Symbol yes, Symbol no) {
+    if (mask.negated) std::swap(yes, no);
+    return Emit(mask.op, Of(mask.a), Of(mask.b), yes, no);
+  }
+  friend Symbol MulAdd(Symbol a, Symbol b, Symbol c) { return Emit(ScalarOp::kMulAdd, a, b, c); }
+  friend Symbol NegMulAdd(Symbol a, Symbol b, Symbol c) {
+    return Emit(ScalarOp::kNegMulAdd, a, b, c);
+  }
+  friend Symbol Neg(Symbol x) { return Emit(ScalarOp::kNeg, x); }
+  friend Symbol Abs(Symbol x) { return Emit(ScalarOp::kAbs, x); }
+  friend Symbol Sqrt(Symbol x) { return Emit(ScalarOp::kSqrt, x); }
+  friend Symbol CommonBits(Symbol a, Symbol b) { return Emit(ScalarOp::kCommonBits, a, b); }
+  friend Symbol GetExponent(Symbol x) { return Emit(ScalarOp::kGetExponent, x); }
+  friend Symbol MulByFloorPow2(Symbol x, Symbol e) { return Emit(ScalarOp::kMulByFloorPow2, x, e); }
+  friend Symbol NaturalLog(Symbol x) { return Of(Recorder::Current().Call("Log", x.id)); }
+  friend T LaneOf(Symbol /*x*/) { return {}; }
+
+  ScalarId id = -1;
+};
+
+// Real numbers as lanes of the type V, which may be complex, and back.
+template <class V>
+std::vector<V> AsLanes(std::span<const ScalarId> ids) {
+  std::vector<V> lanes(ids.size_bytes() / sizeof(V));
+  std::ranges::copy(std::as_bytes(ids), std::as_writable_bytes(std::span(lanes)).begin());
+  return lanes;
+}
+
+template <class V>
+void AppendLane(V lane, ScalarIds& ids) {
+  ids.push_back(scalar::Re(lane).id);
+  if constexpr (scalar::kIsComplex<V>) ids.push_back(lane.im.id);
+}
+
+// Calls visit.template operator()<V>() with the lane type for elements of `dtype`.
+template <class Visitor>
+auto VisitSymbol(DType dtype, Visitor visit) {
+  switch (dtype) {
+    case kFloat32: return visit.template operator()<Symbol<float>>();
+    case kFloat64: return visit.template operator()<Symbol<double>>();
+    case kComplex64: return visit.template operator()<scalar::Complex<Symbol<float>>>();
+    default: return visit.template operator()<scalar::Complex<Symbol<double>>>();
+  }
+}
+
+}  // namespace cofactor::fusion

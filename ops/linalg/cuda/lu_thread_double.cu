@@ -1,4 +1,0 @@
-// One type in each file, so that they compile in parallel.
-#include "cofactor/ops/linalg/cuda/lu_thread.cuh"
-
-template void cofactor::cuda::LaunchThreadLu<double>(const LuProblem&, cudaStream_t);

@@ -1,0 +1,76 @@
+// The threads that work on one matrix: part of a warp, a warp, or a whole block. A block has
+// blockDim.y teams. Those of one warp keep step, so nothing may synchronise conditionally on data.
+#pragma once
+
+#include "cofactor/ops/linalg/elimination/cuda/lu_tiers.h"
+#include "cofactor/runtime/cuda/for_each.cuh"
+
+namespace cofactor::cuda {
+
+inline constexpr int kSmallestTeam = 8;
+inline constexpr int kMaxTeam = 256;
+// Blocks must not be tiny, or starting them takes longer than running them.
+inline constexpr int kThreadsPerBlockOfTeams = 128;
+
+struct Team {
+  static __device__ int thread() { return threadIdx.x; }
+  static __device__ int size() { return blockDim.x; }
+  static __device__ void Sync(int size = blockDim.x) {
+    size > kWarpSize ? __syncthreads() : __syncwarp();
+  }
+
+  // Neighbouring threads take neighbouring columns.
+  template <class Body>
+  static __device__ void ForEachElement(int m, int n, Body body) {
+    if (n == 0) return;
+    const int down = size() / n;
+    const int across = size() % n;
+    int i = thread() / n;
+    int j = thread() % n;
+    // With their number known, the loads of several rounds are under way at once.
+#pragma unroll 4
+    for (int round = m * n / size(); round > 0; --round) {
+      body(i, j);
+      j += across;
+      i += j < n ? down : down + 1;
+      j -= j < n ? 0 : n;
+    }
+    if (i < m) body(i, j);
+  }
+
+  template <class T>
+  static __device__ void Prefetch(const T* elements, int count) {
+    constexpr int kSector = 32 / sizeof(T);
+#pragma unroll 1
+    for (int e = thread() * kSector; e < count; e += size() * kSector)
+      asm volatile("prefetch.global.L1 [%0];" ::"l"(elements + e));
+  }
+
+  // Calls body(item, the team's shared memory) for the team's items.
+  template <class Body>
+  static __device__ void ForEachItem(Index count, int bytes_per_team, Body body) {
+    extern __shared__ double2 shared_words[];
+    char* const memory = reinterpret_cast<char*>(shared_words) + threadIdx.y * bytes_per_team;
+    for (Index item = Index{blockIdx.x} * blockDim.y + threadIdx.y; item < count;
+         item += Index{gridDim.x} * blockDim.y) {
+      body(item, memory);
+      Sync();
+    }
+  }
+};
+
+// Queues kernel(arguments..., bytes for each team).
+template <class... Parameters>
+void LaunchTeams(void (*kernel)(Parameters...), Index count, int team_size, Index team_bytes,
+                 int max_shared_bytes, cudaStream_t stream, const auto&... arguments) {
+  constexpr int kBytesPerBlock = 32 << 10;
+  const auto bytes = static_cast<int>(PaddedTeamBytes(team_bytes));
+  const int teams = team_size > kWarpSize ? 1
+                                          : std::clamp(kBytesPerBlock / bytes, 1,
+                                                       kThreadsPerBlockOfTeams / team_size);
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);
+  kernel<<<BlocksFor(count, teams), dim3(team_size, teams), teams * bytes, stream>>>(arguments...,
+                                                                                     bytes);
+}
+
+}  // namespace cofactor::cuda

@@ -1,0 +1,4 @@
+// One type in each file, so that they compile in parallel.
+#include "cofactor/ops/linalg/elimination/cuda/lu_thread.cuh"
+
+template void cofactor::cuda::LaunchThreadLu<double>(const LuProblem&, cudaStream_t);

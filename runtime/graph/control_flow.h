@@ -1,0 +1,27 @@
+// How an operator with subgraphs meets the runtime. Its node is a stage of its own, run by the
+// host, and each call of a subgraph is planned for the shapes that it then has.
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "cofactor/runtime/graph/graph.h"
+
+namespace cofactor {
+
+struct ControlRun {
+  // Runs a subgraph of the node, and waits for it. The captures are supplied.
+  using Call = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(
+      std::string_view attribute, std::vector<Tensor> parameters)>;
+
+  const Node& node;
+  std::span<const Tensor> inputs;  // on any device; undefined where one is left out
+  Device device;
+  Call call;
+};
+
+struct ControlFlow {
+  // Checks a node whose subgraphs are known to fit their captures, and gives its outputs' types.
+  absl::StatusOr<std::vector<TensorType>> (*infer)(const Graph&, const Node&);
+  absl::StatusOr<std::vector<Tensor>> (*run)(const ControlRun&);
+};
+
+}  // namespace cofactor

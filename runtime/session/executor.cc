@@ -1,0 +1,118 @@
+#include "cofactor/runtime/session/executor.h"
+
+#include "absl/memory/memory.h"
+#include "cofactor/runtime/kernel/cancellation.h"
+
+namespace cofactor {
+namespace {
+
+// An embedder's kernel may throw, and so may a library.
+absl::Status CallKernel(const Kernel& kernel, const KernelArgs& args) {
+  try {
+    return kernel.run(args);
+  } catch (const std::bad_alloc&) {
+    return absl::ResourceExhaustedError("out of memory");
+  } catch (const std::exception& error) {
+    return absl::InternalError(error.what());
+  }
+}
+
+}  // namespace
+
+absl::Status Executor::Buffer::Reserve(Provider& provider, size_t needed) {
+  if (needed <= bytes && memory) return absl::OkStatus();
+  *this = {};  // never hold both the old block and the new
+  COFACTOR_ASSIGN_OR_RETURN(memory, provider.Allocate(needed));
+  bytes = needed;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Provider& provider) {
+  COFACTOR_ASSIGN_OR_RETURN(auto stream, provider.NewStream());
+  return absl::WrapUnique(new Executor(provider, std::move(stream)));
+}
+
+absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
+                           std::span<const Tensor> outputs, const WarningHandler& on_warning) {
+  COFACTOR_RETURN_IF_ERROR(arena_.Reserve(provider_, plan.arena_bytes));
+  COFACTOR_RETURN_IF_ERROR(host_workspace_.Reserve(CpuProvider(), plan.host_workspace_bytes));
+  int* const alarm = stream_->alarm();
+  if (const size_t needed = plan.steps.size() * sizeof(FailureRecord); needed > records_.bytes) {
+    *alarm = 1;
+    COFACTOR_RETURN_IF_ERROR(records_.Reserve(provider_, needed));
+  }
+  if (*alarm != 0) COFACTOR_RETURN_IF_ERROR(ClearRecords());
+
+  const auto address = [&](const Location& location) -> void* {
+    using enum Location::Space;
+    switch (location.space) {
+      case kInput: return inputs[location.index].data();
+      case kOutput: return outputs[location.index].data();
+      case kConstant: return plan.constants[location.index].data();
+      case kArena: return arena_.data() + location.index;
+      default: return nullptr;
+    }
+  };
+  const auto enqueue = [&] {
+    FailureRecord* record = records();
+    for (const Step& step : plan.steps) {
+      COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
+      operands_.resize(step.operands.size());
+      std::ranges::transform(step.operands, operands_.begin(), address);
+      const absl::Status status = CallKernel(step.kernel, {operands_.data(),
+                                                           operands_.data() + step.num_inputs,
+                                                           arena_.data() + step.workspace_offset,
+                                                           host_workspace_.data(),
+                                                           *stream_,
+                                                           {record++, alarm}});
+      if (!status.ok()) return Annotate(status, step.label);
+    }
+    return absl::OkStatus();
+  };
+  // One or two launches cost no more than replaying them.
+  COFACTOR_RETURN_IF_ERROR(stream_->Run([&] {
+    return plan.steps.size() > 2 ? stream_->Repeat(KeyOf(plan, inputs, outputs), enqueue)
+                                 : enqueue();
+  }));
+  return *alarm == 0 ? absl::OkStatus() : ReportFailures(plan, on_warning);
+}
+
+void Executor::ShrinkTo(size_t bytes) {
+  for (Buffer* buffer : {&arena_, &host_workspace_}) {
+    if (buffer->bytes > bytes) *buffer = {};
+  }
+}
+
+std::span<const uintptr_t> Executor::KeyOf(const Plan& plan, std::span<const Tensor> inputs,
+                                           std::span<const Tensor> outputs) {
+  const auto add = [&](const void* memory) { key_.push_back(reinterpret_cast<uintptr_t>(memory)); };
+  key_ = {plan.serial};
+  for (const Buffer* buffer : {&arena_, &host_workspace_, &records_}) add(buffer->data());
+  for (const auto tensors : {inputs, outputs}) {
+    for (const Tensor& tensor : tensors) add(tensor.data());
+  }
+  return key_;
+}
+
+absl::Status Executor::ClearRecords() {
+  const std::vector<std::byte> zeros(records_.bytes);
+  COFACTOR_RETURN_IF_ERROR(provider_.Copy(records(), zeros.data(), zeros.size()));
+  *stream_->alarm() = 0;
+  return absl::OkStatus();
+}
+
+absl::Status Executor::ReportFailures(const Plan& plan, const WarningHandler& on_warning) {
+  std::vector<FailureRecord> found(plan.steps.size());
+  COFACTOR_RETURN_IF_ERROR(
+      provider_.Copy(found.data(), records(), found.size() * sizeof(FailureRecord)));
+  for (size_t i = 0; i < found.size(); ++i) {
+    const Step& step = plan.steps[i];
+    if (found[i].count == 0 || !step.kernel.explain) continue;
+    const absl::Status failure = Annotate(step.kernel.explain(found[i]), step.label);
+    if (!step.kernel.only_warns) return failure;
+    Warn(on_warning, failure.message());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace cofactor

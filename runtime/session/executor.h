@@ -1,0 +1,50 @@
+#pragma once
+
+#include "cofactor/runtime/session/plan.h"
+#include "cofactor/runtime/session/session_options.h"
+
+namespace cofactor {
+
+// Runs plans, one at a time. It owns what a run changes: a stream, the arena and the records of
+// failures. These are kept from run to run.
+class Executor {
+ public:
+  static absl::StatusOr<std::unique_ptr<Executor>> Create(Provider& provider);
+
+  // Returns when the device has finished. The tensors are on the device and fit the plan, and no
+  // output overlaps another tensor.
+  absl::Status Run(const Plan& plan, std::span<const Tensor> inputs,
+                   std::span<const Tensor> outputs, const WarningHandler& on_warning);
+
+  // Frees the arena and the workspace on the host, each if it is larger than this.
+  void ShrinkTo(size_t bytes);
+
+ private:
+  struct Buffer {
+    absl::Status Reserve(Provider& provider, size_t needed);
+    std::byte* data() const { return static_cast<std::byte*>(memory.get()); }
+
+    std::shared_ptr<void> memory;
+    size_t bytes = 0;
+  };
+
+  Executor(Provider& provider, std::unique_ptr<Stream> stream)
+      : provider_(provider), stream_(std::move(stream)) {}
+
+  FailureRecord* records() const { return static_cast<FailureRecord*>(records_.memory.get()); }
+  // All that the work of a run depends on.
+  std::span<const uintptr_t> KeyOf(const Plan& plan, std::span<const Tensor> inputs,
+                                   std::span<const Tensor> outputs);
+  absl::Status ClearRecords();
+  absl::Status ReportFailures(const Plan& plan, const WarningHandler& on_warning);
+
+  Provider& provider_;
+  std::unique_ptr<Stream> stream_;
+  Buffer arena_;
+  Buffer host_workspace_;
+  Buffer records_;  // a FailureRecord for each step; all zero unless the stream's alarm is set
+  std::vector<void*> operands_;
+  std::vector<uintptr_t> key_;
+};
+
+}  // namespace cofactor

@@ -1,0 +1,248 @@
+#include "cofactor/runtime/session/plan.h"
+
+#include <atomic>
+#include <cstring>
+#include <numeric>
+
+#include "cofactor/runtime/graph/op_def.h"
+#include "cofactor/runtime/graph/registry.h"
+#include "cofactor/runtime/graph/simplify.h"
+#include "cofactor/runtime/session/arena_layout.h"
+#include "cofactor/runtime/session/placement.h"
+
+namespace cofactor {
+namespace {
+
+using Space = Location::Space;
+
+absl::Status CheckShapesAreKnown(const Graph& graph) {
+  for (const Node& node : graph.nodes) {
+    for (const ValueId output : node.outputs) {
+      if (graph[output].type.shape()) continue;
+      return Invalid(node.Describe(), ": the shape of its output cannot be worked out");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Lays out a simplified graph whose shapes are all known. A value that aliases another shares the
+// buffer of the first in the chain, its root; everything below is kept by root.
+class Planner {
+ public:
+  Planner(const FusedGraph& fused, Provider& provider, int threads, DeviceConstants& constants)
+      : graph_(fused.graph),
+        fused_kernels_(fused.kernels),
+        provider_(provider),
+        threads_(threads),
+        constants_(constants),
+        used_(graph_.UsedValues()),
+        root_(graph_.values.size()),
+        readers_left_(graph_.values.size()),
+        location_(graph_.values.size()) {}
+
+  absl::StatusOr<Plan> Run() && {
+    FindRootsAndReaders();
+    for (size_t i = 0; i < graph_.inputs.size(); ++i) {
+      location_[graph_.inputs[i].value] = {Space::kInput, i};
+    }
+    // A kernel writes straight into an output, unless another has claimed its result.
+    std::vector<size_t> copied_outputs;
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const ValueId root = root_[graph_.outputs[i].value];
+      plan_.outputs.push_back(SpecOf(graph_[graph_.outputs[i].value]));
+      if (graph_[root].producer >= 0 && location_[root].space == Space::kNowhere) {
+        location_[root] = {Space::kOutput, i};
+      } else {
+        copied_outputs.push_back(i);
+      }
+    }
+    for (const Node& node : graph_.nodes) {
+      if (!node.op->aliases_input) COFACTOR_RETURN_IF_ERROR(AddStep(node));
+    }
+    for (const size_t output : copied_outputs) COFACTOR_RETURN_IF_ERROR(AddCopyToOutput(output));
+    plan_.arena_bytes = arena_.size();
+    return std::move(plan_);
+  }
+
+ private:
+  // The root of an input that the kernel reads from memory, or kNoValue.
+  ValueId ReadRoot(const Node& node, size_t i) const {
+    return node.inputs[i] == kNoValue || node.op->input(i).by_value ? kNoValue
+                                                                    : root_[node.inputs[i]];
+  }
+
+  size_t BytesOf(ValueId id) const { return SpecOf(graph_[id]).bytes(); }
+
+  void FindRootsAndReaders() {
+    std::iota(root_.begin(), root_.end(), 0);
+    for (const Node& node : graph_.nodes) {
+      if (node.op->aliases_input) {
+        root_[node.outputs[0]] = root_[node.inputs[0]];
+        continue;
+      }
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        if (const ValueId root = ReadRoot(node, i); root != kNoValue) ++readers_left_[root];
+      }
+    }
+  }
+
+  absl::StatusOr<Location> Locate(ValueId root) {
+    if (root == kNoValue) return Location();
+    if (location_[root].space == Space::kNowhere) {
+      location_[root] = {Space::kConstant, plan_.constants.size()};
+      COFACTOR_ASSIGN_OR_RETURN(plan_.constants.emplace_back(),
+                                constants_.Get(graph_[root].constant, provider_.device()));
+    }
+    return location_[root];
+  }
+
+  // An input in the arena that this node is the last to read, and that its first output could take
+  // over.
+  ValueId FindDonor(const Node& node, const TensorSpec& output) const {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId root = ReadRoot(node, i);
+      if (root == kNoValue || location_[root].space != Space::kArena || readers_left_[root] != 1)
+        continue;
+      const TensorSpec input = SpecOf(graph_[node.inputs[i]]);
+      if (input.dtype == output.dtype && input.shape == output.shape) return root;
+    }
+    return kNoValue;
+  }
+
+  void FreeIfUnread(ValueId root) {
+    if (readers_left_[root] != 0 || location_[root].space != Space::kArena) return;
+    arena_.Free(std::exchange(location_[root], {}).index, BytesOf(root));
+  }
+
+  absl::Status AddStep(const Node& node) {
+    std::vector<TensorSpec> outputs;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const bool wanted = used_[node.outputs[i]] || !node.op->output(i).optional;
+      outputs.push_back(wanted ? SpecOf(graph_[node.outputs[i]]) : TensorSpec());
+    }
+    Step step{.label = node.Describe(), .num_inputs = node.inputs.size()};
+    if (!outputs.empty()) step.result = graph_[node.outputs[0]].type;
+    if (const auto fused = fused_kernels_.find(&node - graph_.nodes.data());
+        fused != fused_kernels_.end()) {
+      step.kernel = fused->second;
+    } else if (!HasNoWork(node, outputs)) {
+      COFACTOR_ASSIGN_OR_RETURN(step.kernel,
+                                MakeKernel(graph_, node, outputs, provider_, threads_));
+    }
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      COFACTOR_ASSIGN_OR_RETURN(step.operands.emplace_back(), Locate(ReadRoot(node, i)));
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      Location& location = location_[node.outputs[i]];
+      if (outputs[i].present() && location.space == Space::kNowhere) {
+        const ValueId donor =
+            i == 0 && step.kernel.in_place ? FindDonor(node, outputs[0]) : kNoValue;
+        location = donor != kNoValue ? std::exchange(location_[donor], {})
+                                     : Location{Space::kArena, arena_.Allocate(outputs[i].bytes())};
+      }
+      step.operands.push_back(location);
+    }
+    step.workspace_offset = arena_.Allocate(step.kernel.workspace_bytes);
+    arena_.Free(step.workspace_offset, step.kernel.workspace_bytes);
+    plan_.host_workspace_bytes =
+        std::max(plan_.host_workspace_bytes, step.kernel.host_workspace_bytes);
+
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId root = ReadRoot(node, i);
+      if (root != kNoValue && --readers_left_[root] == 0) FreeIfUnread(root);
+    }
+    for (const ValueId output : node.outputs) FreeIfUnread(output);
+    if (step.kernel.run) plan_.steps.push_back(std::move(step));
+    return absl::OkStatus();
+  }
+
+  absl::Status AddCopyToOutput(size_t output) {
+    COFACTOR_ASSIGN_OR_RETURN(const Location source, Locate(root_[graph_.outputs[output].value]));
+    const auto copy = [bytes = plan_.outputs[output].bytes()](const KernelArgs& args) {
+      return args.stream.Copy(args.outputs[0], args.inputs[0], bytes);
+    };
+    plan_.steps.push_back({.label = absl::StrCat("output \"", graph_.outputs[output].name, "\""),
+                           .kernel = {copy},
+                           .operands = {source, {Space::kOutput, output}},
+                           .num_inputs = 1,
+                           .result = graph_[graph_.outputs[output].value].type});
+    return absl::OkStatus();
+  }
+
+  const Graph& graph_;
+  const std::map<size_t, Kernel>& fused_kernels_;
+  Provider& provider_;
+  int threads_;
+  DeviceConstants& constants_;
+  std::vector<bool> used_;
+  std::vector<ValueId> root_;
+  std::vector<int> readers_left_;
+  std::vector<Location> location_;
+  ArenaLayout arena_;
+  Plan plan_;
+};
+
+}  // namespace
+
+bool Plan::Fits(std::span<const Tensor> tensors) const {
+  return std::ranges::equal(inputs, tensors, [](const TensorSpec& spec, const Tensor& tensor) {
+    return spec.shape == tensor.shape() &&
+           (!spec.constant.defined() || spec.size() == 0 ||
+            std::memcmp(spec.constant.data(), tensor.data(), spec.bytes()) == 0);
+  });
+}
+
+absl::StatusOr<Tensor> DeviceConstants::Get(const Tensor& host, Device device) {
+  if (device.is_cpu()) return host;
+  const std::scoped_lock lock(mutex_);
+  if (copies_.size() >= purge_at_) {
+    absl::erase_if(copies_, [](const auto& entry) { return entry.second.expired(); });
+    purge_at_ = 2 * copies_.size() + 1;
+  }
+  std::weak_ptr<void>& entry = copies_[{host.data(), host.bytes()}];
+  std::shared_ptr<void> memory = entry.lock();
+  if (!memory) {
+    COFACTOR_ASSIGN_OR_RETURN(const Tensor copy, host.To(device));
+    // The copy keeps the original alive, so that its address cannot come to mean something else.
+    entry = memory = {std::make_shared<std::pair<Tensor, Tensor>>(host, copy), copy.data()};
+  }
+  return Tensor::Wrap(host.dtype(), host.shape(), std::move(memory), device);
+}
+
+absl::StatusOr<Plan> LayOut(const FusedGraph& fused, Provider& provider, int threads,
+                            DeviceConstants& constants) {
+  return Planner(fused, provider, threads, constants).Run();
+}
+
+absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs,
+                              const std::vector<bool>& by_value, Provider& provider, int threads,
+                              bool with_fusion, DeviceConstants& constants) {
+  Graph specialised = graph;
+  std::vector<TensorSpec> specs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    ValueInfo& input = specialised.values[graph.inputs[i].value];
+    input.type = inputs[i].type();
+    if (by_value[i]) {
+      COFACTOR_ASSIGN_OR_RETURN(input.constant, inputs[i].Clone());
+    }
+    specs.push_back(SpecOf(input));
+  }
+  COFACTOR_ASSIGN_OR_RETURN(specialised, Simplify(specialised));
+  COFACTOR_RETURN_IF_ERROR(CheckShapesAreKnown(specialised));
+  const Fuser fuser = Registry::Default().fuser(provider.device().kind);
+  COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused, with_fusion&& fuser
+                                                        ? fuser(specialised, provider, threads)
+                                                        : FusedGraph{std::move(specialised)});
+  COFACTOR_ASSIGN_OR_RETURN(Plan plan, LayOut(fused, provider, threads, constants));
+  static std::atomic<uintptr_t> plans_made = 0;
+  plan.serial = plans_made++;
+  plan.with_fusion = with_fusion;
+  plan.inputs = std::move(specs);
+  plan.total_bytes = plan.arena_bytes;
+  for (const TensorSpec& spec : plan.inputs) plan.total_bytes += spec.bytes();
+  for (const TensorSpec& spec : plan.outputs) plan.total_bytes += spec.bytes();
+  for (const Tensor& constant : plan.constants) plan.total_bytes += constant.bytes();
+  return plan;
+}
+
+}  // namespace cofactor

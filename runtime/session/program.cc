@@ -1,0 +1,242 @@
+#include "cofactor/runtime/session/program.h"
+
+#include "absl/memory/memory.h"
+#include "cofactor/runtime/graph/control_flow.h"
+#include "cofactor/runtime/graph/registry.h"
+#include "cofactor/runtime/graph/simplify.h"
+#include "cofactor/runtime/kernel/cancellation.h"
+#include "cofactor/runtime/session/input_check.h"
+
+namespace cofactor {
+namespace {
+
+constexpr size_t kPlansPerStage = 16;
+
+void TimeSteps(Plan& plan, const StepHandler& on_step) {
+  for (Step& step : plan.steps) {
+    step.kernel.run =
+        [&on_step, run = std::move(step.kernel.run),
+         label = absl::StrCat(step.label, ": ", ToString(step.result))](const KernelArgs& args) {
+          const auto begin = std::chrono::steady_clock::now();
+          absl::Status status = run(args);
+          status.Update(args.stream.Wait());
+          on_step({label, begin, std::chrono::steady_clock::now()});
+          return status;
+        };
+  }
+}
+
+bool Overlap(const Tensor& a, const Tensor& b) {
+  const auto a_begin = reinterpret_cast<uintptr_t>(a.data());
+  const auto b_begin = reinterpret_cast<uintptr_t>(b.data());
+  return a_begin < b_begin + b.bytes() && b_begin < a_begin + a.bytes();
+}
+
+// Control flow reads counts and conditions on the host.
+bool IsCountOrCondition(const Tensor& tensor) {
+  return !kInexactTypes.Has(tensor.dtype()) && tensor.size() == 1;
+}
+
+// Whether the plan only copies out counts and conditions that followed from the shapes.
+bool KnowsItsOutputs(const Plan& plan) {
+  return plan.steps.size() == plan.outputs.size() &&
+         std::ranges::all_of(plan.outputs, [](const TensorSpec& output) {
+           return output.constant.defined() && IsCountOrCondition(output.constant);
+         });
+}
+
+// Whether the outputs are the inputs, and nothing else holds those. So it is after a last If or
+// Loop.
+bool OnlyHandsOn(const Graph& graph, std::span<const Tensor> inputs) {
+  return graph.nodes.empty() &&
+         std::ranges::equal(graph.inputs, graph.outputs, {}, &GraphInput::value,
+                            &GraphOutput::value) &&
+         std::ranges::all_of(inputs, [](const Tensor& x) { return x.memory().use_count() == 1; });
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options) {
+  for (const Pass& pass : Registry::Default().passes()) {
+    COFACTOR_ASSIGN_OR_RETURN(graph, pass(std::move(graph), options));
+  }
+  if (options.on_failure == OnFailure::kNan) {
+    for (Node& node : graph.nodes) node.check &= !node.op->has_check;
+  }
+  return Simplify(graph);
+}
+
+absl::StatusOr<std::unique_ptr<Program>> Program::Create(Graph graph, ProgramContext& context) {
+  COFACTOR_ASSIGN_OR_RETURN(graph, Prepare(std::move(graph), context.options));
+  for (GraphInput& input : graph.inputs) {
+    if (!input.default_value.defined()) continue;
+    COFACTOR_ASSIGN_OR_RETURN(input.default_value,
+                              input.default_value.To(context.provider.device()));
+  }
+  COFACTOR_ASSIGN_OR_RETURN(auto stages, SplitIntoStages(graph, context.options.node_by_node));
+  auto program = absl::WrapUnique(new Program(std::move(graph), std::move(stages), context));
+  for (size_t stage = 0; stage < program->stages_.size(); ++stage) {
+    if (program->stages_[stage].is_control_flow())
+      COFACTOR_RETURN_IF_ERROR(program->CreateSubprograms(stage));
+  }
+  return program;
+}
+
+// A capture that is a constant here becomes one there.
+absl::Status Program::CreateSubprograms(size_t stage) {
+  const Graph& outer = stages_[stage].graph;
+  const Node& node = outer.nodes.front();
+  for (const auto& [name, subgraph] : node.Subgraphs()) {
+    Graph body = *subgraph;
+    const auto [begin, end] = node.CaptureRange(name);
+    for (size_t i = begin; i < end; ++i)
+      body.values[body.inputs[body.inputs.size() - (end - i)].value].constant =
+          outer[node.inputs[i]].constant;
+    COFACTOR_ASSIGN_OR_RETURN(states_[stage].subgraphs[name],
+                              Annotate(Create(std::move(body), context_), node.Describe()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Program::Run(Executor& executor, Tensors slots, std::span<Tensor> outputs,
+                          Destination destination) {
+  COFACTOR_RETURN_IF_ERROR(CheckInputs(graph_, slots));
+  for (size_t stage = 0; stage + 1 < stages_.size(); ++stage) {
+    Tensors results(stages_[stage].graph.outputs.size());
+    COFACTOR_RETURN_IF_ERROR(RunStage(stage, executor, slots, results, {device()}));
+    slots.insert(slots.end(), results.begin(), results.end());
+  }
+  return RunStage(stages_.size() - 1, executor, slots, outputs, destination);
+}
+
+absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const Tensors& inputs,
+                                                             bool with_fusion) {
+  auto& plans = states_[stage].plans;
+  {
+    const std::scoped_lock lock(plans_mutex_);
+    const auto found = std::ranges::find_if(plans, [&](const auto& plan) {
+      return plan->with_fusion == with_fusion && plan->Fits(inputs);
+    });
+    if (found != plans.end()) {
+      plans.splice(plans.begin(), plans, found);
+      return plans.front();
+    }
+  }
+  COFACTOR_ASSIGN_OR_RETURN(
+      Plan plan, MakePlan(stages_[stage].graph, inputs, stages_[stage].by_value, context_.provider,
+                          context_.options.threads, with_fusion, context_.constants));
+  if (context_.options.on_step) TimeSteps(plan, context_.options.on_step);
+  const std::scoped_lock lock(plans_mutex_);
+  context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
+  if (plans.size() == kPlansPerStage) plans.pop_back();
+  return plans.emplace_front(std::make_shared<const Plan>(std::move(plan)));
+}
+
+// Where the plan writes an output: the caller's tensor if that is safe, else a new one.
+absl::StatusOr<Tensor> Program::TargetFor(size_t i, const TensorSpec& spec, const Tensors& inputs,
+                                          std::span<const Tensor> outputs) const {
+  const Tensor& given = outputs[i];
+  if (!given.defined()) return Tensor::Allocate(spec.dtype, spec.shape, device());
+  const auto refuse = [&](const auto&... why) {
+    return Invalid("the tensor given for output \"", graph_.outputs[i].name, "\" ", why...);
+  };
+  if (given.dtype() != spec.dtype || given.shape() != spec.shape) {
+    return refuse("is ", ToString(given.type()), ", but the result is ",
+                  ToString(TensorType{spec.dtype, ToDims(spec.shape)}));
+  }
+  if (given.data() == nullptr && given.size() > 0) return refuse("has a null pointer for its data");
+  const auto overlaps = [&](const Tensor& other) { return Overlap(given, other); };
+  if (std::ranges::any_of(outputs.first(i), overlaps)) return refuse("overlaps another output");
+  if (given.device() == device() && std::ranges::none_of(inputs, overlaps)) return given;
+  return Tensor::Allocate(spec.dtype, spec.shape, device());
+}
+
+absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
+                               std::span<Tensor> outputs, Destination destination) {
+  COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
+  const Stage& stage = stages_[index];
+  Tensors inputs(stage.input_slots.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Tensor& slot = slots[stage.input_slots[i]];
+    inputs[i] = stage.last_reader[i] ? std::move(slot) : slot;
+    if (stage.is_control_flow() && IsCountOrCondition(inputs[i])) continue;
+    if (const Device needed_on = stage.by_value[i] ? Device() : device();
+        inputs[i].device() != needed_on) {
+      COFACTOR_ASSIGN_OR_RETURN(inputs[i], inputs[i].To(needed_on));
+    }
+  }
+  if (stage.is_control_flow()) return RunControlFlow(index, executor, inputs, outputs);
+  if (OnlyHandsOn(stage.graph, inputs) && destination.home == device() &&
+      destination.allocate == nullptr && std::ranges::none_of(outputs, &Tensor::defined)) {
+    std::ranges::move(inputs, outputs.begin());
+    return absl::OkStatus();
+  }
+  // A second run would repeat the warnings of the first.
+  const SessionOptions& options = context_.options;
+  COFACTOR_ASSIGN_OR_RETURN(auto plan,
+                            PlanFor(index, inputs, options.fuse && !options.check_condition));
+  if (index + 1 < stages_.size() && KnowsItsOutputs(*plan)) {
+    std::ranges::transform(plan->outputs, outputs.begin(), &TensorSpec::constant);
+    return absl::OkStatus();
+  }
+  Tensors targets(outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (destination.allocate != nullptr && !outputs[i].defined()) {
+      const TensorSpec& spec = plan->outputs[i];
+      COFACTOR_ASSIGN_OR_RETURN(outputs[i], (*destination.allocate)(i, spec.dtype, spec.shape));
+    }
+    COFACTOR_ASSIGN_OR_RETURN(targets[i], TargetFor(i, plan->outputs[i], inputs, outputs));
+  }
+  absl::Status status = executor.Run(*plan, inputs, targets, options.on_warning);
+  if (!status.ok() && status.code() == NeedsUnfusedRun().code()) {
+    COFACTOR_ASSIGN_OR_RETURN(plan, PlanFor(index, inputs, false));
+    status = executor.Run(*plan, inputs, targets, options.on_warning);
+  }
+  COFACTOR_RETURN_IF_ERROR(status);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].defined()) {
+      COFACTOR_ASSIGN_OR_RETURN(outputs[i], targets[i].To(destination.home));
+    } else if (outputs[i].data() != targets[i].data()) {
+      COFACTOR_RETURN_IF_ERROR(outputs[i].CopyFrom(targets[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Program::RunControlFlow(size_t index, Executor& executor, const Tensors& inputs,
+                                     std::span<Tensor> outputs) {
+  const Graph& graph = stages_[index].graph;
+  const Node& node = graph.nodes.front();
+  std::vector<Tensor> by_id(graph.values.size());
+  for (size_t id = 0; id < by_id.size(); ++id) by_id[id] = graph.values[id].constant;
+  for (size_t i = 0; i < inputs.size(); ++i) by_id[graph.inputs[i].value] = inputs[i];
+  std::vector<Tensor> operands;
+  operands.reserve(node.inputs.size());
+  for (const ValueId id : node.inputs) operands.push_back(id == kNoValue ? Tensor() : by_id[id]);
+
+  const auto call = [&](std::string_view attribute,
+                        std::vector<Tensor> parameters) -> absl::StatusOr<std::vector<Tensor>> {
+    Program& body = *states_[index].subgraphs.find(attribute)->second;
+    Tensors slots(std::make_move_iterator(parameters.begin()),
+                  std::make_move_iterator(parameters.end()));
+    const auto [begin, end] = node.CaptureRange(attribute);
+    slots.insert(slots.end(), operands.data() + begin, operands.data() + end);
+    std::vector<Tensor> results(body.graph().outputs.size());
+    COFACTOR_RETURN_IF_ERROR(body.Run(executor, std::move(slots), results, {device()}));
+    return results;
+  };
+  COFACTOR_ASSIGN_OR_RETURN(
+      const std::vector<Tensor> results,
+      Annotate(node.op->control->run({node, operands, device(), call}), node.Describe()));
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (const TensorType& expected = graph[node.outputs[i]].type; !HasType(results[i], expected)) {
+      return Invalid(node.Describe(), ": output ", i, " is ", ToString(results[i].type()),
+                     ", and not ", ToString(expected));
+    }
+    by_id[node.outputs[i]] = results[i];
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = by_id[graph.outputs[i].value];
+  return absl::OkStatus();
+}
+
+}  // namespace cofactor

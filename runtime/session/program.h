@@ -1,0 +1,75 @@
+// A graph made ready for one device: passes applied, simplified, and cut into stages, each with a
+// bounded cache of plans. A subgraph is a program of its own. Thread-safe.
+#pragma once
+
+#include <atomic>
+#include <list>
+
+#include "cofactor/runtime/mutex.h"
+#include "cofactor/runtime/session/executor.h"
+#include "cofactor/runtime/session/stages.h"
+
+namespace cofactor {
+
+// What a program shares with those of its subgraphs.
+struct ProgramContext {
+  Provider& provider;
+  SessionOptions options;
+  DeviceConstants constants = {};
+  std::atomic<size_t> peak_bytes = 0;  // of the largest plan
+};
+
+// The graph that a program runs: after the passes of the registry, and simplified. Its subgraphs
+// are as they were.
+absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options);
+
+class Program {
+ public:
+  using Tensors = absl::InlinedVector<Tensor, 8>;
+
+  // `context` must outlive the program.
+  static absl::StatusOr<std::unique_ptr<Program>> Create(Graph graph, ProgramContext& context);
+
+  const Graph& graph() const { return graph_; }
+
+  // Where the outputs that are not yet defined are made.
+  struct Destination {
+    Device home;
+    const OutputAllocator* allocate = nullptr;  // only if `home` is the program's device
+  };
+
+  // `slots` has the inputs.
+  absl::Status Run(Executor& executor, Tensors slots, std::span<Tensor> outputs,
+                   Destination destination);
+
+ private:
+  struct StageState {
+    std::list<std::shared_ptr<const Plan>> plans;  // latest used first
+    std::map<std::string, std::unique_ptr<Program>, std::less<>> subgraphs;
+  };
+
+  Program(Graph graph, std::vector<Stage> stages, ProgramContext& context)
+      : graph_(std::move(graph)),
+        stages_(std::move(stages)),
+        context_(context),
+        states_(stages_.size()) {}
+
+  Device device() const { return context_.provider.device(); }
+  absl::Status CreateSubprograms(size_t stage);
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, const Tensors& inputs,
+                                                      bool with_fusion);
+  absl::StatusOr<Tensor> TargetFor(size_t i, const TensorSpec& spec, const Tensors& inputs,
+                                   std::span<const Tensor> outputs) const;
+  absl::Status RunStage(size_t index, Executor& executor, Tensors& slots, std::span<Tensor> outputs,
+                        Destination destination);
+  absl::Status RunControlFlow(size_t index, Executor& executor, const Tensors& inputs,
+                              std::span<Tensor> outputs);
+
+  const Graph graph_;
+  const std::vector<Stage> stages_;
+  ProgramContext& context_;
+  Mutex plans_mutex_;
+  std::vector<StageState> states_;
+};
+
+}  // namespace cofactor

@@ -1,0 +1,238 @@
+#include "cofactor/runtime/session/session.h"
+
+#include "cofactor/runtime/cpu/process_limits.h"
+#include "cofactor/runtime/graph/rewrite.h"
+#include "cofactor/runtime/session/executor_pool.h"
+#include "cofactor/runtime/session/input_check.h"
+#include "cofactor/runtime/session/program.h"
+
+namespace cofactor {
+namespace {
+
+// In NumPy and PyTorch any byte but 0 is true, and kernels need 0 or 1.
+absl::StatusOr<Graph> WithCanonicalBools(Graph graph) {
+  const auto is_bool = [&](const GraphInput& in) { return graph[in.value].type.dtype == kBool; };
+  if (std::ranges::none_of(graph.inputs, is_bool)) return graph;
+  GraphBuilder builder;
+  std::vector<Value> inputs;
+  for (const GraphInput& input : graph.inputs) {
+    const ValueInfo& info = graph[input.value];
+    const GraphBuilder::Scope scope(builder, info.name, "input");
+    Value& x = inputs.emplace_back(builder.Input(info.name, info.type, input.default_value));
+    if (!is_bool(input)) continue;
+    x = Apply("Cast", {Apply("BitCast", {x}, {{"to", kUint8}})}, {{"to", kBool}});
+    builder.Name(x, info.name);
+  }
+  const std::vector<Value> outputs = Inline(builder, graph, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) builder.Output(graph.outputs[i].name, outputs[i]);
+  return std::move(builder).Build();
+}
+
+absl::StatusOr<std::vector<Tensor>> CopiesOf(std::span<const Tensor> tensors, Device device) {
+  std::vector<Tensor> copies;
+  for (const Tensor& tensor : tensors) {
+    COFACTOR_ASSIGN_OR_RETURN(copies.emplace_back(), tensor.Clone(device));
+  }
+  return copies;
+}
+
+}  // namespace
+
+// The program has the state as its last inputs and outputs.
+class Session::Impl {
+ public:
+  Impl(Provider& provider, SessionOptions options)
+      : context{provider, std::move(options)},
+        own_executors_(provider),
+        executors_(context.options.keep_workspace ? own_executors_
+                                                  : ExecutorPool::Shared(provider)) {}
+
+  absl::Status Load(Graph graph) {
+    for (const GraphOutput& output : graph.outputs) {
+      if (!output.updates.empty()) state_names.push_back(output.updates);
+    }
+    COFACTOR_ASSIGN_OR_RETURN(graph, WithCanonicalBools(WithoutState(std::move(graph))));
+    COFACTOR_ASSIGN_OR_RETURN(program_, Program::Create(std::move(graph), context));
+    if (state_names.empty()) return absl::OkStatus();
+    without_state_ = program_->graph();
+    without_state_->inputs.resize(without_state_->inputs.size() - state_names.size());
+    without_state_->outputs.resize(without_state_->outputs.size() - state_names.size());
+    ResetState();
+    return absl::OkStatus();
+  }
+
+  const Graph& graph() const { return without_state_ ? *without_state_ : program_->graph(); }
+
+  absl::Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                   const RunOptions& options) {
+    if (inputs.size() != graph().inputs.size() || outputs.size() != graph().outputs.size()) {
+      return Invalid("the model has ", graph().inputs.size(), " inputs and ",
+                     graph().outputs.size(), " outputs, not ", inputs.size(), " and ",
+                     outputs.size());
+    }
+    Program::Tensors slots(inputs.begin(), inputs.end());
+    Device home;
+    for (size_t i = 0; i < slots.size(); ++i) {
+      if (slots[i].device() == device()) home = device();
+      if (!slots[i].defined()) slots[i] = graph().inputs[i].default_value;
+    }
+    const bool allocates = home == device() && options.allocate_output;
+    const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr};
+    if (state_names.empty()) return RunProgram(std::move(slots), outputs, destination);
+    return RunWithState(std::move(slots), outputs, destination, options.state);
+  }
+
+  absl::StatusOr<Tensor> State(std::string_view name) {
+    COFACTOR_ASSIGN_OR_RETURN(const size_t position, FindState(name));
+    return CurrentState()[position].Clone(device());
+  }
+
+  absl::Status SetState(std::string_view name, const Tensor& value) {
+    COFACTOR_ASSIGN_OR_RETURN(const size_t position, FindState(name));
+    COFACTOR_RETURN_IF_ERROR(CheckStateType(position, value));
+    const std::scoped_lock turn(turn_);
+    std::vector<Tensor> state = CurrentState();
+    COFACTOR_ASSIGN_OR_RETURN(state[position], value.Clone(device()));
+    Commit(std::move(state));
+    return absl::OkStatus();
+  }
+
+  void ResetState() {
+    std::vector<Tensor> defaults;
+    for (const GraphInput& input : StateInputs()) defaults.push_back(input.default_value);
+    const std::scoped_lock turn(turn_);
+    Commit(std::move(defaults));
+  }
+
+  Device device() const { return context.provider.device(); }
+
+  ProgramContext context;
+  std::vector<std::string> state_names;
+
+ private:
+  absl::Status RunProgram(Program::Tensors slots, std::span<Tensor> outputs,
+                          Program::Destination destination) {
+    return executors_.Lend([&](Executor& executor) {
+      return program_->Run(executor, std::move(slots), outputs, destination);
+    });
+  }
+
+  // The new state is written to memory of its own, and replaces the old only after success.
+  absl::Status RunWithState(Program::Tensors slots, std::span<Tensor> outputs,
+                            Program::Destination destination, StateChange* change) {
+    const std::scoped_lock turn(turn_);
+    std::vector<Tensor> before = CurrentState();
+    for (size_t i = 0; change != nullptr && i < std::min(before.size(), change->before.size());
+         ++i) {
+      if (change->before[i].defined()) before[i] = change->before[i];
+    }
+    slots.insert(slots.end(), before.begin(), before.end());
+    Program::Tensors results(outputs.begin(), outputs.end());
+    results.resize(outputs.size() + before.size());
+    const OutputAllocator allocate = [&](size_t i, DType dtype, const Shape& shape) {
+      return i < outputs.size() && destination.allocate != nullptr
+                 ? (*destination.allocate)(i, dtype, shape)
+                 : Tensor::Allocate(dtype, shape, device());
+    };
+    COFACTOR_RETURN_IF_ERROR(RunProgram(std::move(slots), results, {device(), &allocate}));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i].defined()) continue;
+      COFACTOR_ASSIGN_OR_RETURN(outputs[i], results[i].To(destination.home));
+    }
+    std::vector<Tensor> after(results.begin() + outputs.size(), results.end());
+    for (size_t i = 0; i < after.size(); ++i) COFACTOR_RETURN_IF_ERROR(CheckStateType(i, after[i]));
+    if (change != nullptr) {
+      COFACTOR_ASSIGN_OR_RETURN(change->before, CopiesOf(before, destination.home));
+      COFACTOR_ASSIGN_OR_RETURN(change->after, CopiesOf(after, destination.home));
+    }
+    Commit(std::move(after));
+    return absl::OkStatus();
+  }
+
+  std::span<const GraphInput> StateInputs() const {
+    return std::span(program_->graph().inputs).last(state_names.size());
+  }
+
+  absl::StatusOr<size_t> FindState(std::string_view name) const {
+    const auto found = std::ranges::find(state_names, name);
+    if (found != state_names.end()) return found - state_names.begin();
+    return Invalid("the model has no state \"", name, "\"; it has ",
+                   state_names.empty() ? "none" : absl::StrJoin(state_names, ", "));
+  }
+
+  absl::Status CheckStateType(size_t position, const Tensor& value) const {
+    const TensorType& type = program_->graph()[StateInputs()[position].value].type;
+    if (HasType(value, type)) return absl::OkStatus();
+    return Invalid("the state \"", state_names[position], "\" is ", ToString(type),
+                   ", and cannot become ", ToString(value.type()));
+  }
+
+  std::vector<Tensor> CurrentState() {
+    const std::scoped_lock lock(state_mutex_);
+    return state_;
+  }
+
+  void Commit(std::vector<Tensor> state) {
+    const std::scoped_lock lock(state_mutex_);
+    state_.swap(state);
+  }
+
+  std::unique_ptr<Program> program_;
+  std::optional<Graph> without_state_;
+  ExecutorPool own_executors_;
+  ExecutorPool& executors_;
+  Mutex turn_{Mutex::OnFork::kRelease};  // held by whatever changes the state
+  Mutex state_mutex_;
+  std::vector<Tensor> state_;  // on the device; replaced, and never written
+};
+
+absl::StatusOr<Session> Session::Create(absl::StatusOr<Graph> graph,
+                                        const SessionOptions& options) {
+  COFACTOR_RETURN_IF_ERROR(graph.status());
+  if (options.threads < 0) return Invalid("the number of threads is negative: ", options.threads);
+  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
+  COFACTOR_ASSIGN_OR_RETURN(Provider * provider, ProviderFor(device));
+  SessionOptions settled = options;
+  settled.threads =
+      options.threads == 0 ? DefaultThreads() : std::min(options.threads, AvailableCpus());
+  auto impl = std::make_shared<Impl>(*provider, std::move(settled));
+  COFACTOR_RETURN_IF_ERROR(impl->Load(*std::move(graph)));
+  return Session(std::move(impl));
+}
+
+absl::StatusOr<std::vector<Tensor>> Session::Arrange(const NamedTensors& inputs) const {
+  std::vector<Tensor> arranged(graph().inputs.size());
+  for (const auto& [name, tensor] : inputs) {
+    COFACTOR_ASSIGN_OR_RETURN(const int position, graph().FindInput(name));
+    arranged[position] = tensor;
+  }
+  return arranged;
+}
+
+absl::StatusOr<NamedTensors> Session::Run(const NamedTensors& inputs) const {
+  COFACTOR_ASSIGN_OR_RETURN(const std::vector<Tensor> arranged, Arrange(inputs));
+  std::vector<Tensor> outputs(graph().outputs.size());
+  COFACTOR_RETURN_IF_ERROR(Run(arranged, outputs));
+  NamedTensors named;
+  for (size_t i = 0; i < outputs.size(); ++i)
+    named[graph().outputs[i].name] = std::move(outputs[i]);
+  return named;
+}
+
+absl::Status Session::Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                          const RunOptions& options) const {
+  return impl_->Run(inputs, outputs, options);
+}
+
+std::vector<std::string> Session::state_names() const { return impl_->state_names; }
+absl::StatusOr<Tensor> Session::State(std::string_view name) const { return impl_->State(name); }
+absl::Status Session::SetState(std::string_view name, const Tensor& value) const {
+  return impl_->SetState(name, value);
+}
+void Session::ResetState() const { impl_->ResetState(); }
+
+const Graph& Session::graph() const { return impl_->graph(); }
+Device Session::device() const { return impl_->device(); }
+size_t Session::peak_bytes() const { return impl_->context.peak_bytes; }
+
+}  // namespace cofactor
