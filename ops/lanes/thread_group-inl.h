@@ -1,11 +1,12 @@
-// A team is the threads that work on one matrix. A template over a team gives each member the lines
-// first(), first() + size(), ... and calls Sync() before any member reads what another wrote. A
-// member may be several threads in turn: a Crew, which shares the elements of a line in that way.
-#if defined(COFACTOR_LANES_TEAM_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef COFACTOR_LANES_TEAM_INL_H_
-#undef COFACTOR_LANES_TEAM_INL_H_
+// Lets one template serve a single thread, and a group of GPU threads that share one matrix. Each
+// member of a group takes the lines first(), first() + size(), ... of the matrix, and calls Sync()
+// before it reads what another member wrote. A member is itself a Subgroup: one thread, or several
+// that share the elements of each line in the same way.
+#if defined(COFACTOR_LANES_THREAD_GROUP_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef COFACTOR_LANES_THREAD_GROUP_INL_H_
+#undef COFACTOR_LANES_THREAD_GROUP_INL_H_
 #else
-#define COFACTOR_LANES_TEAM_INL_H_
+#define COFACTOR_LANES_THREAD_GROUP_INL_H_
 #endif
 
 #include "cofactor/ops/lanes/lane-inl.h"
@@ -13,14 +14,14 @@
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
-// The team of one: a GPU thread, or a CPU thread with a matrix in each lane.
+// The group of one: a GPU thread, or a CPU thread with a matrix in each lane.
 struct Solo {
-  using Crew = Solo;
+  using Subgroup = Solo;
 
   static COFACTOR_PORTABLE constexpr int first() { return 0; }
   static COFACTOR_PORTABLE constexpr int size() { return 1; }
   static COFACTOR_PORTABLE void Sync() {}
-  // Of a crew: the greatest of its threads' values, and their sum.
+  // Of a subgroup: the greatest of its threads' values, and their sum.
   template <class R>
   static COFACTOR_PORTABLE R Greatest(R own) {
     return own;
@@ -29,7 +30,7 @@ struct Solo {
   static COFACTOR_PORTABLE V Sum(V own) {
     return own;
   }
-  // Of a team: whether the mask holds in all of its members.
+  // Of a group: whether the mask holds in all of its members.
   template <class Mask>
   static COFACTOR_PORTABLE Mask Everyone(Mask mask) {
     return mask;

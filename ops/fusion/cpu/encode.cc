@@ -21,20 +21,20 @@ absl::StatusOr<Kernel> KernelOfFunction(const std::string& name, int arity, DTyp
                     1);
 }
 
-// Ports and constants keep their slots, and the others are reused as soon as they are free.
+// Arguments and constants keep their slots, and the others are reused as soon as they are free.
 class Encoder {
  public:
-  explicit Encoder(const ScalarProgram& program)
+  explicit Encoder(const ItemProgram& program)
       : program_(program),
         code_(GroupLikeInstructions(ContractProducts(program.code))),
         slot_(code_.size(), -1),
         uses_(code_.size()) {
-    for (const auto& [ports, slotted] :
+    for (const auto& [arguments, slotted] :
          {std::pair(&program.inputs, &tile_.inputs), {&program.outputs, &tile_.outputs}}) {
-      for (const Port& port : *ports) {
-        slotted->push_back({port, std::exchange(tile_.slots, tile_.slots + port.size)});
-        tile_.largest_port = std::max(tile_.largest_port, port.size);
-        if (!port.map.is_uniform()) numbers_of_item_ += port.size;
+      for (const Argument& argument : *arguments) {
+        slotted->push_back({argument, std::exchange(tile_.slots, tile_.slots + argument.size)});
+        tile_.largest_argument = std::max(tile_.largest_argument, argument.size);
+        if (!argument.map.is_uniform()) numbers_of_item_ += argument.size;
       }
     }
     zero_ = NewConstant(-0.0);
@@ -152,7 +152,7 @@ class Encoder {
     return id;
   }
 
-  const ScalarProgram& program_;
+  const ItemProgram& program_;
   const std::vector<Instruction> code_;
   TileProgram tile_;
   std::vector<int> slot_;
@@ -161,19 +161,19 @@ class Encoder {
   int zero_;  // −0, which changes no sum
   int first_temporary_;
   int runs_ = 0;
-  int64_t numbers_of_item_ = 0;  // in ports
+  int64_t numbers_of_item_ = 0;  // in arguments
   ScalarId run_start_ = -1;
   size_t run_header_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<TileProgram> Encode(const ScalarProgram& program) { return Encoder(program).Run(); }
+absl::StatusOr<TileProgram> Encode(const ItemProgram& program) { return Encoder(program).Run(); }
 
-// The banks, two operands of a run of calls, and room to gather a port.
+// The banks, two operands of a run of calls, and room to gather an argument.
 size_t TileWorkspaceBytes(const TileProgram& program) {
   return size_t{cpu::kMaxVectorBytes} * kMaxBanks *
-         (program.slots + 2 * kMaxCalls + program.largest_port);
+         (program.slots + 2 * kMaxCalls + program.largest_argument);
 }
 
 }  // namespace cofactor::fusion

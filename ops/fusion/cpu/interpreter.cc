@@ -61,41 +61,41 @@ class TileMachine {
     std::fill_n(calls_, 2 * kCallVectors, Splat<V>(1));
     for (const auto& [slot, number] : program_.constants) Broadcast(static_cast<T>(number), slot);
     for (size_t i = 0; i < program_.inputs.size(); ++i) {
-      const auto& [port, slot] = program_.inputs[i];
-      if (!port.map.is_uniform()) continue;
-      CopyNumbers(args_.inputs[i], port.dtype, 0, port.size, staging_);
-      for (int e = 0; e < port.size; ++e) Broadcast(staging_[e], slot + e);
+      const auto& [argument, slot] = program_.inputs[i];
+      if (!argument.map.is_uniform()) continue;
+      CopyNumbers(args_.inputs[i], argument.dtype, 0, argument.size, staging_);
+      for (int e = 0; e < argument.size; ++e) Broadcast(staging_[e], slot + e);
     }
   }
 
   // Lanes past the end repeat the last item, so that they fail no check of their own.
   void LoadItems(Index first, int count) const {
     for (size_t i = 0; i < program_.inputs.size(); ++i) {
-      const auto& [port, slot] = program_.inputs[i];
-      if (port.map.is_uniform()) continue;
-      const Index offset = first * port.size;
-      const bool direct = kInexactTypes.Has(port.dtype) && count == kLanes;
+      const auto& [argument, slot] = program_.inputs[i];
+      if (argument.map.is_uniform()) continue;
+      const Index offset = first * argument.size;
+      const bool direct = kInexactTypes.Has(argument.dtype) && count == kLanes;
       if (!direct) {
-        CopyNumbers(args_.inputs[i], port.dtype, offset, count * port.size, staging_);
+        CopyNumbers(args_.inputs[i], argument.dtype, offset, count * argument.size, staging_);
         for (Index lane = count; lane < kLanes; ++lane)
-          std::copy_n(staging_ + (count - 1) * port.size, port.size, staging_ + lane * port.size);
+          std::copy_n(staging_ + (count - 1) * argument.size, argument.size, staging_ + lane * argument.size);
       }
-      Io::Load(direct ? args_.in<T>(i) + offset : staging_, port.size, slots_[slot]);
+      Io::Load(direct ? args_.in<T>(i) + offset : staging_, argument.size, slots_[slot]);
     }
   }
 
   void StoreItems(Index first, int count) const {
     for (size_t i = 0; i < program_.outputs.size(); ++i) {
-      const auto& [port, slot] = program_.outputs[i];
-      const Index offset = first * port.size;
-      if (kInexactTypes.Has(port.dtype)) {
-        Io::StoreFirst(count, slots_[slot], port.size, staging_, args_.out<T>(i) + offset);
+      const auto& [argument, slot] = program_.outputs[i];
+      const Index offset = first * argument.size;
+      if (kInexactTypes.Has(argument.dtype)) {
+        Io::StoreFirst(count, slots_[slot], argument.size, staging_, args_.out<T>(i) + offset);
         continue;
       }
-      Io::Store(slots_[slot], port.size, staging_);
-      port.dtype == kBool
-          ? void(std::copy_n(staging_, count * port.size, args_.out<bool>(i) + offset))
-          : void(std::copy_n(staging_, count * port.size, args_.out<int>(i) + offset));
+      Io::Store(slots_[slot], argument.size, staging_);
+      argument.dtype == kBool
+          ? void(std::copy_n(staging_, count * argument.size, args_.out<bool>(i) + offset))
+          : void(std::copy_n(staging_, count * argument.size, args_.out<int>(i) + offset));
     }
   }
 
@@ -180,7 +180,7 @@ class TileMachine {
   }
 
   absl::Status Execute(Index first) const {
-    fusion::PortPrefetcher prefetcher(program_, args_, first, kLanes);
+    fusion::Prefetcher prefetcher(program_, args_, first, kLanes);
     const Index pace = kBanks == 1 ? 0 : program_.slots_to_prefetch * Index{sizeof(Slot)};
     Slot* const slots = slots_;
     const int* const end = program_.code.data() + program_.code.size();

@@ -13,7 +13,7 @@ namespace {
 // With few items most lanes are idle, so only the cost of calling a kernel is there to save.
 int64_t MaxInterpretedCost(int64_t items) { return items >= 8 ? 4096 : 512; }
 
-absl::StatusOr<Kernel> InterpretedKernel(const fusion::ScalarProgram& scalars, int64_t items,
+absl::StatusOr<Kernel> InterpretedKernel(const fusion::ItemProgram& scalars, int64_t items,
                                          Provider& /*provider*/, int threads) {
   COFACTOR_ASSIGN_OR_RETURN(fusion::TileProgram encoded, fusion::Encode(scalars));
   const auto program = std::make_shared<const fusion::TileProgram>(std::move(encoded));

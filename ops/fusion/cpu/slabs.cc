@@ -64,7 +64,7 @@ class SlabJoiner {
     if (const auto region = regions_.find(n); region != regions_.end()) {
       if (region->second.items % batch_ != 0) return {};
       std::vector<bool> cut;
-      for (const Port& port : region->second.program.inputs) cut.push_back(!port.map.is_uniform());
+      for (const Argument& argument : region->second.program.inputs) cut.push_back(!argument.map.is_uniform());
       return cut;
     }
     const auto has_batch = [&](ValueId id) {

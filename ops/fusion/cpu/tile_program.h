@@ -14,17 +14,17 @@ inline constexpr int kMaxBanks = 2;
 inline constexpr int kMaxCalls = 32;
 
 struct TileProgram {
-  struct SlottedPort {
-    Port port;
+  struct SlottedArgument {
+    Argument argument;
     int first_slot;
   };
 
-  std::vector<SlottedPort> inputs;
-  std::vector<SlottedPort> outputs;
+  std::vector<SlottedArgument> inputs;
+  std::vector<SlottedArgument> outputs;
   std::vector<std::pair<int, double>> constants;  // slots and their numbers
   int slots = 0;
-  int largest_port = 0;
-  int64_t slots_to_prefetch = 0;  // with each run of instructions, to get through the ports
+  int largest_argument = 0;
+  int64_t slots_to_prefetch = 0;  // with each run of instructions, to get through the arguments
 
   // Runs of instructions with one ScalarOp: the op, their count, and then for each the slots of its
   // result and its operands. A run of kCall has its function before them, and always two operands.
@@ -35,7 +35,7 @@ struct TileProgram {
   std::vector<std::vector<Kernel>> functions;
 };
 
-absl::StatusOr<TileProgram> Encode(const ScalarProgram& program);
+absl::StatusOr<TileProgram> Encode(const ItemProgram& program);
 
 // Works on the items [begin, end), with a workspace that is the caller's alone.
 using TileRange = absl::Status (*)(const TileProgram&, const KernelArgs&, Index begin, Index end,

@@ -42,7 +42,7 @@ class BlockRecorder {
       region_->Add(position, *split);
     } else {
       EndRegion();
-      AddTeam(node, work);
+      AddGroup(node, work);
     }
     for (const ValueId input : node.inputs) {
       if (input != kNoValue) ++reads_[roots_[input]];
@@ -89,13 +89,13 @@ class BlockRecorder {
     program_.buffers.push_back(BufferFor(graph_, value, true, program_.batch));
   }
 
-  void AddTeam(const Node& node, const BlockWork& work) {
-    const auto& team = std::get<TeamWork>(work.split);
-    BlockStep step{team};
+  void AddGroup(const Node& node, const BlockWork& work) {
+    const auto& group = std::get<GroupWork>(work.split);
+    BlockStep step{group};
     for (size_t i = 0; i < node.inputs.size(); ++i)
       Read(roots_[node.inputs[i]], work.cut_inputs[i], step);
     for (const ValueId output : node.outputs) Write(output, step);
-    program_.instructions += size_t{2} * team.n * (team.n + 3 * team.k);
+    program_.instructions += size_t{2} * group.n * (group.n + 3 * group.k);
     program_.steps.push_back(std::move(step));
   }
 
@@ -106,10 +106,10 @@ class BlockRecorder {
     BlockStep step{BlockStep::Items{
         std::move(*region_).Finish([&](ValueId id) { return IsStillRead(id); }), per_row}};
     region_.reset();
-    const ScalarProgram& scalars = std::get<BlockStep::Items>(step.work).program;
-    for (const Port& port : scalars.inputs)
-      Read(port.value, rows == 1 || port.map.BlockOf(per_row) != 0, step);
-    for (const Port& port : scalars.outputs) Write(port.value, step);
+    const ItemProgram& scalars = std::get<BlockStep::Items>(step.work).program;
+    for (const Argument& argument : scalars.inputs)
+      Read(argument.value, rows == 1 || argument.map.BlockOf(per_row) != 0, step);
+    for (const Argument& argument : scalars.outputs) Write(argument.value, step);
     program_.instructions += scalars.code.size();
     program_.steps.push_back(std::move(step));
   }

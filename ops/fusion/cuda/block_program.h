@@ -21,11 +21,11 @@ struct BlockBuffer {
 
 struct BlockStep {
   struct Items {
-    ScalarProgram program;
+    ItemProgram program;
     int64_t per_row;
   };
 
-  std::variant<Items, TeamWork> work;
+  std::variant<Items, GroupWork> work;
   std::vector<int> inputs = {};  // buffers
   std::vector<int> outputs = {};
   std::vector<int> loaded = {};  // from global memory, before the step

@@ -7,28 +7,28 @@
 namespace cofactor::fusion {
 namespace {
 
-std::string SpellTeam(const TeamWork& team, const BlockStep& step, int lanes) {
-  const LuOptions& options = team.options;
+std::string SpellGroup(const GroupWork& group, const BlockStep& step, int lanes) {
+  const LuOptions& options = group.options;
   return absl::Substitute(
-      "  failed |= fusion::Team<$0, $1, $2, $3, LuOptions{$4}, $5>().$6(b$7, b$8);\n",
-      SpellType(team.dtype), team.n, team.k, lanes,
+      "  failed |= fusion::ThreadGroup<$0, $1, $2, $3, LuOptions{$4}, $5>().$6(b$7, b$8);\n",
+      SpellType(group.dtype), group.n, group.k, lanes,
       absl::StrJoin(
           {options.transposed, options.upper, options.unit_diagonal, options.rhs_transposed}, ", "),
-      team.check, team.op, absl::StrJoin(step.inputs, ", b"), absl::StrJoin(step.outputs, ", b"));
+      group.check, group.op, absl::StrJoin(step.inputs, ", b"), absl::StrJoin(step.outputs, ", b"));
 }
 
 // The stores come last, since the compiler would move no load across one.
 std::string SpellItems(const BlockStep::Items& items, const BlockStep& step) {
-  const ScalarProgram& program = items.program;
+  const ItemProgram& program = items.program;
   std::string body;
   for (size_t i = 0; i < program.inputs.size(); ++i) {
-    const Port& port = program.inputs[i];
+    const Argument& argument = program.inputs[i];
     std::string block = "0";
-    for (const auto& [divisor, factor] : port.map.terms) {
+    for (const auto& [divisor, factor] : argument.map.terms) {
       if (divisor < items.per_row) absl::StrAppend(&block, " + item / ", divisor, " * ", factor);
     }
     absl::SubstituteAndAppend(&body, "    const auto in$0 = b$1.At<$2, $3>(row, $4);\n", i,
-                              step.inputs[i], port.size, port.map.stride, block);
+                              step.inputs[i], argument.size, argument.map.stride, block);
   }
   std::string stores;
   for (size_t id = 0; id < program.code.size(); ++id) {
@@ -74,8 +74,8 @@ std::string BlockSource(const BlockProgram& program) {
   std::string outputs;
   for (const BlockStep& step : program.steps) {
     move(step.loaded, "Load", inputs);
-    const auto* team = std::get_if<TeamWork>(&step.work);
-    body += team != nullptr ? SpellTeam(*team, step, program.batch.lanes())
+    const auto* group = std::get_if<GroupWork>(&step.work);
+    body += group != nullptr ? SpellGroup(*group, step, program.batch.lanes())
                             : SpellItems(std::get<BlockStep::Items>(step.work), step);
     body += "  __syncthreads();\n";
     move(step.stored, "Store", outputs);

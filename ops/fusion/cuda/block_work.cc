@@ -10,7 +10,7 @@ namespace cofactor::fusion {
 namespace {
 
 constexpr int kMaxThreadOrder = 8;
-constexpr int kMaxTeamOrder = 32;
+constexpr int kMaxGroupOrder = 32;
 constexpr int kMaxProductOrder = 24;  // above it, each takes a second to compile
 constexpr size_t kMaxThreadBytes = 1600;
 // Limits for the part of a value that one row has, and for one item.
@@ -20,7 +20,7 @@ constexpr int64_t kMaxItemResults = 128;
 
 int64_t ElementsOf(const Graph& graph, ValueId id) { return Product(KnownShapeOf(graph, id)); }
 
-std::optional<TeamWork> TeamWorkOf(const Graph& graph, const Node& node) {
+std::optional<GroupWork> GroupWorkOf(const Graph& graph, const Node& node) {
   const std::optional<LuTask> task = LuTaskOf(node.op->name);
   if (!task || *task == LuTask::kCofactor || !kFloatTypes.Has(graph.ElementType(node)) ||
       !PrecisionOf(graph, node))
@@ -30,8 +30,8 @@ std::optional<TeamWork> TeamWorkOf(const Graph& graph, const Node& node) {
   const int64_t n = a.back();
   const Shape b = KnownShapeOf(graph, node.inputs.back());
   const int64_t k = HasRightHandSide(*task) ? b.end()[options.rhs_transposed ? -2 : -1] : 0;
-  if (a.end()[-2] != n || n > kMaxTeamOrder || k > kMaxTeamOrder) return {};
-  return TeamWork{
+  if (a.end()[-2] != n || n > kMaxGroupOrder || k > kMaxGroupOrder) return {};
+  return GroupWork{
       node.op->name, graph.ElementType(node), static_cast<int>(n), static_cast<int>(k), options,
       node.check};
 }
@@ -97,7 +97,7 @@ int64_t ItemsOfRow(const NodeForm& form, BlockBatch batch) {
 }  // namespace
 
 std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const SplitRules& thread_rules) {
-  std::optional<BlockBatch> of_teams;
+  std::optional<BlockBatch> of_groups;
   std::optional<BlockBatch> of_products;
   std::vector<std::optional<SplitNode>> in_threads;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -108,13 +108,13 @@ std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const SplitRules& t
         found = {Product(BatchOf(KnownShapeOf(graph, node.inputs[0]))), order};
     };
     if (const auto order = OrderOfLargeProduct(graph, node)) keep_largest(of_products, *order);
-    const std::optional<TeamWork> team = TeamWorkOf(graph, node);
-    if (!team || team->n <= kMaxThreadOrder) continue;
+    const std::optional<GroupWork> group = GroupWorkOf(graph, node);
+    if (!group || group->n <= kMaxThreadOrder) continue;
     if (in_threads.empty()) in_threads = SplitNodes(graph, thread_rules);
-    if (!in_threads[i] || CrowdsRegisters(team->dtype, int64_t{team->n} * (team->n + 2 * team->k)))
-      keep_largest(of_teams, team->n);
+    if (!in_threads[i] || CrowdsRegisters(group->dtype, int64_t{group->n} * (group->n + 2 * group->k)))
+      keep_largest(of_groups, group->n);
   }
-  return of_teams ? of_teams : of_products;
+  return of_groups ? of_groups : of_products;
 }
 
 std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, BlockBatch batch) {
@@ -128,10 +128,10 @@ std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, Block
   if (!form || results > batch.rows * kMaxRowElements) return {};
   const std::optional<std::vector<bool>> cut = CutInputs(graph, node, *form, batch.rows);
   if (!cut) return {};
-  if (const std::optional<TeamWork> team = TeamWorkOf(graph, node);
-      team && (team->n > kMaxThreadOrder || form->cost > kMaxItemCost) &&
-      team->n <= batch.lanes() && Product(form->outer) == batch.rows)
-    return BlockWork{*cut, *team, true};
+  if (const std::optional<GroupWork> group = GroupWorkOf(graph, node);
+      group && (group->n > kMaxThreadOrder || form->cost > kMaxItemCost) &&
+      group->n <= batch.lanes() && Product(form->outer) == batch.rows)
+    return BlockWork{*cut, *group, true};
   const int64_t items = batch.rows * ItemsOfRow(*form, batch);
   std::optional<SplitNode> split = SplitInto(*form, items, *precision);
   if (!split || form->cost > kMaxItemCost || results > items * kMaxItemResults) return {};

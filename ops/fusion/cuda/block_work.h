@@ -20,8 +20,8 @@ struct BlockBatch {
 // None unless a factorisation or a product is too large for a thread, and fits a warp.
 std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const SplitRules& thread_rules);
 
-// A factorisation by the lanes of each row; see team_task.h.
-struct TeamWork {
+// A factorisation by the lanes of each row; see group_task.cuh.
+struct GroupWork {
   std::string_view op;
   DType dtype;
   int n, k;
@@ -31,8 +31,8 @@ struct TeamWork {
 
 struct BlockWork {
   std::vector<bool> cut_inputs;             // those that have a part for each row
-  std::variant<SplitNode, TeamWork> split;  // the first has items for the whole batch
-  bool needs_block;  // as a team or a large product does; other work only keeps them company
+  std::variant<SplitNode, GroupWork> split;  // the first has items for the whole batch
+  bool needs_block;  // as a group or a large product does; other work only keeps them company
 };
 
 // None for a node that cannot be in a block.

@@ -17,15 +17,15 @@ int64_t MaxThreadCost(int64_t items) { return items >= 2048 ? 4096 : 512; }
 // One segment of a region.
 class Launch {
  public:
-  Launch(const fusion::ScalarProgram& program, fusion::SegmentSource source, int device_index)
+  Launch(const fusion::ItemProgram& program, fusion::SegmentSource source, int device_index)
       : kernel_(source.text, device_index),
         outputs_(std::move(source.outputs)),
         threads_(source.threads_per_block),
         shared_bytes_(source.shared_bytes) {
-    for (const int port : source.inputs) {
-      std::vector<uint64_t>& terms = inputs_[port];
-      if (program.inputs[port].map.is_dense()) continue;
-      for (const auto& [divisor, factor] : program.inputs[port].map.terms)
+    for (const int argument : source.inputs) {
+      std::vector<uint64_t>& terms = inputs_[argument];
+      if (program.inputs[argument].map.is_dense()) continue;
+      for (const auto& [divisor, factor] : program.inputs[argument].map.terms)
         terms.insert(terms.end(),
                      {INT64_MAX / divisor + uint64_t{1}, static_cast<uint64_t>(factor)});
     }
@@ -34,25 +34,25 @@ class Launch {
   absl::Status Enqueue(Index begin, Index end, const KernelArgs& args) const {
     fusion::FusedKernel::Parameters parameters = {&begin, &end, &args.failures,
                                                   static_cast<const void*>(&args.workspace)};
-    for (const auto& [port, terms] : inputs_) {
-      parameters.push_back(static_cast<const void*>(&args.inputs[port]));
+    for (const auto& [argument, terms] : inputs_) {
+      parameters.push_back(static_cast<const void*>(&args.inputs[argument]));
       for (const uint64_t& number : terms) parameters.push_back(&number);
     }
-    for (const int port : outputs_)
-      parameters.push_back(static_cast<const void*>(&args.outputs[port]));
+    for (const int argument : outputs_)
+      parameters.push_back(static_cast<const void*>(&args.outputs[argument]));
     return kernel_.Launch((end - begin + threads_ - 1) / threads_, threads_, shared_bytes_,
                           parameters, args.stream);
   }
 
  private:
   fusion::FusedKernel kernel_;
-  std::map<int, std::vector<uint64_t>> inputs_;  // each port, and the parameters of its map
+  std::map<int, std::vector<uint64_t>> inputs_;  // each argument, and the parameters of its map
   std::vector<int> outputs_;
   int threads_;
   size_t shared_bytes_;
 };
 
-absl::StatusOr<Kernel> GeneratedKernel(const fusion::ScalarProgram& program, int64_t items,
+absl::StatusOr<Kernel> GeneratedKernel(const fusion::ItemProgram& program, int64_t items,
                                        Provider& provider, int /*threads*/) {
   const fusion::Segments segments = fusion::CutIntoSegments(program);
   const auto launches = std::make_shared<std::list<Launch>>();

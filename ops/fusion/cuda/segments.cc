@@ -17,12 +17,12 @@ int WeightOf(ScalarOp op) {
 }
 
 // These count as weight too, since a kernel's parameters are limited to 32,764 bytes.
-int ParameterBytes(const Port& input) {
+int ParameterBytes(const Argument& input) {
   return static_cast<int>(sizeof(void*) + 2 * sizeof(Index) * input.map.terms.size());
 }
 
 // The stores of a chunk wait for the last of them.
-ScalarIds StepsInOrder(const ScalarProgram& program) {
+ScalarIds StepsInOrder(const ItemProgram& program) {
   ScalarIds steps;
   std::map<std::pair<int, int>, ScalarIds> waiting;
   for (ScalarId id = 0; id < std::ssize(program.code); ++id) {
@@ -43,7 +43,7 @@ ScalarIds StepsInOrder(const ScalarProgram& program) {
 }
 
 // Ends each segment, in the last third of its greatest length, where the fewest values are alive.
-std::vector<ScalarIds> Cut(const ScalarProgram& program, const ScalarIds& steps) {
+std::vector<ScalarIds> Cut(const ItemProgram& program, const ScalarIds& steps) {
   const std::vector<Instruction>& code = program.code;
   std::vector<int> last_use(code.size());
   for (int s = 0; s < std::ssize(steps); ++s) {
@@ -82,7 +82,7 @@ std::vector<ScalarIds> Cut(const ScalarProgram& program, const ScalarIds& steps)
 
 }  // namespace
 
-Segments CutIntoSegments(const ScalarProgram& program) {
+Segments CutIntoSegments(const ItemProgram& program) {
   const std::vector<Instruction>& code = program.code;
   Segments segments{Cut(program, StepsInOrder(program)), std::vector(code.size(), -1)};
   std::vector<size_t> last_segment(code.size());

@@ -18,6 +18,6 @@ struct Segments {
   int slots = 0;
 };
 
-Segments CutIntoSegments(const ScalarProgram& program);
+Segments CutIntoSegments(const ItemProgram& program);
 
 }  // namespace cofactor::fusion

@@ -11,20 +11,20 @@ namespace {
 
 class SegmentWriter {
  public:
-  SegmentWriter(const ScalarProgram& program, const Segments& segments)
+  SegmentWriter(const ItemProgram& program, const Segments& segments)
       : program_(program), segments_(segments) {}
 
   SegmentSource Write(const ScalarIds& steps, size_t max_shared_bytes) && {
     for (const ScalarId id : steps) WriteStep(id);
     SegmentSource source;
-    for (const auto& [port, loads] : loads_) {
-      DeclareInput(port, loads);
-      source.inputs.push_back(port);
+    for (const auto& [argument, loads] : loads_) {
+      DeclareInput(argument, loads);
+      source.inputs.push_back(argument);
     }
-    for (const int port : outputs_) {
-      absl::StrAppend(&parameters_, ", ", SpellType(program_.outputs[port].dtype),
-                      "* __restrict__ out", port);
-      source.outputs.push_back(port);
+    for (const int argument : outputs_) {
+      absl::StrAppend(&parameters_, ", ", SpellType(program_.outputs[argument].dtype),
+                      "* __restrict__ out", argument);
+      source.outputs.push_back(argument);
     }
     // Blocks must not be quick, or starting them takes longer than running them.
     constexpr size_t kMaxWarps = 4;
@@ -109,28 +109,28 @@ $6  if (failed) failures.Report(0, 0);
   // An input passes through shared memory if much of it is read, and there is room.
   void DeclareInput(int index, int loads) {
     constexpr size_t kMaxStagedBytes = 30 << 10;
-    const Port& port = program_.inputs[index];
-    const std::string_view type = SpellType(port.dtype);
+    const Argument& argument = program_.inputs[index];
+    const std::string_view type = SpellType(argument.dtype);
     absl::StrAppend(&parameters_, ", const ", type, "* __restrict__ all", index);
-    std::string block = port.map.is_dense() ? "warp.item" : "0";
-    for (size_t term = 0; !port.map.is_dense() && term < port.map.terms.size(); ++term) {
+    std::string block = argument.map.is_dense() ? "warp.item" : "0";
+    for (size_t term = 0; !argument.map.is_dense() && term < argument.map.terms.size(); ++term) {
       absl::SubstituteAndAppend(&parameters_, ", Index reciprocal$0_$1, Index factor$0_$1", index,
                                 term);
       absl::SubstituteAndAppend(&block, " + warp.Quotient(reciprocal$0_$1) * factor$0_$1", index,
                                 term);
     }
-    std::string own = absl::StrCat("all", index, " + (", block, ") * ", port.size);
-    const size_t bytes = SizeOf(RealTypeOf(port.dtype)) * 32 * (port.size | 1);
-    if (port.map.is_dense() && port.size > 4 && 4 * loads >= port.size &&
+    std::string own = absl::StrCat("all", index, " + (", block, ") * ", argument.size);
+    const size_t bytes = SizeOf(RealTypeOf(argument.dtype)) * 32 * (argument.size | 1);
+    if (argument.map.is_dense() && argument.size > 4 && 4 * loads >= argument.size &&
         staged_bytes_ + bytes <= kMaxStagedBytes) {
       staged_bytes_ += bytes;
-      absl::SubstituteAndAppend(&staged_, "  $0 staged$1[32 * $2];\n", type, index, port.size | 1);
-      own = absl::Substitute("warp.Stage<$0>(all$1, shared.staged$1)", port.size, index);
+      absl::SubstituteAndAppend(&staged_, "  $0 staged$1[32 * $2];\n", type, index, argument.size | 1);
+      own = absl::Substitute("warp.Stage<$0>(all$1, shared.staged$1)", argument.size, index);
     }
     absl::StrAppend(&declarations_, "  const ", type, "* const in", index, " = ", own, ";\n");
   }
 
-  const ScalarProgram& program_;
+  const ItemProgram& program_;
   const Segments& segments_;
   absl::flat_hash_set<ScalarId> defined_;
   std::map<int, int> loads_;  // of each input
@@ -145,7 +145,7 @@ $6  if (failed) failures.Report(0, 0);
 
 }  // namespace
 
-SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index,
+SegmentSource CudaSource(const ItemProgram& program, const Segments& segments, size_t index,
                          size_t max_shared_bytes) {
   return SegmentWriter(program, segments).Write(segments.steps[index], max_shared_bytes);
 }

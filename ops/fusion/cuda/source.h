@@ -12,13 +12,13 @@ namespace cofactor::fusion {
 // name from a model.
 struct SegmentSource {
   std::string text;
-  std::vector<int> inputs;  // the ports that it takes
+  std::vector<int> inputs;  // the arguments that it takes
   std::vector<int> outputs;
   int threads_per_block;
   size_t shared_bytes = 0;
 };
 
-SegmentSource CudaSource(const ScalarProgram& program, const Segments& segments, size_t index,
+SegmentSource CudaSource(const ItemProgram& program, const Segments& segments, size_t index,
                          size_t max_shared_bytes);
 
 }  // namespace cofactor::fusion

@@ -44,7 +44,7 @@ std::string_view SpellType(DType dtype) {
   return RealTypeOf(dtype) == kFloat32 ? "float" : "double";
 }
 
-std::string SpellValue(const ScalarProgram& program, const Instruction& instruction) {
+std::string SpellValue(const ItemProgram& program, const Instruction& instruction) {
   const auto name = [&](int operand) { return absl::StrCat("v", instruction.operands[operand]); };
   if (instruction.op == ScalarOp::kConstant) return SpellNumber(instruction.number);
   if (instruction.op == ScalarOp::kLoad)

@@ -1,4 +1,4 @@
-// The parts of a ScalarProgram, as CUDA.
+// The parts of a ItemProgram, as CUDA.
 #pragma once
 
 #include "cofactor/ops/fusion/ir/item_program.h"
@@ -9,6 +9,6 @@ namespace cofactor::fusion {
 std::string_view SpellType(DType dtype);
 
 // The result of an instruction that has one. Others' are v0, v1, ... and the inputs in0, in1, ...
-std::string SpellValue(const ScalarProgram& program, const Instruction& instruction);
+std::string SpellValue(const ItemProgram& program, const Instruction& instruction);
 
 }  // namespace cofactor::fusion

@@ -12,7 +12,7 @@
 
 namespace cofactor::fusion {
 
-// An index into ScalarProgram::code.
+// An index into ItemProgram::code.
 using ScalarId = int;
 using ScalarIds = std::vector<ScalarId>;
 
@@ -71,17 +71,17 @@ struct ItemMap {
 };
 
 // A tensor that a region reads or writes.
-struct Port {
+struct Argument {
   ValueId value;
   DType dtype;
   int size;          // real numbers in one block
   ItemMap map = {};  // dense for an output
 };
 
-struct ScalarProgram {
+struct ItemProgram {
   DType dtype;
-  std::vector<Port> inputs = {};
-  std::vector<Port> outputs = {};
+  std::vector<Argument> inputs = {};
+  std::vector<Argument> outputs = {};
   std::vector<std::string> functions = {};  // names of operators
   std::vector<Instruction> code = {};
 };
@@ -94,7 +94,7 @@ std::vector<Instruction> Schedule(const std::vector<Instruction>& code);
 // a result: x·0 stays, since x may be NaN. While it lives, it is the one that Symbols use.
 class Recorder {
  public:
-  explicit Recorder(ScalarProgram& program);
+  explicit Recorder(ItemProgram& program);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
   ~Recorder();
@@ -112,7 +112,7 @@ class Recorder {
  private:
   using Key = std::tuple<ScalarOp, std::array<ScalarId, 4>, int, int, uint64_t>;
 
-  ScalarProgram& program_;
+  ItemProgram& program_;
   absl::flat_hash_map<Key, ScalarId> known_;
   Recorder* outer_;
 };

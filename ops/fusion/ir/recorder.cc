@@ -10,7 +10,7 @@ thread_local Recorder* current_recorder = nullptr;
 
 }  // namespace
 
-Recorder::Recorder(ScalarProgram& program)
+Recorder::Recorder(ItemProgram& program)
     : program_(program), outer_(std::exchange(current_recorder, this)) {}
 Recorder::~Recorder() { current_recorder = outer_; }
 Recorder& Recorder::Current() { return *current_recorder; }

@@ -9,13 +9,13 @@
 namespace cofactor::fusion {
 namespace {
 
-int64_t CallsIn(const ScalarProgram& program) {
+int64_t CallsIn(const ItemProgram& program) {
   return std::ranges::count(program.code, ScalarOp::kCall, &Instruction::op);
 }
 
 // An interpreter is slower than a node's own kernel, so it must save enough beside the arithmetic.
 // With idle lanes that is only the start of each kernel: about 80 instructions, or four calls.
-bool PaysToInterpret(const ScalarProgram& program, int64_t items, int64_t nodes, int64_t traffic) {
+bool PaysToInterpret(const ItemProgram& program, int64_t items, int64_t nodes, int64_t traffic) {
   if (items >= 8) return std::ssize(program.code) <= 4 * traffic;
   return std::ssize(program.code) + 20 * CallsIn(program) <= 40 * (1 + items) * nodes;
 }
@@ -23,7 +23,7 @@ bool PaysToInterpret(const ScalarProgram& program, int64_t items, int64_t nodes,
 // Flat nodes fill their vectors as they are, and slabs keep their values in the cache. So only a
 // long chain of cheap ones makes up for the lanes, the calls, and the decoding for each tile. The
 // weights are fitted to chains of 3 to 30 nodes, with 1 to 128 numbers in an item.
-bool BeatsFlatKernels(const ScalarProgram& program, int64_t nodes, int64_t traffic,
+bool BeatsFlatKernels(const ItemProgram& program, int64_t nodes, int64_t traffic,
                       int64_t boundary) {
   return traffic >= 6 * boundary + 8 * CallsIn(program) + 3 * nodes;
 }
@@ -129,20 +129,20 @@ class Partitioner {
     const int64_t traffic = region.unfused_traffic();
     const int64_t items = region.items();
     const bool is_flat = region.is_flat();
-    ScalarProgram program =
+    ItemProgram program =
         std::move(region).Finish([&](ValueId id) { return readers_left_[id] > 0; });
     Node node{.op = &FusedOp(),
               .check = true,
               .name = first.name,
               .origin = absl::StrCat(count, " fused nodes from ", first.Operator())};
     int64_t boundary = 0;
-    for (const auto& [ports, ids] :
+    for (const auto& [arguments, ids] :
          {std::pair(&program.inputs, &node.inputs), {&program.outputs, &node.outputs}}) {
-      for (const Port& port : *ports) {
-        ids->push_back(port.value);
+      for (const Argument& argument : *arguments) {
+        ids->push_back(argument.value);
         // A thread reads a few numbers as fast as a plain kernel does.
-        if (!port.map.is_uniform() && (port.size > 4 || !backend_.split_rules.compiled))
-          boundary += port.size;
+        if (!argument.map.is_uniform() && (argument.size > 4 || !backend_.split_rules.compiled))
+          boundary += argument.size;
       }
     }
     const bool interpreted = !backend_.split_rules.compiled;

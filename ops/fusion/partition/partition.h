@@ -8,7 +8,7 @@
 namespace cofactor::fusion {
 
 struct RecordedRegion {
-  ScalarProgram program;
+  ItemProgram program;
   int64_t items;
 };
 using RecordedRegions = std::map<size_t, RecordedRegion>;  // by the position of the node
@@ -21,7 +21,7 @@ struct Backend {
   SplitRules split_rules;
   size_t max_instructions;  // a region ends once it has more
   // The kernel takes the program's inputs and outputs, and reports any item that fails a check.
-  absl::StatusOr<Kernel> (*compile)(const ScalarProgram& program, int64_t items, Provider& provider,
+  absl::StatusOr<Kernel> (*compile)(const ItemProgram& program, int64_t items, Provider& provider,
                                     int threads);
   // If there is one, it first makes kernels of its own for some of the nodes.
   absl::StatusOr<FusedGraph> (*start)(const Graph&, const SplitRules&, Provider&) = nullptr;

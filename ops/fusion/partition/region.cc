@@ -29,10 +29,10 @@ const ScalarIds& Region::Read(ValueId root, const ItemMap& map) {
       return ids;
     }
   }
-  const auto port = static_cast<int>(program_.inputs.size());
+  const auto argument = static_cast<int>(program_.inputs.size());
   program_.inputs.push_back({root, dtype, size, map});
   for (int e = 0; e < size; ++e)
-    ids.push_back(recorder_.Append({.op = ScalarOp::kLoad, .target = port, .element = e}));
+    ids.push_back(recorder_.Append({.op = ScalarOp::kLoad, .target = argument, .element = e}));
   return ids;
 }
 
@@ -63,15 +63,15 @@ void Region::Add(int node, const SplitNode& split) {
   nodes_.push_back(node);
 }
 
-ScalarProgram Region::Finish(absl::FunctionRef<bool(ValueId)> is_wanted) && {
+ItemProgram Region::Finish(absl::FunctionRef<bool(ValueId)> is_wanted) && {
   for (const int node : nodes_) {
     for (const ValueId output : graph_.nodes[node].outputs) {
       if (!is_wanted(output)) continue;
       const ScalarIds& ids = scalars_.at({output, {}});
-      const auto port = static_cast<int>(program_.outputs.size());
+      const auto argument = static_cast<int>(program_.outputs.size());
       program_.outputs.push_back({output, graph_[output].type.dtype, static_cast<int>(ids.size())});
       for (int e = 0; e < std::ssize(ids); ++e)
-        recorder_.Append({ScalarOp::kStore, {ids[e], -1, -1, -1}, port, e});
+        recorder_.Append({ScalarOp::kStore, {ids[e], -1, -1, -1}, argument, e});
     }
   }
   program_.code = Schedule(program_.code);

@@ -26,7 +26,7 @@ class Region {
   void Add(int node, const SplitNode& split);
 
   // Stores the results of its nodes that are wanted outside.
-  ScalarProgram Finish(absl::FunctionRef<bool(ValueId)> is_wanted) &&;
+  ItemProgram Finish(absl::FunctionRef<bool(ValueId)> is_wanted) &&;
 
  private:
   const ScalarIds& Read(ValueId root, const ItemMap& map);
@@ -34,7 +34,7 @@ class Region {
   const Graph& graph_;
   const std::vector<ValueId>& roots_;
   int64_t items_;
-  ScalarProgram program_;
+  ItemProgram program_;
   Recorder recorder_;
   std::vector<int> nodes_;
   int64_t traffic_ = 0;

@@ -39,9 +39,9 @@ absl::StatusOr<LuSolver> ChooseLuTier(const LuProblem& p, const KernelRequest& r
   if (p.task == LuTask::kInverse) {
     if (p.n <= kMaxTileOrder<T> && int{sizeof(T)} * p.n * p.n + kMaxTileBytes <= shared_bytes)
       return OneLaunch(LaunchTileInverse<T>, shared_bytes);
-  } else if (p.steps() <= kMaxTeamOrder &&
-             PaddedTeamBytes(TeamLayout<T>(p).bytes) <= shared_bytes) {
-    return OneLaunch(LaunchTeamLu<T>, shared_bytes);
+  } else if (p.steps() <= kMaxGroupOrder &&
+             PaddedGroupBytes(GroupLayout<T>(p).bytes) <= shared_bytes) {
+    return OneLaunch(LaunchGroupLu<T>, shared_bytes);
   }
   return LibrarySolver<T>(p, provider);
 }
@@ -65,7 +65,7 @@ absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionP
     const int shared_bytes = provider.max_shared_bytes();
     if (p.count >= 2048 && s.WorkElements() * sizeof(T) <= kMaxWarpWorkBytes)
       return OneLaunch(LaunchWarpDecomposition<T>);
-    if (s.WorkElements(kBlockCrew) <= shared_bytes / Index{sizeof(T)} && BlocksBeatLibrary<T>(p))
+    if (s.WorkElements(kBlockSubgroup) <= shared_bytes / Index{sizeof(T)} && BlocksBeatLibrary<T>(p))
       return OneLaunch(LaunchBlockDecomposition<T>, shared_bytes);
   }
   return LibraryDecomposition<T>(p, provider);

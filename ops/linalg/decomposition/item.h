@@ -16,11 +16,11 @@ COFACTOR_PORTABLE DecompositionOperands<T> OperandsOf(const DecompositionProblem
 
 // The large tier: Measure and Load for each column, the library unless the matrix is empty, and
 // then Finish for each of FinishedLines().
-template <Decomposition kTask, class T, class Crew = Solo>
-struct LibraryItem : DecompositionSteps<kTask, T, Crew> {
-  static_assert(kTask != Decomposition::kEig || Crew::size() == 1);
+template <Decomposition kTask, class T, class Subgroup = Solo>
+struct LibraryItem : DecompositionSteps<kTask, T, Subgroup> {
+  static_assert(kTask != Decomposition::kEig || Subgroup::size() == 1);
   using R = RealOf<T>;
-  using Steps = DecompositionSteps<kTask, T, Crew>;
+  using Steps = DecompositionSteps<kTask, T, Subgroup>;
   using Steps::shape, Steps::work;
 
   COFACTOR_PORTABLE LibraryItem(const DecompositionProblem& problem, Index item, void* memory,
@@ -38,12 +38,12 @@ struct LibraryItem : DecompositionSteps<kTask, T, Crew> {
 
   COFACTOR_PORTABLE void Finish(int j, R largest, bool converged) const {
     const R info = Steps::Info(largest, converged);
-    if (j == 0 && Crew::first() == 0) problem_.SetInfo(item_, static_cast<int>(info));
+    if (j == 0 && Subgroup::first() == 0) problem_.SetInfo(item_, static_cast<int>(info));
     if (j >= shape.lines()) return;
     if (shape.steps() == 0 && j < shape.width()) {
-      for (int i = Crew::first(); i < shape.rows(); i += Crew::size())
+      for (int i = Subgroup::first(); i < shape.rows(); i += Subgroup::size())
         work.u(i, j) = Splat<T>(i == j ? 1 : 0);
-      Crew::Sync();
+      Subgroup::Sync();
     }
     // cuSOLVER's values can be out of order by a rounding error.
     const int to =

@@ -23,8 +23,8 @@ inline constexpr double kLeadingComponent = 0.99;
 
 // An odd multiple of the threads that share a column, which spreads neighbouring columns over the
 // banks or the sets of a cache.
-COFACTOR_PORTABLE constexpr Index PaddedColumn(int rows, int crew) {
-  return ((Index{rows} + crew - 1) / crew | 1) * crew;
+COFACTOR_PORTABLE constexpr Index PaddedColumn(int rows, int subgroup) {
+  return ((Index{rows} + subgroup - 1) / subgroup | 1) * subgroup;
 }
 
 struct DecompositionShape {
@@ -43,9 +43,9 @@ struct DecompositionShape {
     return width() > columns() ? width() : columns();
   }
 
-  COFACTOR_PORTABLE constexpr Index WorkElements(int crew = 1) const {
-    return PaddedColumn(rows(), crew) * (Index{columns()} + width()) +
-           PaddedColumn(columns(), crew) *
+  COFACTOR_PORTABLE constexpr Index WorkElements(int subgroup = 1) const {
+    return PaddedColumn(rows(), subgroup) * (Index{columns()} + width()) +
+           PaddedColumn(columns(), subgroup) *
                (Index{4} + (task == Decomposition::kQr ? 0 : columns()));
   }
 

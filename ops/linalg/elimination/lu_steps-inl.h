@@ -205,7 +205,7 @@ class LuItem {
   COFACTOR_PORTABLE void StoreCholesky(int i, int j) const {
     const View<T> factor = p_.options.upper ? matrix().Transposed() : matrix();
     T element = factor(i, j) * (scaled() ? 1 / kRootOfScale : R{1});
-    if (p_.options.upper ? j < i : j > i) element = {};
+    if (!p_.options.Reads(i, j)) element = {};
     if (i == j) element = FromReal<T>(Re(element));
     result()[Offset{i} * p_.n + j] = failed() ? NotANumber<T>() : element;
   }

@@ -17,7 +17,7 @@ Sizes Squares(std::initializer_list<int> orders) {
   return sizes;
 }
 
-// Registers, lanes, vectors, teams of each size, and a GPU's libraries.
+// Registers, lanes, vectors, groups of each size, and a GPU's libraries.
 Sizes SquareTallAndWide() {
   Sizes sizes = Squares({1, 2, 3, 4, 5, 6, 8, 9, 17, 33, 65});
   for (const auto& [m, n] : Sizes{{2, 1}, {3, 2}, {9, 8}, {60, 3}, {30, 21}, {100, 56}})

@@ -14,11 +14,11 @@ constexpr int kHeadroom = 1 << 30;
 
 // Rounding also leaves such columns of a matrix like that of all ones, each smaller than the last.
 // Changing some last bits breaks the pattern.
-template <class Crew, class T, class R>
+template <class Subgroup, class T, class R>
 __device__ void KeepSquaresInRange(scalar::View<T> a, int rows, int j, R largest) {
   constexpr R kNegligible = scalar::ByPrecision<R>(0x1p-30, 0x1p-100);
   constexpr R kNext = 1 + scalar::ByPrecision<R>(0x1p-23, 0x1p-52);
-  for (int i = Crew::first(); i < rows; i += Crew::size()) {
+  for (int i = Subgroup::first(); i < rows; i += Subgroup::size()) {
     if (i == j) continue;
     const unsigned mixed = (i * 0x9e3779b1U) ^ (j * 0x85ebca6bU);
     const bool changed = (mixed ^ mixed >> 15) * 0xc2b2ae35U >> 31;
@@ -32,16 +32,16 @@ enum class ChunkStep { kMeasure, kLoad, kFinish };
 
 template <ChunkStep kStep, Decomposition kTask, class T>
 struct ChunkLine {
-  using Crew = std::conditional_t<kTask == Decomposition::kEig, scalar::Solo, LaneCrew<kWarpSize>>;
+  using Subgroup = std::conditional_t<kTask == Decomposition::kEig, scalar::Solo, LaneSubgroup<kWarpSize>>;
 
   void Launch(Index items, cudaStream_t stream) const {
-    ForEach(items * lines * Crew::size(), *this, stream);
+    ForEach(items * lines * Subgroup::size(), *this, stream);
   }
 
   __device__ void operator()(Index thread) const {
-    const Index slot = thread / Crew::size() / lines;
-    const auto j = static_cast<int>(thread / Crew::size() % lines);
-    const scalar::LibraryItem<kTask, T, Crew> item(p, min(chunk.first + slot, p.count - 1),
+    const Index slot = thread / Subgroup::size() / lines;
+    const auto j = static_cast<int>(thread / Subgroup::size() % lines);
+    const scalar::LibraryItem<kTask, T, Subgroup> item(p, min(chunk.first + slot, p.count - 1),
                                                    chunk.work, chunk.capacity, slot);
     if constexpr (kStep == ChunkStep::kMeasure) return item.Measure(j);
     constexpr bool kGuarded = kTask == Decomposition::kEigh || kTask == Decomposition::kSvd;
@@ -50,7 +50,7 @@ struct ChunkLine {
     if constexpr (kStep == ChunkStep::kLoad) {
       item.Load(j, unit);
       if constexpr (kGuarded)
-        KeepSquaresInRange<Crew>(item.work.a, p.shape.rows(), j, largest / item.Scale(j, unit));
+        KeepSquaresInRange<Subgroup>(item.work.a, p.shape.rows(), j, largest / item.Scale(j, unit));
     } else {
       item.Finish(j, unit, p.shape.steps() == 0 || chunk.library_info[slot] == 0);
     }

@@ -33,9 +33,9 @@ void LaunchThreadsForOrder(const DecompositionProblem& p, cudaStream_t stream) {
       <<<BlocksFor(p.count, kThreadsPerBlock), kThreadsPerBlock, 0, stream>>>(p);
 }
 
-// A block is one warp, of blockDim.y teams with blockDim.x members each.
-struct WarpTeam {
-  using Crew = scalar::Solo;
+// A block is one warp, of blockDim.y groups with blockDim.x members each.
+struct WarpGroup {
+  using Subgroup = scalar::Solo;
 
   static __device__ int first() { return threadIdx.x; }
   static __device__ int size() { return blockDim.x; }
@@ -54,40 +54,40 @@ __global__ void __launch_bounds__(kWarpSize)
   const DecompositionShape shape = p.shape.Fixed(kTask, 0);
   for (Index first = Index{blockIdx.x} * blockDim.y; first < p.count;
        first += Index{gridDim.x} * blockDim.y) {
-    // A team past the end of the batch has to keep step, so it writes the last results again.
+    // A group past the end of the batch has to keep step, so it writes the last results again.
     const Index item = first + threadIdx.y;
     const scalar::DecompositionSteps<kTask, T> steps{
         shape,
         {shape, reinterpret_cast<T*>(shared_words), blockDim.y, threadIdx.y, false},
         scalar::OperandsOf<T>(p, min(item, p.count - 1))};
-    const auto info = scalar::Decomposer<kTask, T, WarpTeam>(steps).Run();
+    const auto info = scalar::Decomposer<kTask, T, WarpGroup>(steps).Run();
     if (threadIdx.x == 0 && item < p.count) p.SetInfo(item, static_cast<int>(info));
     __syncwarp();
   }
 }
 
-struct BlockTeam {
-  using Crew = LaneCrew<kBlockCrew>;
+struct BlockGroup {
+  using Subgroup = LaneSubgroup<kBlockSubgroup>;
   static constexpr int kMaxThreads = 512;
 
-  static __device__ int first() { return threadIdx.x / kBlockCrew; }
-  static __device__ int size() { return blockDim.x / kBlockCrew; }
+  static __device__ int first() { return threadIdx.x / kBlockSubgroup; }
+  static __device__ int size() { return blockDim.x / kBlockSubgroup; }
   static __device__ void Sync() { __syncthreads(); }
   static __device__ bool Everyone(bool mask) { return __syncthreads_and(mask); }
   static __device__ bool Anywhere(bool mask) { return __syncthreads_or(mask); }
 };
 
 template <Decomposition kTask, class T>
-__global__ void __launch_bounds__(BlockTeam::kMaxThreads)
+__global__ void __launch_bounds__(BlockGroup::kMaxThreads)
     BlockDecompositionKernel(const __grid_constant__ DecompositionProblem p) {
   extern __shared__ double2 shared_words[];
   const DecompositionShape shape = p.shape.Fixed(kTask, 0);
   for (Index item = blockIdx.x; item < p.count; item += gridDim.x) {
-    const scalar::DecompositionSteps<kTask, T, BlockTeam::Crew> steps{
+    const scalar::DecompositionSteps<kTask, T, BlockGroup::Subgroup> steps{
         shape,
-        {shape, reinterpret_cast<T*>(shared_words), 1, 0, false, kBlockCrew},
+        {shape, reinterpret_cast<T*>(shared_words), 1, 0, false, kBlockSubgroup},
         scalar::OperandsOf<T>(p, item)};
-    const auto info = scalar::Decomposer<kTask, T, BlockTeam>(steps).Run();
+    const auto info = scalar::Decomposer<kTask, T, BlockGroup>(steps).Run();
     if (threadIdx.x == 0) p.SetInfo(item, static_cast<int>(info));
     __syncthreads();
   }
@@ -112,16 +112,16 @@ void LaunchThreadDecomposition(const DecompositionProblem& problem, cudaStream_t
 
 template <class T>
 void LaunchWarpDecomposition(const DecompositionProblem& problem, cudaStream_t stream) {
-  // A member for each pair of columns, and fewer teams where they would crowd out other warps.
+  // A member for each pair of columns, and fewer groups where they would crowd out other warps.
   constexpr Index kSharedBytesPerWarp = 16 << 10;
   const Index bytes = problem.shape.WorkElements() * sizeof(T);
-  int teams = kWarpSize;
-  while (teams > 1 &&
-         (2 * kWarpSize / teams < problem.shape.lines() || teams * bytes > kSharedBytesPerWarp))
-    teams /= 2;
+  int groups = kWarpSize;
+  while (groups > 1 &&
+         (2 * kWarpSize / groups < problem.shape.lines() || groups * bytes > kSharedBytesPerWarp))
+    groups /= 2;
   VisitLaneTask(problem.shape.task, [&]<Decomposition kTask>() {
     WarpDecompositionKernel<kTask, scalar::Number<T>>
-        <<<BlocksFor(problem.count, teams), dim3(kWarpSize / teams, teams), teams * bytes,
+        <<<BlocksFor(problem.count, groups), dim3(kWarpSize / groups, groups), groups * bytes,
            stream>>>(problem);
   });
 }
@@ -131,12 +131,12 @@ void LaunchBlockDecomposition(const DecompositionProblem& problem, int max_share
                               cudaStream_t stream) {
   const int pairs = scalar::Tournament{problem.shape.lines()}.pairs();
   const int threads =
-      std::min<int>(BlocksFor(pairs * kBlockCrew, kWarpSize) * kWarpSize, BlockTeam::kMaxThreads);
+      std::min<int>(BlocksFor(pairs * kBlockSubgroup, kWarpSize) * kWarpSize, BlockGroup::kMaxThreads);
   VisitLaneTask(problem.shape.task, [&]<Decomposition kTask>() {
     const auto kernel = BlockDecompositionKernel<kTask, scalar::Number<T>>;
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);
     kernel<<<BlocksFor(problem.count, 1), threads,
-             problem.shape.WorkElements(kBlockCrew) * sizeof(T), stream>>>(problem);
+             problem.shape.WorkElements(kBlockSubgroup) * sizeof(T), stream>>>(problem);
   });
 }
 

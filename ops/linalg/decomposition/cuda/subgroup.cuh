@@ -5,10 +5,10 @@
 
 namespace cofactor::cuda {
 
-// A Crew, as team-inl.h has it, of neighbouring threads along x. Those of a warp need not keep
+// A Subgroup, as thread_group-inl.h has it, of neighbouring threads along x. Those of a warp need not keep
 // step.
 template <int kLanes>
-struct LaneCrew {
+struct LaneSubgroup {
   static __device__ int first() { return threadIdx.x % kLanes; }
   static COFACTOR_PORTABLE constexpr int size() { return kLanes; }
   static __device__ void Sync() { __syncwarp(Lanes()); }

@@ -23,7 +23,7 @@ template <class T>
 void LaunchWarpDecomposition(const DecompositionProblem& problem, cudaStream_t stream);
 
 // Small, for fewer or larger ones: a block for each, in which this many threads share a column.
-inline constexpr int kBlockCrew = 8;
+inline constexpr int kBlockSubgroup = 8;
 template <class T>
 void LaunchBlockDecomposition(const DecompositionProblem& problem, int max_shared_bytes,
                               cudaStream_t stream);

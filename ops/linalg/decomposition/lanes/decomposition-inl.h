@@ -1,4 +1,4 @@
-// The tiny and small tiers of Qr, Eigh and Svd, over a lane type and a team.
+// The tiny and small tiers of Qr, Eigh and Svd, over a lane type and a group.
 #if defined(COFACTOR_LANES_DECOMPOSITION_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef COFACTOR_LANES_DECOMPOSITION_INL_H_
 #undef COFACTOR_LANES_DECOMPOSITION_INL_H_
@@ -13,12 +13,12 @@
 COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
-template <Decomposition kTask, class V, class Team = Solo>
+template <Decomposition kTask, class V, class ThreadGroup = Solo>
 class Decomposer {
  public:
   using R = RealOf<V>;
-  using Crew = Team::Crew;
-  using Steps = DecompositionSteps<kTask, V, Crew>;
+  using Subgroup = ThreadGroup::Subgroup;
+  using Steps = DecompositionSteps<kTask, V, Subgroup>;
 
   explicit COFACTOR_PORTABLE Decomposer(const Steps& steps)
       : steps_(steps), shape_(steps.shape), work_(steps.work) {}
@@ -26,20 +26,20 @@ class Decomposer {
   // Returns `info`.
   COFACTOR_PORTABLE R Run() const {
     COFACTOR_UNROLL
-    for (int j = Team::first(); j < shape_.columns(); j += Team::size()) steps_.Measure(j);
-    Team::Sync();
+    for (int j = ThreadGroup::first(); j < shape_.columns(); j += ThreadGroup::size()) steps_.Measure(j);
+    ThreadGroup::Sync();
     const R largest = steps_.Largest();
     COFACTOR_UNROLL
-    for (int j = Team::first(); j < shape_.columns(); j += Team::size()) {
+    for (int j = ThreadGroup::first(); j < shape_.columns(); j += ThreadGroup::size()) {
       steps_.Load(j, largest);
       COFACTOR_UNROLL
-      for (int i = Crew::first(); i < vector_rows(); i += Crew::size())
+      for (int i = Subgroup::first(); i < vector_rows(); i += Subgroup::size())
         work_.v(i, j) = Splat<V>(i == j ? 1 : 0);
     }
-    Team::Sync();
+    ThreadGroup::Sync();
     const R info = steps_.Info(largest, Compute());
     COFACTOR_UNROLL
-    for (int j = Team::first(); j < shape_.lines(); j += Team::size())
+    for (int j = ThreadGroup::first(); j < shape_.lines(); j += ThreadGroup::size())
       steps_.Store(j, j, largest, info);
     return info;
   }
@@ -56,18 +56,18 @@ class Decomposer {
       Orthonormalise();
       return IsZero(Splat<R>(0));
     } else if constexpr (kTask == Decomposition::kEigh) {
-      const auto converged = Converge<Team>(
-          TwoSidedJacobi<V, Team>{n, work_.a, vector_rows(), work_.v, work_.factors, work_.values});
+      const auto converged = Converge<ThreadGroup>(
+          TwoSidedJacobi<V, ThreadGroup>{n, work_.a, vector_rows(), work_.v, work_.factors, work_.values});
       COFACTOR_UNROLL
-      for (int j = Team::first(); j < n; j += Team::size()) SetValue(j, Re(work_.a(j, j)));
+      for (int j = ThreadGroup::first(); j < n; j += ThreadGroup::size()) SetValue(j, Re(work_.a(j, j)));
       Sort(0);
       return converged;
     } else {
-      const auto converged = Converge<Team>(
-          OneSidedJacobi<V, Team>{shape_.rows(), n, work_.a, vector_rows(), work_.v});
+      const auto converged = Converge<ThreadGroup>(
+          OneSidedJacobi<V, ThreadGroup>{shape_.rows(), n, work_.a, vector_rows(), work_.v});
       COFACTOR_UNROLL
-      for (int j = Team::first(); j < n; j += Team::size())
-        SetValue(j, NormOf<Crew>(work_.a.From(j), shape_.rows()));
+      for (int j = ThreadGroup::first(); j < n; j += ThreadGroup::size())
+        SetValue(j, NormOf<Subgroup>(work_.a.From(j), shape_.rows()));
       Sort(shape_.with_vectors ? shape_.rows() : 0);
       // The columns are orthogonal, so R is diagonal and Q is U. Unlike a division by the norms,
       // this also gives the vectors of zero values, and the extra ones.
@@ -77,15 +77,15 @@ class Decomposer {
   }
 
   COFACTOR_PORTABLE void SetValue(int j, R value) const {
-    if (Crew::first() == 0) work_.values(j, 0) = value;
+    if (Subgroup::first() == 0) work_.values(j, 0) = value;
   }
 
   COFACTOR_PORTABLE void Orthonormalise() const {
-    const Householder<V, Team> householder{shape_.rows(), shape_.columns(), work_.a, work_.factors};
+    const Householder<V, ThreadGroup> householder{shape_.rows(), shape_.columns(), work_.a, work_.factors};
     householder.Factor();
     if (!shape_.with_vectors) return;
     COFACTOR_UNROLL
-    for (int j = Team::first(); j < shape_.width(); j += Team::size()) {
+    for (int j = ThreadGroup::first(); j < shape_.width(); j += ThreadGroup::size()) {
       R sign = Splat<R>(1);
       if (kTask == Decomposition::kSvd && j < shape_.columns())
         sign = IfThenElse(Re(work_.a(j, j)) < Splat<R>(0), Neg(sign), sign);
@@ -96,7 +96,7 @@ class Decomposer {
   template <class Mask, class U>
   static COFACTOR_PORTABLE void SwapWithNextIf(Mask swapped, View<U> x, int rows) {
     COFACTOR_UNROLL
-    for (int i = Crew::first(); i < rows; i += Crew::size()) {
+    for (int i = Subgroup::first(); i < rows; i += Subgroup::size()) {
       const U first = x(i, 0);
       x(i, 0) = IfThenElse(swapped, x(i, 1), first);
       x(i, 1) = IfThenElse(swapped, first, x(i, 1));
@@ -107,20 +107,20 @@ class Decomposer {
   // and so do `rows` rows of the matrix.
   COFACTOR_PORTABLE void Sort(int rows) const {
     const View<R> values = work_.values.Transposed();
-    Team::Sync();
+    ThreadGroup::Sync();
     COFACTOR_UNROLL
     for (int round = 0; round < shape_.columns(); ++round) {
       COFACTOR_UNROLL
-      for (int j = round % 2 + 2 * Team::first(); j + 1 < shape_.columns(); j += 2 * Team::size()) {
+      for (int j = round % 2 + 2 * ThreadGroup::first(); j + 1 < shape_.columns(); j += 2 * ThreadGroup::size()) {
         const auto swapped = kTask == Decomposition::kEigh ? values(0, j + 1) < values(0, j)
                                                            : values(0, j) < values(0, j + 1);
         if (!AnyLane(swapped)) continue;
-        Crew::Sync();
+        Subgroup::Sync();
         SwapWithNextIf(swapped, values.From(j), 1);
         SwapWithNextIf(swapped, work_.v.From(j), vector_rows());
         SwapWithNextIf(swapped, work_.a.From(j), rows);
       }
-      Team::Sync();
+      ThreadGroup::Sync();
     }
   }
 

@@ -1,4 +1,4 @@
-// Jacobi's rotations over a lane type and a team: from both sides for Eigh, and from one for Svd.
+// Jacobi's rotations over a lane type and a group: from both sides for Eigh, and from one for Svd.
 // The largest element must be near 1. A matrix that has converged turns by an angle of exactly
 // zero, so the sweeps that its neighbours still need do not change it.
 #if defined(COFACTOR_LANES_JACOBI_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -14,7 +14,7 @@ COFACTOR_BEFORE_LANES();
 namespace cofactor::COFACTOR_LANES {
 
 // A sweep is a tournament among n indices. The pairs of one round are disjoint, so the members of a
-// team can take them at once, and one thread's square roots overlap.
+// group can take them at once, and one thread's square roots overlap.
 struct Tournament {
   struct Pair {
     int p;
@@ -57,10 +57,10 @@ struct Rotation {
     x = turned;
   }
 
-  template <class Crew>
+  template <class Subgroup>
   COFACTOR_PORTABLE void TurnColumns(View<V> a, int rows, Tournament::Pair pair) const {
     COFACTOR_UNROLL
-    for (int i = Crew::first(); i < rows; i += Crew::size()) Turn(a(i, pair.p), a(i, pair.q));
+    for (int i = Subgroup::first(); i < rows; i += Subgroup::size()) Turn(a(i, pair.p), a(i, pair.q));
   }
 
   R cosine;
@@ -68,17 +68,17 @@ struct Rotation {
 };
 
 // Makes a Hermitian matrix, of which `a` holds the lower triangle, diagonal.
-template <class V, class Team>
+template <class V, class ThreadGroup>
 struct TwoSidedJacobi {
   using R = RealOf<V>;
-  using Crew = Team::Crew;
+  using Subgroup = ThreadGroup::Subgroup;
 
   // Where the rows of one pair cross the columns of another, the later pair turns first. Returns 1
   // if this member turned anything, or else `turned`.
   COFACTOR_PORTABLE R Round(int round, R turned) const {
     const Tournament order{n};
     COFACTOR_UNROLL
-    for (int own = Team::first(); own < order.pairs(); own += Team::size()) {
+    for (int own = ThreadGroup::first(); own < order.pairs(); own += ThreadGroup::size()) {
       const auto [p, q] = order.At(round, own);
       if (q == n) continue;
       const V gamma = Conj(a(q, p));
@@ -88,25 +88,25 @@ struct TwoSidedJacobi {
       const R sharpened = size * Splat<R>(ByPrecision<R>(0x1p24, 0x1p53));
       const auto turns = And(sharpened * sharpened > Abs(Re(a(p, p)) * Re(a(q, q))),
                              size > Splat<R>(ByPrecision<R>(0x1p-60, 0x1p-400)));
-      if (Crew::first() == 0) tangents(own, 0) = Splat<V>(0);
+      if (Subgroup::first() == 0) tangents(own, 0) = Splat<V>(0);
       if (!AnyLane(turns)) continue;
       const V tangent = Rotation<V>::Tangent(turns, Re(a(q, q)) - Re(a(p, p)), gamma);
       const Rotation<V> rotation = Rotation<V>::By(tangent);
-      Crew::Sync();
-      if (Crew::first() == 0) {
+      Subgroup::Sync();
+      if (Subgroup::first() == 0) {
         a(p, p) = FromReal<V>(AddRealDot(Neg(tangent), gamma, Re(a(p, p))));
         a(q, q) = FromReal<V>(AddRealDot(tangent, gamma, Re(a(q, q))));
         a(q, p) = IfThenElse(turns, Splat<V>(0), a(q, p));
         tangents(own, 0) = tangent;
         cosines(own, 0) = rotation.cosine;
       }
-      rotation.template TurnColumns<Crew>(vectors, vector_rows, {p, q});
+      rotation.template TurnColumns<Subgroup>(vectors, vector_rows, {p, q});
       TurnCrossings(rotation, round, own, 0, own);
       turned = IfThenElse(turns, Splat<R>(1), turned);
     }
-    Team::Sync();
+    ThreadGroup::Sync();
     COFACTOR_UNROLL
-    for (int own = Team::first(); own < order.pairs(); own += Team::size()) {
+    for (int own = ThreadGroup::first(); own < order.pairs(); own += ThreadGroup::size()) {
       if (order.At(round, own).q == n || !AnyLane(SumOfParts(tangents(own, 0)) > Splat<R>(0)))
         continue;
       TurnCrossings({cosines(own, 0), tangents(own, 0) * cosines(own, 0)}, round, own, own + 1,
@@ -121,7 +121,7 @@ struct TwoSidedJacobi {
     const Tournament order{n};
     const Tournament::Pair columns = order.At(round, own);
     COFACTOR_UNROLL
-    for (int other = begin + Crew::first(); other < end; other += Crew::size()) {
+    for (int other = begin + Subgroup::first(); other < end; other += Subgroup::size()) {
       const Tournament::Pair rows = order.At(round, other);
       TurnRow(rotation, rows.p, columns);
       if (rows.q < n) TurnRow(rotation, rows.q, columns);
@@ -148,33 +148,33 @@ struct TwoSidedJacobi {
 };
 
 // Makes the n columns of `a` orthogonal.
-template <class V, class Team>
+template <class V, class ThreadGroup>
 struct OneSidedJacobi {
   using R = RealOf<V>;
-  using Crew = Team::Crew;
+  using Subgroup = ThreadGroup::Subgroup;
 
   COFACTOR_PORTABLE R Round(int round, R turned) const {
     const Tournament order{n};
     // The cosine of two columns cannot be known better than √rows·eps.
     const R sharpness = Splat<R>(ByPrecision<R>(0x1p46, 0x1p104) / rows);
     COFACTOR_UNROLL
-    for (int own = Team::first(); own < order.pairs(); own += Team::size()) {
+    for (int own = ThreadGroup::first(); own < order.pairs(); own += ThreadGroup::size()) {
       const auto [p, q] = order.At(round, own);
       if (q == n) continue;
       R alpha = Splat<R>(0);
       R beta = alpha;
       V gamma = Splat<V>(0);
       COFACTOR_UNROLL
-      for (int i = Crew::first(); i < rows; i += Crew::size()) {
+      for (int i = Subgroup::first(); i < rows; i += Subgroup::size()) {
         alpha = AddRealDot(a(i, p), a(i, p), alpha);
         beta = AddRealDot(a(i, q), a(i, q), beta);
         gamma = MulAdd(Conj(a(i, p)), a(i, q), gamma);
       }
       // Scaled up, or the products of these would underflow for the columns of a graded matrix.
       const R boost = Splat<R>(0x1p40);
-      alpha = Crew::Sum(alpha) * boost;
-      beta = Crew::Sum(beta) * boost;
-      gamma = Crew::Sum(gamma) * boost;
+      alpha = Subgroup::Sum(alpha) * boost;
+      beta = Subgroup::Sum(beta) * boost;
+      gamma = Subgroup::Sum(gamma) * boost;
       // What rounding leaves of a dependent column may stay parallel to another for ever.
       const R negligible = Splat<R>(ByPrecision<R>(0x1p-60, 0x1p-400));
       const auto turns = And(AddRealDot(gamma * sharpness, gamma, Splat<R>(0)) > alpha * beta,
@@ -182,8 +182,8 @@ struct OneSidedJacobi {
       if (!AnyLane(turns)) continue;
       const Rotation<V> rotation =
           Rotation<V>::By(Rotation<V>::Tangent(turns, beta - alpha, gamma));
-      rotation.template TurnColumns<Crew>(a, rows, {p, q});
-      rotation.template TurnColumns<Crew>(vectors, vector_rows, {p, q});
+      rotation.template TurnColumns<Subgroup>(a, rows, {p, q});
+      rotation.template TurnColumns<Subgroup>(vectors, vector_rows, {p, q});
       turned = IfThenElse(turns, Splat<R>(1), turned);
     }
     return turned;
@@ -197,21 +197,21 @@ struct OneSidedJacobi {
 };
 
 // Sweeps until one turns nothing, and returns whether that happened.
-template <class Team, class Jacobi>
+template <class ThreadGroup, class Jacobi>
 COFACTOR_PORTABLE auto Converge(const Jacobi& jacobi) {
   using R = Jacobi::R;
   // Convergence is quadratic: about 10 sweeps are needed, or 30 for large graded matrices.
   constexpr int kMaxSweeps = 100;
   R turned = Splat<R>(1);
-  for (int sweep = 0; sweep < kMaxSweeps && Team::Anywhere(turned > Splat<R>(0)); ++sweep) {
+  for (int sweep = 0; sweep < kMaxSweeps && ThreadGroup::Anywhere(turned > Splat<R>(0)); ++sweep) {
     turned = Splat<R>(0);
     COFACTOR_UNROLL
     for (int round = 0; round < Tournament{jacobi.n}.rounds(); ++round) {
       turned = jacobi.Round(round, turned);
-      Team::Sync();
+      ThreadGroup::Sync();
     }
   }
-  return Team::Everyone(IsZero(turned));
+  return ThreadGroup::Everyone(IsZero(turned));
 }
 
 }  // namespace cofactor::COFACTOR_LANES

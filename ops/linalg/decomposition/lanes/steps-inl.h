@@ -1,4 +1,4 @@
-// What comes before and after the arithmetic of a decomposition, in every tier. In each step a crew
+// What comes before and after the arithmetic of a decomposition, in every tier. In each step a subgroup
 // works on one column, and all of one step come before any of the next.
 #if defined(COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_
@@ -18,12 +18,12 @@ template <class V>
 struct DecompositionWork {
   using R = RealOf<V>;
 
-  // `memory` has shape.WorkElements(crew) for each of `items` matrices. For a library each array is
+  // `memory` has shape.WorkElements(subgroup) for each of `items` matrices. For a library each array is
   // dense, and those of one kind follow one another. Otherwise the matrices are interleaved, and
   // their columns are padded.
   COFACTOR_PORTABLE DecompositionWork(const DecompositionShape& shape, V* memory, Index items,
-                                      Index slot, bool for_library, int crew = 1)
-      : next_(memory), items_(items), slot_(slot), dense_(for_library), crew_(crew) {
+                                      Index slot, bool for_library, int subgroup = 1)
+      : next_(memory), items_(items), slot_(slot), dense_(for_library), subgroup_(subgroup) {
     const int columns = shape.columns();
     a = Take<V>(shape.rows(), columns);
     magnitudes = Take<R>(columns, 1);
@@ -44,7 +44,7 @@ struct DecompositionWork {
  private:
   template <class U>
   COFACTOR_PORTABLE View<U> Take(int rows, int columns) {
-    const Index length = dense_ ? rows : PaddedColumn(rows, crew_);
+    const Index length = dense_ ? rows : PaddedColumn(rows, subgroup_);
     U* const first = reinterpret_cast<U*>(next_);
     next_ += items_ * length * columns;
     if (dense_) return {first + slot_ * length * columns, 1, length};
@@ -55,7 +55,7 @@ struct DecompositionWork {
   Index items_;
   Index slot_;
   bool dense_;
-  int crew_;
+  int subgroup_;
 };
 
 // One matrix and its results, all dense and row-major. A result that is not wanted is null.
@@ -67,17 +67,17 @@ struct DecompositionOperands {
   V* right;
 };
 
-template <Decomposition kTask, class V, class Crew = Solo>
+template <Decomposition kTask, class V, class Subgroup = Solo>
 struct DecompositionSteps {
   using R = RealOf<V>;
 
   COFACTOR_PORTABLE void Measure(int j) const {
     R largest = Splat<R>(0);
     COFACTOR_UNROLL
-    for (int i = Crew::first(); i < shape.rows(); i += Crew::size())
+    for (int i = Subgroup::first(); i < shape.rows(); i += Subgroup::size())
       largest = Larger(MagnitudeOrInfinity(Given(i, j)), largest);
-    largest = Crew::Greatest(largest);
-    if (Crew::first() == 0) work.magnitudes(j, 0) = largest;
+    largest = Subgroup::Greatest(largest);
+    if (Subgroup::first() == 0) work.magnitudes(j, 0) = largest;
   }
 
   COFACTOR_PORTABLE R Largest() const {
@@ -91,7 +91,7 @@ struct DecompositionSteps {
   COFACTOR_PORTABLE void Load(int j, R largest) const {
     const R factor = Splat<R>(1) / Scale(j, largest);
     COFACTOR_UNROLL
-    for (int i = Crew::first(); i < shape.rows(); i += Crew::size()) {
+    for (int i = Subgroup::first(); i < shape.rows(); i += Subgroup::size()) {
       work.a(i, j) =
           IfThenElse(largest < Infinity<R>(), Given(i, j) * factor, Splat<V>(i == j ? 1 : 0));
     }
@@ -136,13 +136,13 @@ struct DecompositionSteps {
     const int height = shape.complete ? shape.m : shape.steps();
     if (j < shape.width() && shape.with_vectors) {
       COFACTOR_UNROLL
-      for (int i = Crew::first(); i < shape.m; i += Crew::size())
+      for (int i = Subgroup::first(); i < shape.m; i += Subgroup::size())
         io.left[Index{i} * height + j] = work.u(i, j) + zero_or_nan;
     }
     if (j >= shape.n) return;
     const R scale = Scale(j, Splat<R>(0));
     COFACTOR_UNROLL
-    for (int i = Crew::first(); i < height; i += Crew::size())
+    for (int i = Subgroup::first(); i < height; i += Subgroup::size())
       io.right[Index{i} * shape.n + j] = i <= j ? work.a(i, j) * scale + zero_or_nan : zero_or_nan;
   }
 
@@ -154,12 +154,12 @@ struct DecompositionSteps {
     const PhaseRule<V> phase(j < left_count ? left : right, j < left_count ? shape.m : shape.n);
     if (io.left != nullptr && j < left_count) {
       COFACTOR_UNROLL
-      for (int i = Crew::first(); i < shape.m; i += Crew::size())
+      for (int i = Subgroup::first(); i < shape.m; i += Subgroup::size())
         io.left[Index{i} * left_count + to] = phase.Apply(left(i, 0)) + zero_or_nan;
     }
     if (kTask == Decomposition::kSvd && io.right != nullptr && j < shape.n) {
       COFACTOR_UNROLL
-      for (int i = Crew::first(); i < shape.n; i += Crew::size())
+      for (int i = Subgroup::first(); i < shape.n; i += Subgroup::size())
         io.right[Index{to} * shape.n + i] = Conj(phase.Apply(right(i, 0))) + zero_or_nan;
     }
   }

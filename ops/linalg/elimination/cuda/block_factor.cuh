@@ -1,6 +1,6 @@
-// LAPACK's getrf and potrf by a team, on a column-major matrix in shared or global memory.
+// LAPACK's getrf and potrf by a group, on a column-major matrix in shared or global memory.
 //
-// They take a panel of columns at a time. The team's first kLanes threads factor it in their
+// They take a panel of columns at a time. The group's first kLanes threads factor it in their
 // registers, and then all update the columns after it. So a panel costs three barriers, and one
 // pass over what is left of the matrix.
 #pragma once
@@ -10,7 +10,7 @@
 
 namespace cofactor::cuda {
 
-// The team is kLanes threads, or several whole warps.
+// The group is kLanes threads, or several whole warps.
 template <class T, int kLanes = kWarpSize>
 class BlockFactor {
   static constexpr int kPanel = 8;
@@ -27,13 +27,13 @@ class BlockFactor {
       const int steps = min(kPanel, min(m_, n_) - k);
       if (m_ - k > kMaxRowsInRegisters) {
         FactorLongPanel(k, steps, pivots);
-      } else if (Team::thread() < kLanes) {
+      } else if (ThreadGroup::thread() < kLanes) {
         VisitRowsOfLane(k, [&]<int kRows>() { FactorPanel<kRows>(k, steps, pivots); });
       }
-      Team::Sync();
-      for (int other = Team::thread(); other < max(k, n_ - kPanel); other += Team::size())
+      ThreadGroup::Sync();
+      for (int other = ThreadGroup::thread(); other < max(k, n_ - kPanel); other += ThreadGroup::size())
         FollowPanel(other < k ? other : other + kPanel, k, steps, pivots);
-      Team::Sync();
+      ThreadGroup::Sync();
       UpdateRest<false>(k);
     }
   }
@@ -41,7 +41,7 @@ class BlockFactor {
   // Reads the lower triangle, and spoils the upper one. A pivot that is not positive leaves NaN.
   __device__ void Cholesky() const {
     for (int k = 0; k < n_; k += kPanel) {
-      if (Team::thread() < kLanes) {
+      if (ThreadGroup::thread() < kLanes) {
         VisitRowsOfLane(k, [&]<int kRows>() {
           LaneRows<T, kLanes, kRows, kPanel> panel;
           Load(k, panel);
@@ -49,7 +49,7 @@ class BlockFactor {
           Store(k, panel, [&](int r) { return panel.OwnRow(r); });
         });
       }
-      Team::Sync();
+      ThreadGroup::Sync();
       UpdateRest<true>(k);
     }
   }
@@ -96,15 +96,15 @@ class BlockFactor {
     if constexpr (kLanes == kWarpSize) {
 #pragma unroll 1
       for (int k = first; k < first + steps; ++k) {
-        if (Team::thread() < kWarpSize) SwapInPivotRow(k, first, steps, pivots);
-        Team::Sync();
+        if (ThreadGroup::thread() < kWarpSize) SwapInPivotRow(k, first, steps, pivots);
+        ThreadGroup::Sync();
         const scalar::Divisor<T> divisor(scalar::IsZero(at(k, k)) ? T{1} : at(k, k));
-        for (int i = k + 1 + Team::thread(); i < m_; i += Team::size()) {
+        for (int i = k + 1 + ThreadGroup::thread(); i < m_; i += ThreadGroup::size()) {
           const T multiplier = at(i, k) = divisor.Divide(at(i, k));
           for (int j = k + 1; j < first + steps; ++j)
             at(i, j) = scalar::NegMulAdd(multiplier, at(k, j), at(i, j));
         }
-        Team::Sync();
+        ThreadGroup::Sync();
       }
     }
   }
@@ -157,7 +157,7 @@ class BlockFactor {
 #pragma unroll 1
     for (; bottom > k + kPanel + kLanes; bottom -= 2 * kLanes) UpdateRows<kHermitian, 2>(k, bottom);
     if (bottom > k + kPanel) UpdateRows<kHermitian, 1>(k, bottom);
-    Team::Sync();
+    ThreadGroup::Sync();
   }
 
   // A lane has kRows of the rows that end at `bottom`, and a warp every few columns.
@@ -172,8 +172,8 @@ class BlockFactor {
       for (int c = 0; c < kPanel; ++c) l[r][c] = at(max(row(r), first), k + c);
     }
 #pragma unroll 2
-    for (int j = first + Team::thread() / kLanes; j < (kHermitian ? bottom : n_);
-         j += Team::size() / kLanes) {
+    for (int j = first + ThreadGroup::thread() / kLanes; j < (kHermitian ? bottom : n_);
+         j += ThreadGroup::size() / kLanes) {
       T rest[kRows];
 #pragma unroll
       for (int r = 0; r < kRows; ++r) rest[r] = row(r) >= first ? at(row(r), j) : T{};

@@ -1,5 +1,5 @@
 // The threads that work on one matrix: part of a warp, a warp, or a whole block. A block has
-// blockDim.y teams. Those of one warp keep step, so nothing may synchronise conditionally on data.
+// blockDim.y groups. Those of one warp keep step, so nothing may synchronise conditionally on data.
 #pragma once
 
 #include "cofactor/ops/linalg/elimination/cuda/lu_tiers.h"
@@ -7,12 +7,12 @@
 
 namespace cofactor::cuda {
 
-inline constexpr int kSmallestTeam = 8;
-inline constexpr int kMaxTeam = 256;
+inline constexpr int kSmallestGroup = 8;
+inline constexpr int kMaxGroup = 256;
 // Blocks must not be tiny, or starting them takes longer than running them.
-inline constexpr int kThreadsPerBlockOfTeams = 128;
+inline constexpr int kThreadsPerBlockOfGroups = 128;
 
-struct Team {
+struct ThreadGroup {
   static __device__ int thread() { return threadIdx.x; }
   static __device__ int size() { return blockDim.x; }
   static __device__ void Sync(int size = blockDim.x) {
@@ -46,11 +46,11 @@ struct Team {
       asm volatile("prefetch.global.L1 [%0];" ::"l"(elements + e));
   }
 
-  // Calls body(item, the team's shared memory) for the team's items.
+  // Calls body(item, the group's shared memory) for the group's items.
   template <class Body>
-  static __device__ void ForEachItem(Index count, int bytes_per_team, Body body) {
+  static __device__ void ForEachItem(Index count, int bytes_per_group, Body body) {
     extern __shared__ double2 shared_words[];
-    char* const memory = reinterpret_cast<char*>(shared_words) + threadIdx.y * bytes_per_team;
+    char* const memory = reinterpret_cast<char*>(shared_words) + threadIdx.y * bytes_per_group;
     for (Index item = Index{blockIdx.x} * blockDim.y + threadIdx.y; item < count;
          item += Index{gridDim.x} * blockDim.y) {
       body(item, memory);
@@ -59,17 +59,17 @@ struct Team {
   }
 };
 
-// Queues kernel(arguments..., bytes for each team).
+// Queues kernel(arguments..., bytes for each group).
 template <class... Parameters>
-void LaunchTeams(void (*kernel)(Parameters...), Index count, int team_size, Index team_bytes,
+void LaunchGroups(void (*kernel)(Parameters...), Index count, int group_size, Index group_bytes,
                  int max_shared_bytes, cudaStream_t stream, const auto&... arguments) {
   constexpr int kBytesPerBlock = 32 << 10;
-  const auto bytes = static_cast<int>(PaddedTeamBytes(team_bytes));
-  const int teams = team_size > kWarpSize ? 1
+  const auto bytes = static_cast<int>(PaddedGroupBytes(group_bytes));
+  const int groups = group_size > kWarpSize ? 1
                                           : std::clamp(kBytesPerBlock / bytes, 1,
-                                                       kThreadsPerBlockOfTeams / team_size);
+                                                       kThreadsPerBlockOfGroups / group_size);
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);
-  kernel<<<BlocksFor(count, teams), dim3(team_size, teams), teams * bytes, stream>>>(arguments...,
+  kernel<<<BlocksFor(count, groups), dim3(group_size, groups), groups * bytes, stream>>>(arguments...,
                                                                                      bytes);
 }
 

@@ -1,4 +1,4 @@
-// Substitution by a team, in shared memory.
+// Substitution by a group, in shared memory.
 #pragma once
 
 #include "cofactor/ops/linalg/elimination/cuda/group.cuh"
@@ -15,7 +15,7 @@ struct LowerSystem {
   // A thread for each column, with a few rows at a time in its registers.
   __device__ void SolveByColumns() const {
     constexpr int kRows = 32 / sizeof(T);
-    for (int c = Team::thread(); c < k; c += Team::size()) {
+    for (int c = ThreadGroup::thread(); c < k; c += ThreadGroup::size()) {
       for (int top = 0; top < n; top += kRows) {
         const auto row = [&](int r) { return min(top + r, n - 1); };
         T rest[kRows];
@@ -43,9 +43,9 @@ struct LowerSystem {
   // kLanes threads for each column, with a row to a lane at a time.
   template <int kLanes>
   __device__ void SolveByLanes() const {
-    for (int c = Team::thread() / kLanes; c < k; c += Team::size() / kLanes) {
+    for (int c = ThreadGroup::thread() / kLanes; c < k; c += ThreadGroup::size() / kLanes) {
       for (int top = 0; top < n; top += kLanes) {
-        const int own = top + Team::thread() % kLanes;
+        const int own = top + ThreadGroup::thread() % kLanes;
         const int i = min(own, n - 1);
         T rest = x(i, c);
 #pragma unroll 8

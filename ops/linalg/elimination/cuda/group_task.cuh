@@ -11,7 +11,7 @@ namespace cofactor::fusion {
 // Each task takes the buffers of its node's inputs and then of its outputs, and returns whether the
 // run must be done again without fusion.
 template <class T, int n, int k, int kLanes, LuOptions kOptions, bool kCheck>
-class Team {
+class ThreadGroup {
   using enum cuda::Elimination;
 
  public:

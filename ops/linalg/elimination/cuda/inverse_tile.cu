@@ -1,4 +1,4 @@
-// The small tier for Inverse: a team for each matrix, which goes straight into its registers.
+// The small tier for Inverse: a group for each matrix, which goes straight into its registers.
 #include "cofactor/ops/linalg/elimination/cuda/lu_tiers.h"
 #include "cofactor/ops/linalg/elimination/cuda/register_tile.cuh"
 
@@ -16,8 +16,8 @@ struct InverseShared {
 
 template <class T, class Tile>
 __global__ void __launch_bounds__(Tile::kMaxThreadsPerBlock)
-    TileInverseKernel(const __grid_constant__ LuProblem p, int team_bytes) {
-  Team::ForEachItem(p.count(), team_bytes, [&](Index item, char* memory) {
+    TileInverseKernel(const __grid_constant__ LuProblem p, int group_bytes) {
+  ThreadGroup::ForEachItem(p.count(), group_bytes, [&](Index item, char* memory) {
     auto* const shared = reinterpret_cast<InverseShared<T, Tile>*>(memory);
     T* const inverse = reinterpret_cast<T*>(shared + 1);
     const int size = p.n * p.n;
@@ -26,8 +26,8 @@ __global__ void __launch_bounds__(Tile::kMaxThreadsPerBlock)
         tile.Invert(inverse, shared->pivot_of_row, shared->row_at, shared->position_of);
     T* const result = static_cast<T*>(p.result) + item * size;
 #pragma unroll 8
-    for (int e = Team::thread(); e < size; e += Tile::kThreads) result[e] = inverse[e];
-    if (Team::thread() == 0) p.SetInfo(item, info);
+    for (int e = ThreadGroup::thread(); e < size; e += Tile::kThreads) result[e] = inverse[e];
+    if (ThreadGroup::thread() == 0) p.SetInfo(item, info);
   });
 }
 
@@ -38,7 +38,7 @@ void LaunchTileInverse(const LuProblem& p, int max_shared_bytes, cudaStream_t st
   using T = scalar::Number<Element>;
   VisitTile<T, kMaxTileOrder<T>>(p.n, [&]<class Tile>() {
     static_assert(sizeof(InverseShared<T, Tile>) <= kMaxTileBytes);
-    LaunchTeams(TileInverseKernel<T, Tile>, p.count(), Tile::kThreads,
+    LaunchGroups(TileInverseKernel<T, Tile>, p.count(), Tile::kThreads,
                 sizeof(InverseShared<T, Tile>) + p.n * p.n * sizeof(T), max_shared_bytes, stream,
                 p);
   });

@@ -1,4 +1,4 @@
-// The small tier for every task: a team for each matrix, which lies in shared memory.
+// The small tier for every task: a group for each matrix, which lies in shared memory.
 #include "cofactor/ops/linalg/elimination/cuda/block_factor.cuh"
 #include "cofactor/ops/linalg/elimination/cuda/group_substitution.cuh"
 #include "cofactor/ops/linalg/elimination/cuda/inspect_pivots.cuh"
@@ -9,31 +9,31 @@ namespace {
 
 using scalar::LuStep;
 
-// An engine for lu_steps-inl.h. The team is kLanes threads, or several whole warps.
+// An engine for lu_steps-inl.h. The group is kLanes threads, or several whole warps.
 template <LuTask kTask, class T, int kLanes>
-struct TeamEngine {
+struct GroupEngine {
   using R = scalar::RealOf<T>;
 
   __device__ void Measure() const {
-    if (Team::thread() == 0) item.state().largest = 0;
-    Team::Sync();
+    if (ThreadGroup::thread() == 0) item.state().largest = 0;
+    ThreadGroup::Sync();
     R largest = 0;
-    Team::ForEachElement(p.m, p.n, [&](int i, int j) {
+    ThreadGroup::ForEachElement(p.m, p.n, [&](int i, int j) {
       largest = max(largest, item.Magnitude(i, j));
       item.LoadAsItIs(i, j);
     });
     RaiseToGreatest<kLanes>(&item.state().largest, largest);
-    Team::Sync();
+    ThreadGroup::Sync();
   }
 
   template <LuStep kStep>
   __device__ void ForEach(int m, int n) const {
     if constexpr (kStep == LuStep::kInspect) {
-      if (Team::thread() < kLanes) InspectPivots<kLanes>(item, p.steps());
+      if (ThreadGroup::thread() < kLanes) InspectPivots<kLanes>(item, p.steps());
     } else if (kStep != LuStep::kLoad || !item.ordinary()) {
-      Team::ForEachElement(m, n, [&](int i, int j) { item.template Do<kStep>(i, j); });
+      ThreadGroup::ForEachElement(m, n, [&](int i, int j) { item.template Do<kStep>(i, j); });
     }
-    Team::Sync();
+    ThreadGroup::Sync();
   }
 
   __device__ void Factor() const { blocks().Lu(item.pivots()); }
@@ -51,9 +51,9 @@ struct TeamEngine {
                                 p.n,
                                 p.k,
                                 triangle.unit_diagonal};
-    const int rounds = (p.k - 1) / (Team::size() / kLanes) + 1;
+    const int rounds = (p.k - 1) / (ThreadGroup::size() / kLanes) + 1;
     16 * rounds > p.n + 16 ? system.SolveByColumns() : system.template SolveByLanes<kLanes>();
-    Team::Sync();
+    ThreadGroup::Sync();
   }
 
   __device__ int stride() const { return static_cast<int>(item.matrix().column_stride); }
@@ -66,39 +66,39 @@ struct TeamEngine {
 };
 
 template <LuTask kTask, class T, int kLanes>
-__global__ void __launch_bounds__(kMaxTeam, sizeof(T) == 4 ? 4 : 2)
-    TeamLuKernel(const __grid_constant__ LuProblem p, const __grid_constant__ LuLayout layout,
-                 int team_bytes) {
-  Team::ForEachItem(p.count(), team_bytes, [&](Index item, char* memory) {
-    const TeamEngine<kTask, T, kLanes> engine{p, {p, layout, memory, item}};
-    Team::Prefetch(engine.item.given_matrix(), p.m * p.n);
+__global__ void __launch_bounds__(kMaxGroup, sizeof(T) == 4 ? 4 : 2)
+    GroupLuKernel(const __grid_constant__ LuProblem p, const __grid_constant__ LuLayout layout,
+                 int group_bytes) {
+  ThreadGroup::ForEachItem(p.count(), group_bytes, [&](Index item, char* memory) {
+    const GroupEngine<kTask, T, kLanes> engine{p, {p, layout, memory, item}};
+    ThreadGroup::Prefetch(engine.item.given_matrix(), p.m * p.n);
     scalar::RunLuSteps<kTask>(p, engine);
   });
 }
 
-// Small teams wait least, but shared memory holds only so many, and a small batch has few.
-int TeamSize(const LuProblem& p, const LuLayout& layout) {
-  if (p.m <= 2 * kSmallestTeam && Index{p.n} * (p.m + Index{p.k}) <= 512) return kSmallestTeam;
-  if (p.count() <= 256 || layout.bytes > (72 << 10)) return kMaxTeam;
+// Small groups wait least, but shared memory holds only so many, and a small batch has few.
+int GroupSize(const LuProblem& p, const LuLayout& layout) {
+  if (p.m <= 2 * kSmallestGroup && Index{p.n} * (p.m + Index{p.k}) <= 512) return kSmallestGroup;
+  if (p.count() <= 256 || layout.bytes > (72 << 10)) return kMaxGroup;
   return layout.bytes > (32 << 10) ? 128 : (layout.bytes > (16 << 10) ? 64 : kWarpSize);
 }
 
 }  // namespace
 
 template <class Element>
-void LaunchTeamLu(const LuProblem& p, int max_shared_bytes, cudaStream_t stream) {
+void LaunchGroupLu(const LuProblem& p, int max_shared_bytes, cudaStream_t stream) {
   using T = scalar::Number<Element>;
-  const LuLayout layout = TeamLayout<Element>(p);
-  const int team_size = TeamSize(p, layout);
+  const LuLayout layout = GroupLayout<Element>(p);
+  const int group_size = GroupSize(p, layout);
   VisitTask(p.task, [&]<LuTask kTask>() {
     if constexpr (kTask != LuTask::kInverse) {
-      LaunchTeams(team_size == kSmallestTeam ? TeamLuKernel<kTask, T, kSmallestTeam>
-                                             : TeamLuKernel<kTask, T, kWarpSize>,
-                  p.count(), team_size, layout.bytes, max_shared_bytes, stream, p, layout);
+      LaunchGroups(group_size == kSmallestGroup ? GroupLuKernel<kTask, T, kSmallestGroup>
+                                             : GroupLuKernel<kTask, T, kWarpSize>,
+                  p.count(), group_size, layout.bytes, max_shared_bytes, stream, p, layout);
     }
   });
 }
 
-COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchTeamLu);
+COFACTOR_INSTANTIATE_FOR_BLAS_TYPES(LaunchGroupLu);
 
 }  // namespace cofactor::cuda

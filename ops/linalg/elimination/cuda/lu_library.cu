@@ -120,7 +120,7 @@ __global__ void InspectKernel(const __grid_constant__ Items items) {
 }
 
 template <LuTask kTask, class T>
-__global__ void __launch_bounds__(kMaxTeam)
+__global__ void __launch_bounds__(kMaxGroup)
     BlockFactorKernel(const __grid_constant__ ChunkItems<kTask, T> items) {
   const LuItem<kTask, T> item = items[blockIdx.x];
   const int n = items.problem.n;
@@ -163,7 +163,7 @@ struct LibraryEngine {
     if constexpr (scalar::kIsComplex<T>) {
       // cuBLAS ranks complex pivots by their squared modulus, which also overflows.
       if (SuitsBatchedRoutines(items.problem))
-        return BlockFactorKernel<<<items.chunk.count, kMaxTeam, 0, stream>>>(items);
+        return BlockFactorKernel<<<items.chunk.count, kMaxGroup, 0, stream>>>(items);
     }
     calls.factor();
     cuda::ForEach(Index{items.chunk.count} * items.problem.steps(), UnpackPivot<Items>{items},

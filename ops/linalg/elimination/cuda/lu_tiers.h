@@ -41,16 +41,16 @@ void LaunchWarpTriangularSolve(const LuProblem& problem, cudaStream_t stream);
 template <class T>
 void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
 
-// Small, for the rest: a team of threads for each matrix, which lies in their shared memory.
-inline constexpr int kMaxTeamOrder = 128;
-// Teams that share a warp start in different banks.
-inline Index PaddedTeamBytes(Index bytes) { return (bytes + 95) / 128 * 128 + 32; }
+// Small, for the rest: a group of threads for each matrix, which lies in their shared memory.
+inline constexpr int kMaxGroupOrder = 128;
+// Groups that share a warp start in different banks.
+inline Index PaddedGroupBytes(Index bytes) { return (bytes + 95) / 128 * 128 + 32; }
 template <class T>
-LuLayout TeamLayout(const LuProblem& p) {
+LuLayout GroupLayout(const LuProblem& p) {
   return {p, sizeof(T), p.m | 1, p.k};  // odd, so that a row does not lie in one bank
 }
 template <class T>
-void LaunchTeamLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
+void LaunchGroupLu(const LuProblem& problem, int max_shared_bytes, cudaStream_t stream);
 // For Inverse, it lies in their registers.
 template <class T>
 inline constexpr int kMaxTileOrder = sizeof(T) <= 8 ? 128 : 64;

@@ -1,4 +1,4 @@
-// Gauss-Jordan elimination on a square matrix that a team holds in its registers, padded with
+// Gauss-Jordan elimination on a square matrix that a group holds in its registers, padded with
 // zeros.
 //
 // The threads form a grid. Each has kRows neighbouring rows, and every kGridColumns-th column, so a
@@ -29,7 +29,7 @@ class RegisterTile {
   static constexpr int kMaxOrder = kOrder;
   static constexpr int kThreads = kGridRows * kGridColumns;
   static constexpr int kLanes = kThreads < kWarpSize ? kThreads : kWarpSize;
-  static constexpr int kMaxThreadsPerBlock = std::max(kThreads, kThreadsPerBlockOfTeams);
+  static constexpr int kMaxThreadsPerBlock = std::max(kThreads, kThreadsPerBlockOfGroups);
 
   struct alignas(16) RowPart {
     T at[kColumns];
@@ -61,16 +61,16 @@ class RegisterTile {
       const scalar::Divisor<T> divisor(pivot);
       ForSearchedRows(
           [&](int /*s*/, int i) { multiplier(i) = i == row ? T{} : divisor.Divide(column[i]); });
-      if (Team::thread() == 0) row_at[k] = row, pivot_of_row[row] = pivot;
+      if (ThreadGroup::thread() == 0) row_at[k] = row, pivot_of_row[row] = pivot;
       SubtractPivotRow(row, HasColumn(k));
     });
-    Team::Sync(kThreads);
-    for (int k = Team::thread(); k < n_; k += kThreads) {
+    ThreadGroup::Sync(kThreads);
+    for (int k = ThreadGroup::thread(); k < n_; k += kThreads) {
       T& pivot = pivot_of_row[row_at[k]];
       pivot = info == 0 ? scalar::Splat<T>(1) / pivot : scalar::NotANumber<T>();
       position_of[row_at[k]] = k;
     }
-    Team::Sync(kThreads);
+    ThreadGroup::Sync(kThreads);
     // Row i holds row position(i) of the inverse, and column j of that lies at position(j).
     const int turns = (n_ + kGridColumns - 1) / kGridColumns;
     int targets[kColumns];
@@ -89,7 +89,7 @@ class RegisterTile {
         if (targets[c] >= 0) row[targets[c]] = a_[r][c] * reciprocal;
       }
     }
-    Team::Sync(kThreads);
+    ThreadGroup::Sync(kThreads);
     return info;
   }
 
@@ -144,7 +144,7 @@ class RegisterTile {
           if (HasColumn(k)) column[FirstRow() + r] = a_[r][0];
           if (HasColumn(k)) a_[r][0] = T{};
         }
-        Team::Sync(kThreads);
+        ThreadGroup::Sync(kThreads);
         step(k, column);
       }
 #pragma unroll
@@ -218,8 +218,10 @@ void VisitTile(int n, Visitor visit) {
     visit.template operator()<RegisterTile<T, kOrder, kGridRows, kGridColumns>>();
   };
   constexpr int kWords = sizeof(T) / 4;
-  if (n <= 16) return with.template operator()<16, 2, kSmallestTeam / 2>();
-  if (n <= 32) return with.template operator()<32, 4, 8>();
+  // The warp tier takes real matrices up to order 32, and complex ones up to 16.
+  if constexpr (scalar::kIsComplex<T>) {
+    if (n <= 32) return with.template operator()<32, 4, 8>();
+  }
   if (n <= 48) return with.template operator()<48, kWords == 1 ? 4 : 8, kWords == 4 ? 12 : 8>();
   if constexpr (kMaxOrder > 64) {
     if (n > 96) return with.template operator()<128, 8, 16 * kWords>();
