@@ -30,8 +30,8 @@ extern "C" __global__ void InvertAndTakeCofactors(float* a, float* cofactors) {
 absl::StatusOr<std::string> CompileWithNvrtc() {
   std::vector<std::string> names;
   std::vector<std::string> texts;
-  for (const char* folder : {"runtime", "ops/lanes", "ops/linalg", "ops/linalg/lanes"}) {
-    for (const auto& file : std::filesystem::directory_iterator(folder)) {
+  for (const char* folder : {"runtime", "ops/lanes", "ops/linalg"}) {
+    for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
       if (file.path().extension() != ".h") continue;
       names.push_back("cofactor/" + file.path().string());
       texts.push_back((std::ostringstream() << std::ifstream(file.path()).rdbuf()).str());
