@@ -23,6 +23,10 @@ if(COFACTOR_SANITIZE MATCHES thread)  # which changes the layout of protobuf's m
   target_compile_options(cofactor_onnx PRIVATE -fno-sanitize=thread)
 endif()
 
+# In a unity build, GCC takes these for headers, and warns of their anonymous namespaces.
+set_source_files_properties(runtime/cpu/lapack.cc ops/linalg/decomposition/cuda/library.cc
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Highway compiles these files once for each target, by including them again.
 set(simd_sources
   ops/elementwise/cpu/activations.cc ops/matmul/cpu/panels.cc ops/matmul/cpu/small.cc
@@ -70,7 +74,12 @@ if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
     ops/fusion/cuda/block_prelude.h ops/linalg/elimination/cuda/group_task.cuh ops/linalg/elimination/cuda/lane_rows.cuh
     ops/linalg/elimination/cuda/largest.cuh ops/linalg/info.h ops/linalg/elimination/lanes/determinant-inl.h
     ops/linalg/elimination/lu_problem.h runtime/cuda/warp.cuh runtime/kernel/strided.h)
-  add_library(cofactor_cuda MODULE
+  if(NOT COFACTOR_LINT)  # each of these takes so long that they should compile side by side
+    set(device_sources ${cuda_sources})
+    list(FILTER device_sources INCLUDE REGEX "\\.cu$")
+    set_source_files_properties(${device_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+  add_library(cofactor_cuda SHARED
     library/cuda_plugin.cc ${cuda_sources} ${PROJECT_BINARY_DIR}/embedded_headers.cc)
   target_link_libraries(cofactor_cuda
     PRIVATE cofactor absl::flat_hash_map CUDA::cublas CUDA::cufft CUDA::cusolver CUDA::nvrtc)

@@ -16,8 +16,11 @@ install(TARGETS ${installed} EXPORT cofactor
   LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 
 install(FILES library/cofactor.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/cofactor)
-install(DIRECTORY runtime ops autograd frontends DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/cofactor
-  FILES_MATCHING PATTERN *.h PATTERN cuda EXCLUDE PATTERN python EXCLUDE)
+cofactor_headers_reached_by(public_headers library/cofactor.h)
+foreach(header IN LISTS public_headers)
+  cmake_path(GET header PARENT_PATH folder)
+  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/cofactor/${folder})
+endforeach()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/cofactor)
 install(EXPORT cofactor NAMESPACE cofactor:: FILE cofactor-targets.cmake

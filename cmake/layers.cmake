@@ -44,6 +44,21 @@ function(cofactor_layer folder)
   cofactor_expose(cofactor_${folder} ${folder} ${folder})
 endfunction()
 
+# cofactor_headers_reached_by(VARIABLE HEADER): all of ours that it includes, directly or not.
+function(cofactor_headers_reached_by variable pending)
+  set(reached)
+  while(pending)
+    list(POP_FRONT pending header)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+    file(STRINGS ${header} included REGEX "^#include \"cofactor/")
+    list(TRANSFORM included REPLACE "^#include \"cofactor/([^\"]+)\".*" "\\1")
+    list(REMOVE_ITEM included ${reached} "")
+    list(APPEND reached ${included})
+    list(APPEND pending ${included})
+  endwhile()
+  set(${variable} ${reached} PARENT_SCOPE)
+endfunction()
+
 function(cofactor_hide_foreign_symbols target)
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${PROJECT_SOURCE_DIR}/library/exports.map)

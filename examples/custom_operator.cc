@@ -1,5 +1,6 @@
-// Registers an operator, the trace of a matrix, with its shape rule, kernel and gradient. It has no
-// CUDA kernel, so on a GPU it runs on the CPU between copies. Usage: custom_operator [cpu|cuda]
+// Registers an operator, the trace of a matrix, with its rules, kernel and gradient. It has no CUDA
+// kernel, so on a GPU it runs on the CPU between copies unless it is fused.
+// Usage: custom_operator [cpu|cuda]
 #include <iostream>
 
 #include "cofactor/cofactor.h"
@@ -14,6 +15,21 @@ absl::Status TraceShape(cofactor::ShapeContext& context) {
     return cofactor::Invalid("A is not a square matrix");
   }
   return context.SetDims({dims.begin(), dims.end() - 2});
+}
+
+// (n,n)->(): an item is a matrix of the input, and a number of the output.
+cofactor::ItemRanks TraceBatch(const cofactor::NodeView& /*view*/) { return {{2}, 0}; }
+
+// The work on one item, recorded once when a run is planned.
+cofactor::ItemWork TraceWork(const cofactor::NodeView& view) {
+  using cofactor::fusion::Numbers;
+  const int64_t n = view.shape(0).back();
+  const auto trace = [n](const std::vector<Numbers>& inputs) {
+    cofactor::fusion::Number sum = inputs[0][0];
+    for (int64_t i = 1; i < n; ++i) sum = sum + inputs[0][i * n + i];
+    return Numbers{sum};
+  };
+  return {{.record = cofactor::fusion::Formula(trace), .cost = n * n}};
 }
 
 // Called once for each shape. What it returns is called on each run.
@@ -42,7 +58,9 @@ absl::Status RegisterTrace() {
                                            .domain = "org.example",
                                            .types = cofactor::kFloatTypes,
                                            .inputs = {{"A"}},
-                                           .shape_rule = TraceShape}));
+                                           .shape_rule = TraceShape,
+                                           .batch_rule = TraceBatch,
+                                           .item_rule = TraceWork}));
   registry.AddKernel("MyTrace", cofactor::DeviceKind::kCpu, cofactor::kFloat32, TraceKernel<float>);
   registry.AddKernel("MyTrace", cofactor::DeviceKind::kCpu, cofactor::kFloat64,
                      TraceKernel<double>);
@@ -57,8 +75,12 @@ absl::Status Run(const char* device) {
   COFACTOR_ASSIGN_OR_RETURN(const auto matrices,
                             cofactor::Tensor::FromValues<float>({1, 2, 2}, {4, 2, 2, 5}));
 
-  COFACTOR_ASSIGN_OR_RETURN(const auto session,
-                            cofactor::Session::Create(g.Build(), {.device = device}));
+  const auto print_steps = [](const cofactor::PlanSummary& plan) {
+    for (const cofactor::StepSummary& step : plan.steps) std::cout << step.label << '\n';
+  };
+  COFACTOR_ASSIGN_OR_RETURN(
+      const auto session,
+      cofactor::Session::Create(g.Build(), {.device = device, .on_plan = print_steps}));
   COFACTOR_ASSIGN_OR_RETURN(auto outputs, session.Run({{"a", matrices}}));
   std::cout << "trace of the inverse " << outputs["trace"].values<float>()[0] << '\n';
 

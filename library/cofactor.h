@@ -12,6 +12,7 @@
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/fusion/ir/symbol.h"
 #include "cofactor/ops/index/index.h"
 #include "cofactor/ops/linalg/composed/composed.h"
 #include "cofactor/ops/linalg/composed/diagonal.h"

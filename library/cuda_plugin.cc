@@ -6,7 +6,7 @@ namespace cofactor::cuda {
 namespace {
 
 void RegisterKernels() {
-  Registry& registry = Registry::Default();
+  Registry registry;
   RegisterElementwiseKernels(registry);
   RegisterFusion(registry);
   RegisterIndexKernels(registry);
@@ -16,6 +16,9 @@ void RegisterKernels() {
   RegisterReduceKernels(registry);
   RegisterShapeKernels(registry);
   RegisterSignalKernels(registry);
+  registry.MarkBuiltIn();
+  // An embedder may have added kernels for the GPU before this library was loaded.
+  Registry::Default().AddBelow(std::move(registry));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ Registry& Registry::Default() {
     auto* built_in = new Registry;
     RegisterOps(*built_in);
     DefineGradientOverrides(*built_in);
+    built_in->MarkBuiltIn();
     return built_in;
   }();
   return *registry;

@@ -7,15 +7,16 @@ namespace cofactor {
 void Define(Registry& registry, OpDef op) { ABSL_CHECK_OK(registry.AddOp(std::move(op))); }
 
 void RegisterOps(Registry& registry) {
-  DefineBilinearSample(registry);
   DefineComplexOps(registry);
   DefineControlOps(registry);
-  DefineDirectConv(registry);
+  DefineConvolution(registry);
   DefineElementwiseOps(registry);
+  DefineGridSample(registry);
   DefineIndexOps(registry);
   DefineLinalgOps(registry);
   DefineMatMulOps(registry);
   DefineNnOps(registry);
+  DefinePooling(registry);
   DefineReduceOps(registry);
   DefineRequire(registry);
   DefineShapeOps(registry);

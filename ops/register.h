@@ -11,15 +11,16 @@ void RegisterOps(Registry& registry);
 // Registry::AddOp for a built-in operator, where a refusal is a bug.
 void Define(Registry& registry, OpDef op);
 
-void DefineBilinearSample(Registry& registry);
 void DefineComplexOps(Registry& registry);
 void DefineControlOps(Registry& registry);
-void DefineDirectConv(Registry& registry);
+void DefineConvolution(Registry& registry);
 void DefineElementwiseOps(Registry& registry);
+void DefineGridSample(Registry& registry);
 void DefineIndexOps(Registry& registry);
 void DefineLinalgOps(Registry& registry);
 void DefineMatMulOps(Registry& registry);
 void DefineNnOps(Registry& registry);
+void DefinePooling(Registry& registry);
 void DefineReduceOps(Registry& registry);
 void DefineRequire(Registry& registry);
 void DefineShapeOps(Registry& registry);

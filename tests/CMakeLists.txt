@@ -21,8 +21,17 @@ if(TARGET cofactor_cuda)
   add_dependencies(cofactor_tests cofactor_cuda)
 endif()
 
-# Tests find the lane templates and the examples relative to the source tree.
 include(GoogleTest)
+if(TARGET cofactor_cuda)
+  # A program of its own, since the other must start where CUDA's libraries are missing.
+  add_executable(generated_cuda_tests generated_cuda/compile_test.cc)
+  target_include_directories(generated_cuda_tests PRIVATE .)
+  target_link_libraries(generated_cuda_tests PRIVATE cofactor cofactor_cuda CUDA::toolkit GTest::gmock_main)
+  target_link_options(generated_cuda_tests PRIVATE LINKER:-rpath-link,${CUDAToolkit_LIBRARY_DIR})
+  gtest_discover_tests(generated_cuda_tests DISCOVERY_TIMEOUT 60)
+endif()
+
+# Tests find the lane templates and the examples relative to the source tree.
 gtest_discover_tests(cofactor_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_TIMEOUT 60)
 set(pytest_options --quiet -rs --bin=${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 if(COFACTOR_SANITIZE)

@@ -43,8 +43,9 @@ def test_inverse_gradient(programs, device):
 
 def test_custom_operator(programs, device):
     lines = subprocess.check_output([programs / "custom_operator", device], text=True).splitlines()
-    assert_allclose(float(lines[0].split()[-1]), A_INVERSE.trace(), rtol=1e-5)
-    assert lines[1] == "passed: 9 derivatives compared"
+    assert lines[0].startswith("2 fused nodes from Inverse")
+    assert_allclose(float(lines[1].split()[-1]), A_INVERSE.trace(), rtol=1e-5)
+    assert lines[2] == "passed: 9 derivatives compared"
 
 
 def test_kalman_noise_finds_the_deviations_that_made_the_data(programs, device):

@@ -3,11 +3,10 @@ add_executable(command ${sources})
 set_target_properties(command PROPERTIES OUTPUT_NAME cofactor)
 target_link_libraries(command PRIVATE cofactor CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_precompile_headers(command PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompiled.h)
-if(TARGET cofactor_cuda)
-  add_dependencies(command cofactor_cuda)
-endif()
+
 target_compile_definitions(command PRIVATE COFACTOR_VERSION="${PROJECT_VERSION}")
 
-add_library(eigen_peer MODULE EXCLUDE_FROM_ALL benchmarks/eigen.cc)
-target_link_libraries(eigen_peer PRIVATE Eigen3::Eigen)
-target_compile_options(eigen_peer PRIVATE -O3 -march=native)
+# The command loads the CUDA library only when it is asked for a GPU, and can be built without it.
+add_custom_target(command_with_cuda DEPENDS command $<TARGET_NAME_IF_EXISTS:cofactor_cuda>)
+
+add_subdirectory(benchmarks/rivals EXCLUDE_FROM_ALL)

@@ -11,7 +11,7 @@ namespace cofactor {
 namespace {
 
 Value AsRow(Value values) { return values ? Unsqueeze(values, {-2}) : values; }
-Value Skew(Value x) { return (x - Adjoint(x)) * 0.5; }
+Value SkewPart(Value x) { return (x - Adjoint(x)) * 0.5; }
 // uⱼᴴ·gⱼ for each column.
 Value ColumnDots(Value u, Value g) { return Sum(Conj(u) * g, {-2}, true); }
 
@@ -71,7 +71,7 @@ Gradients EighRule(const RuleContext& c) {
   Value left = dw ? v * Cast(dw, v.dtype()) : dw;
   if (dv) {
     const Value w = masked.Zeroed(AsRow(c.outputs[0]));
-    const Value turning = Skew(MatMul(Adjoint(v), WithPhaseRule(v, dv)));
+    const Value turning = SkewPart(MatMul(Adjoint(v), WithPhaseRule(v, dv)));
     left = Plus(left, MatMul(v, OverDifferences({w, dw, ColumnSizes(dv)}, turning, w)));
   }
   return {TriangleGradient(c, MatMul(left, Adjoint(v)))};
@@ -118,7 +118,7 @@ Value WithoutTurning(Value q, Value dq, Value r) {
   const auto [top, info] = SolveWithInfo(EyeLike(q11) - q11, Before(extra, r, -2));
   const Value x =
       Concat({Where(Equal(AsMatrices(info), 0), top, 0), ZerosLike(q22) + EyeLike(q22)}, -2);
-  return dq - MatMul(MatMul(x, Skew(MatMul(Adjoint(extra), After(dq, r, -1)))), Adjoint(x));
+  return dq - MatMul(MatMul(x, SkewPart(MatMul(Adjoint(extra), After(dq, r, -1)))), Adjoint(x));
 }
 
 // For a square R, with M = HalfTril(R·dRᴴ − dQᴴ·Q): dA = (dQ + Q·(M + Mᴴ))·R⁻ᴴ
@@ -199,8 +199,8 @@ Gradients SvdRule(const RuleContext& c) {
   // A real skew part has no diagonal.
   const Value has_term =
       kComplexTypes.Has(a.dtype()) ? c.builder.Scalar(1, kBool) : OffDiagonal(u_du);
-  const Value middle = OverDifferences(gaps, Skew(u_du + v_dv), s) +
-                       gaps.BetweenPairs(Skew(u_du - v_dv), s + MatrixTranspose(s), has_term);
+  const Value middle = OverDifferences(gaps, SkewPart(u_du + v_dv), s) +
+                       gaps.BetweenPairs(SkewPart(u_du - v_dv), s + MatrixTranspose(s), has_term);
   left = Plus(left, MatMul(u.vectors, middle));
   const auto beyond_span = [&](const Basis& side, Value within) {
     return gaps.FromZero(side.cotangent - MatMul(side.vectors, within),
@@ -236,7 +236,7 @@ Value TruncationGradient(Value a, Value g, const Cutoff& cutoff) {
     return Cast(half + MatrixTranspose(half), a.dtype());
   };
   const Value rotated = Adjoint(MatMul(MatMul(vh, g), u));
-  const Value skew = Skew(rotated);
+  const Value skew = SkewPart(rotated);
   return MatMul(MatMul(u, (rotated - skew) * weights(si - sj) - skew * weights(si + sj)), vh);
 }
 

@@ -1,6 +1,7 @@
 // The rules of the operators that rest on elimination, and that of MatrixExp.
 #include "cofactor/autograd/rules/linalg_parts.h"
 #include "cofactor/autograd/rules/rules.h"
+#include "cofactor/ops/index/index.h"
 
 namespace cofactor {
 namespace {
@@ -163,6 +164,13 @@ Gradients MatrixExpRule(const RuleContext& c) {
   return {Reshape(After(Before(MatrixExp(blocks), n, -2), n, -1), ShapeOf(c.inputs[0]))};
 }
 
+// With D = dS − dSᵀ: dv = (D₂₁, D₀₂, D₁₀).
+Gradients SkewRule(const RuleContext& c) {
+  const Value d = c.cotangents[0] - MatrixTranspose(c.cotangents[0]);
+  const Value rows = Reshape(d, Concat({ShapeOf(d, 0, -2), c.builder.Vector({9})}, 0));
+  return {Gather(rows, c.builder.Vector({7, 2, 3}), -1)};
+}
+
 }  // namespace
 
 void AddLinalgRules(RuleTable& rules) {
@@ -175,6 +183,7 @@ void AddLinalgRules(RuleTable& rules) {
   rules["CholeskySolve"] = WithKnownRanks(CholeskySolveRule);
   rules["CholeskyInverse"] = WithKnownRanks(CholeskyInverseRule);
   rules["MatrixExp"] = WithKnownRanks(MatrixExpRule);
+  rules["Skew"] = WithKnownRanks(SkewRule);
   rules["Det"] = DetRule;
   rules["Slogdet"] = WithKnownRanks(SlogdetRule);
   rules["Cofactor"] = WithKnownRanks(CofactorRule);

@@ -3,7 +3,11 @@
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/autograd/rules/rules.h"
 #include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/nn/convolution.h"
+#include "cofactor/ops/nn/sampling.h"
+#include "cofactor/ops/reduce/pooling.h"
 #include "cofactor/ops/reduce/reduce.h"
+#include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
@@ -35,20 +39,55 @@ Gradients LayerNormalizationRule(const RuleContext& c) {
           c.inputs[2] ? SumToShapeOf(c.cotangents[0], c.inputs[2]) : Value()};
 }
 
-// That of the operators that a file would hold. The inputs are named anew, so that the pass stops
-// at them even if one depends on another.
-Gradients AsExportedRule(const RuleContext& c) {
-  std::vector<Value> inputs;
-  inputs.reserve(c.inputs.size());
-  for (const Value input : c.inputs) inputs.push_back(Apply("Identity", {input}));
-  const std::vector<ValueInfo> outputs = {c.outputs[0].info()};
-  return Vjp(c.node.op->export_as({c.builder, c.node, inputs, outputs}), c.cotangents, inputs);
+// The gradient of a formula that gives the node's output. The inputs are named anew, so that the
+// pass stops at them even if one depends on another.
+GradientRule OfFormula(Value (*formula)(const Node&, const std::vector<Value>&)) {
+  return [formula](const RuleContext& c) {
+    std::vector<Value> inputs = c.inputs;
+    for (Value& input : inputs) input = input ? Apply("Identity", {input}) : input;
+    const Value y = formula(c.node, inputs);
+    if (!inputs.back()) inputs.pop_back();
+    return Vjp({y}, c.cotangents, inputs);
+  };
+}
+
+Value ConvFormula(const Node& node, const std::vector<Value>& x) {
+  return ConvByWindows(x[0], x[1], x[2], Convolution::Of(node));
+}
+
+Value GridSampleFormula(const Node& node, const std::vector<Value>& x) {
+  return GridSampleByGather(x[0], x[1], Sampling::Of(node));
+}
+
+Value AveragePoolFormula(const Node& node, const std::vector<Value>& x) {
+  Value y = x[0];
+  for (const Pooling& pool : Pooling::Of(node).AxisByAxis())
+    y = Mean(pool.WindowsOf(y), pool.axes());
+  return y;
+}
+
+// The mean of the elements that tie for a window's maximum, which so share the gradient equally.
+Value MaxPoolFormula(const Node& node, const std::vector<Value>& x) {
+  Value largest = x[0];
+  Value sum = x[0];
+  Value count = Expand(ScalarLike(sum, 1), ShapeOf(sum));
+  for (const Pooling& pool : Pooling::Of(node).AxisByAxis()) {
+    const Value windows = pool.WindowsOf(largest);
+    largest = MaxPool(largest, pool);
+    const Value ties = Equal(windows, Unsqueeze(largest, pool.axes()));
+    for (Value* term : {&sum, &count})
+      *term = Sum(Where(ties, pool.WindowsOf(*term), 0), pool.axes());
+  }
+  return sum / count;
 }
 
 }  // namespace
 
 void AddNnRules(RuleTable& rules) {
-  rules["BilinearSample"] = rules["DirectConv"] = AsExportedRule;
+  rules["Conv"] = OfFormula(ConvFormula);
+  rules["GridSample"] = OfFormula(GridSampleFormula);
+  rules["AveragePool"] = OfFormula(AveragePoolFormula);
+  rules["MaxPool"] = OfFormula(MaxPoolFormula);
   rules["Softmax"] = SoftmaxRule;
   rules["LogSoftmax"] = LogSoftmaxRule;
   rules["LayerNormalization"] = WithKnownRanks(LayerNormalizationRule);

@@ -1,7 +1,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
-#include "cofactor/frontends/onnx/node_order.h"
 #include "cofactor/frontends/onnx/prepare.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
 

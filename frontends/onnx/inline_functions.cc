@@ -1,7 +1,6 @@
 // libonnx's inliner passes over a function whose opset differs from the model's, which exporters
 // write. Here each node keeps the opset of its function.
 #include "absl/container/flat_hash_map.h"
-#include "cofactor/frontends/onnx/node_order.h"
 #include "cofactor/frontends/onnx/prepare.h"
 #include "cofactor/frontends/onnx/translate.h"
 #include "cofactor/runtime/tensor/limits.h"

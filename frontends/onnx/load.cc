@@ -1,5 +1,4 @@
 // From the bytes of a file to a model.
-#include "cofactor/frontends/onnx/load.h"
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"

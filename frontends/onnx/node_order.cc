@@ -1,7 +1,6 @@
-#include "cofactor/frontends/onnx/node_order.h"
-
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "cofactor/frontends/onnx/prepare.h"
 
 namespace cofactor {
 namespace {

@@ -1,6 +1,9 @@
 // What is done to a whole model before its nodes are read.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "cofactor/runtime/status.h"
 #include "onnx/onnx_pb.h"
@@ -27,5 +30,12 @@ std::string_view ShortDomain(const std::string& written);
 // The version that is imported of a domain, or 0.
 int64_t VersionOf(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& opsets,
                   std::string_view domain);
+
+// What messages call a node: its name, or else that of its first output.
+std::string LabelOf(const onnx::NodeProto& node);
+
+// The nodes, each after those that it reads, and otherwise in the file's order. A cycle is an error
+// that names a node on it.
+absl::StatusOr<std::vector<const onnx::NodeProto*>> SortNodes(const onnx::GraphProto& graph);
 
 }  // namespace cofactor

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "cofactor/frontends/onnx/load.h"
+#include "cofactor/frontends/onnx/import.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
 #include "cofactor/frontends/onnx/translate.h"
 

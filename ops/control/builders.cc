@@ -1,6 +1,5 @@
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/control/loop_parts.h"
-#include "cofactor/ops/control/run.h"
 
 namespace cofactor {
 namespace {

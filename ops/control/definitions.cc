@@ -1,5 +1,4 @@
 #include "cofactor/ops/control/loop_parts.h"
-#include "cofactor/ops/control/run.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {

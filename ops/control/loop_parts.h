@@ -6,6 +6,7 @@
 // The results of a body and of its node are the carried values, and then the stacked ones.
 #pragma once
 
+#include "cofactor/runtime/graph/control_flow.h"
 #include "cofactor/runtime/graph/op_def.h"
 
 namespace cofactor {
@@ -44,5 +45,12 @@ inline TensorType EitherOf(TensorType a, const TensorType& b) {
   }
   return a;
 }
+
+// How the host runs branches and loops.
+absl::StatusOr<std::vector<Tensor>> RunIf(const ControlRun& run);
+absl::StatusOr<std::vector<Tensor>> RunLoopOrScan(const ControlRun& run);
+
+// Whether the body of a Loop gives a condition that is the constant true.
+bool NeverBreaks(const Graph& body);
 
 }  // namespace cofactor

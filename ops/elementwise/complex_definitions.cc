@@ -1,5 +1,5 @@
-#include "cofactor/ops/elementwise/broadcast_rule.h"
 #include "cofactor/ops/elementwise/complex.h"
+#include "cofactor/ops/elementwise/rules.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {
@@ -56,7 +56,9 @@ void DefineComplexOps(Registry& registry) {
                     .types = kFloatTypes,
                     .inputs = {{"re"}, {"im"}},
                     .outputs = {complex},
-                    .shape_rule = BroadcastRule});
+                    .shape_rule = BroadcastRule,
+                    .batch_rule = EachElement,
+                    .item_rule = ElementwiseWork});
   for (const auto& [name, output] :
        {std::pair("Real", real), {"Imag", real}, {"Angle", real}, {"Conj", {"Y"}}}) {
     Define(registry, {.name = name,
@@ -65,6 +67,8 @@ void DefineComplexOps(Registry& registry) {
                       .inputs = {{"Z"}},
                       .outputs = {output},
                       .shape_rule = BroadcastRule,
+                      .batch_rule = EachElement,
+                      .item_rule = ElementwiseWork,
                       .lower = LowerForRealInput});
   }
 }

@@ -1,6 +1,6 @@
-#include "cofactor/ops/elementwise/broadcast_rule.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/elementwise/functions.h"
+#include "cofactor/ops/elementwise/rules.h"
 #include "cofactor/ops/register.h"
 
 namespace cofactor {
@@ -88,15 +88,20 @@ std::vector<Value> LowerPow(const Replacement& r) {
 }  // namespace
 
 void DefineElementwiseOps(Registry& registry) {
+  const auto add = [&](OpDef op) {
+    op.batch_rule = EachElement;
+    op.item_rule = ElementwiseWork;
+    Define(registry, std::move(op));
+  };
   const auto define = [&](std::initializer_list<const char*> names, TypeSet types,
                           const std::vector<InputDef>& inputs, const OutputDef& result = {"Y"},
                           absl::Status(*shape_rule)(ShapeContext&) = BroadcastRule) {
     for (const char* name : names) {
-      Define(registry, {.name = name,
-                        .types = types,
-                        .inputs = inputs,
-                        .outputs = {result},
-                        .shape_rule = shape_rule});
+      add({.name = name,
+           .types = types,
+           .inputs = inputs,
+           .outputs = {result},
+           .shape_rule = shape_rule});
     }
   };
   const std::vector<InputDef> unary = {{"X"}};
@@ -123,41 +128,40 @@ void DefineElementwiseOps(Registry& registry) {
   define({"Where"}, kAllTypes, {{"condition", kBool}, {"X"}, {"Y"}});
 
   for (const auto& [name, formula] : {std::pair("Expm1", &Expm1ByTanh), {"Log1p", &Log1pByLog}}) {
-    Define(registry, {.name = name,
-                      .domain = std::string(kInternalDomain),
-                      .types = kFloatTypes,
-                      .inputs = unary,
-                      .shape_rule = BroadcastRule,
-                      .export_as = formula});
+    add({.name = name,
+         .domain = std::string(kInternalDomain),
+         .types = kFloatTypes,
+         .inputs = unary,
+         .shape_rule = BroadcastRule,
+         .export_as = formula});
   }
-  Define(registry, {.name = "Mod",
-                    .types = kRealTypes,
-                    .inputs = binary,
-                    .attributes = {{"fmod", 0}},
-                    .shape_rule = BroadcastRule,
-                    .lower = LowerMod,
-                    // Before opset 28, floats need `fmod`.
-                    .export_as = [](const Replacement& r) {
-                      return kFloatTypes.Has(r.inputs[0].dtype()) ? LowerMod(r)
-                                                                  : std::vector<Value>();
-                    }});
-  Define(registry, {.name = "Pow",
-                    .types = kNumberTypes,
-                    .inputs = {{"X"}, {"Y"}},
-                    .shape_rule = BroadcastRule,
-                    .lower = LowerPow});
+  add({.name = "Mod",
+       .types = kRealTypes,
+       .inputs = binary,
+       .attributes = {{"fmod", 0}},
+       .shape_rule = BroadcastRule,
+       .lower = LowerMod,
+       // Before opset 28, floats need `fmod`.
+       .export_as = [](const Replacement& r) {
+         return kFloatTypes.Has(r.inputs[0].dtype()) ? LowerMod(r) : std::vector<Value>();
+       }});
+  add({.name = "Pow",
+       .types = kNumberTypes,
+       .inputs = {{"X"}, {"Y"}},
+       .shape_rule = BroadcastRule,
+       .lower = LowerPow});
   Define(registry, {.name = "Identity",
                     .types = kAllTypes,
                     .inputs = unary,
                     .shape_rule = IdentityRule,
                     .aliases_input = true});
-  Define(registry, {.name = "Cast",
-                    .types = kAllTypes,
-                    .inputs = unary,
-                    .attributes = {{"to", 0}},
-                    .required_attributes = {"to"},
-                    .shape_rule = CastRule,
-                    .type_rule = CastType});
+  add({.name = "Cast",
+       .types = kAllTypes,
+       .inputs = unary,
+       .attributes = {{"to", 0}},
+       .required_attributes = {"to"},
+       .shape_rule = CastRule,
+       .type_rule = CastType});
   Define(registry, {.name = "BitCast",
                     .types = kAllTypes,
                     .inputs = unary,

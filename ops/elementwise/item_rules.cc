@@ -1,34 +1,36 @@
-// Elementwise nodes and reductions. Integers are left out, since they do not fit a float: only an
-// int32 is taken, where it is compared with small constants, as `info` is.
+// Integers are left out, since they do not fit a float. Only an int32 is taken, where it is
+// compared with small constants, as `info` is.
 #include <cmath>
 
 #include "cofactor/ops/elementwise/functions.h"
-#include "cofactor/ops/fusion/ir/symbol.h"
-#include "cofactor/ops/fusion/partition/node_work.h"
-#include "cofactor/ops/reduce/reduce.h"
+#include "cofactor/ops/elementwise/rules.h"
+#include "cofactor/ops/fusion/ir/complex_symbol.h"
+#include "cofactor/runtime/graph/op_def.h"
 
-namespace cofactor::fusion {
+namespace cofactor {
 namespace {
 
-using BlockRecorder = decltype(NodeForm::record);
+using fusion::AsLanes;
+using fusion::Recorder;
+using fusion::ScalarOp;
+using fusion::Symbol;
 
-// The operators that `functions` computes on real numbers alone, which a region can call.
-struct CallableFunctions {
+struct RealFunctionFinder {
   template <class T, class Function, class... In>
   void Add() {
-    if (std::is_same_v<decltype(Function::Apply(In()...)), T> && sizeof...(In) <= 2 &&
-        (std::is_same_v<In, T> && ...))
-      found = found || name == Function::kName;
+    if (std::is_same_v<decltype(Function::Apply(In()...)), T> && (std::is_same_v<In, T> && ...))
+      found = found || (name == Function::kName && operands == sizeof...(In));
   }
 
   std::string_view name;
+  size_t operands;
   bool found = false;
 };
 
-BlockRecorder OnReals(const std::string& op) {
+ItemRecording OnReals(const std::string& op, size_t operands) {
   using enum ScalarOp;
-  const auto recording = [](const auto& function) -> BlockRecorder {
-    return [=](const Blocks& in, std::vector<ScalarIds>& out) {
+  const auto recording = [](const auto& function) -> ItemRecording {
+    return [=](const ItemInputs& in, std::vector<ScalarIds>& out) {
       const auto at = [&](size_t i) { return i < in.size() ? in[i][0] : -1; };
       out[0].push_back(function(Recorder::Current(), at(0), at(1)));
     };
@@ -61,9 +63,7 @@ BlockRecorder OnReals(const std::string& op) {
                     r.Constant(b < 0 ? 0 : 1));
     });
   }
-  CallableFunctions callable{op};
-  functions::ListFor<float>(callable);
-  if (!callable.found) return {};
+  if (operands > 2 || !IsRealFunction(op, operands)) return {};
   return recording([op](Recorder& r, ScalarId a, ScalarId b) { return r.Call(op, a, b); });
 }
 
@@ -75,9 +75,9 @@ scalar::Complex<R> Quotient(scalar::Complex<R> a, scalar::Complex<R> b) {
 }
 
 template <class Z>
-BlockRecorder OnComplex(const std::string& op) {
-  const auto recording = [](const auto& function) -> BlockRecorder {
-    return [=](const Blocks& in, std::vector<ScalarIds>& out) {
+ItemRecording OnComplex(const std::string& op) {
+  const auto recording = [](const auto& function) -> ItemRecording {
+    return [=](const ItemInputs& in, std::vector<ScalarIds>& out) {
       AppendLane(function(AsLanes<Z>(in.front())[0], AsLanes<Z>(in.back())[0]), out[0]);
     };
   };
@@ -92,107 +92,51 @@ BlockRecorder OnComplex(const std::string& op) {
   return {};
 }
 
-void RecordWhere(const Blocks& in, std::vector<ScalarIds>& out) {
+void RecordWhere(const ItemInputs& in, std::vector<ScalarIds>& out) {
   Recorder& r = Recorder::Current();
   for (size_t part = 0; part < in[1].size(); ++part)
     out[0].push_back(r.Emit(ScalarOp::kIfEqual, in[0][0], r.Constant(0), in[2][part], in[1][part]));
 }
 
-// Expand, Complex, and a Cast that keeps the precision: the parts in turn, and then zeros.
-BlockRecorder Repacking(DType result) {
-  return [parts = static_cast<size_t>(PartsIn(result))](const Blocks& in,
-                                                        std::vector<ScalarIds>& out) {
+// Complex, and a Cast that keeps the precision: the parts in turn, and then zeros.
+ItemRecording Repacking(DType result) {
+  return [parts = static_cast<size_t>(fusion::PartsIn(result))](const ItemInputs& in,
+                                                                std::vector<ScalarIds>& out) {
     const size_t end = out[0].size() + parts;
     for (const auto block : in) out[0].insert(out[0].end(), block.begin(), block.end());
     out[0].resize(end, Recorder::Current().Constant(0));
   };
 }
 
-bool IsSmallConstant(const Graph& graph, ValueId id) {
-  return graph[id].constant.defined() &&
-         std::ranges::all_of(ConstantInts(graph, id),
-                             [](int64_t x) { return std::abs(x) < 1 << 23; });
+bool ComparesWithSmallConstant(const NodeView& view) {
+  return view.output().type.dtype == kBool && view.num_inputs() == 2 &&
+         view.input(1).constant.defined() &&
+         std::ranges::all_of(view.ints(1), [](int64_t x) { return std::abs(x) < 1 << 23; });
 }
 
-BlockRecorder ElementwiseRecorder(const Graph& graph, const Node& node) {
-  const std::string& op = node.op->name;
-  const DType dtype = graph.ElementType(node);
-  const DType result = graph[node.outputs[0]].type.dtype;
-  if (dtype == kInt32) {
-    const bool compares =
-        result == kBool && node.inputs.size() == 2 && IsSmallConstant(graph, node.inputs[1]);
-    return compares ? OnReals(op) : BlockRecorder();
-  }
+ItemRecording RecordingOf(const NodeView& view) {
+  const std::string& op = view.node().op->name;
+  const DType dtype = view.dtype();
+  const DType result = view.output().type.dtype;
+  if (dtype == kInt32 && !ComparesWithSmallConstant(view)) return {};
   if (op == "Where") return RecordWhere;
-  if (op == "Expand" || op == "Complex" || (op == "Cast" && kInexactTypes.Has(result)))
-    return Repacking(result);
+  if (op == "Complex" || (op == "Cast" && kInexactTypes.Has(result))) return Repacking(result);
   if (dtype == kComplex64) return OnComplex<scalar::Complex<Symbol<float>>>(op);
-  return dtype == kComplex128 ? OnComplex<scalar::Complex<Symbol<double>>>(op) : OnReals(op);
-}
-
-std::optional<NodeForm> Reduction(const Graph& graph, const Node& node, bool by_columns) {
-  const std::map<std::string_view, const char*> steps = {
-      {"ReduceSum", "Add"}, {"ReduceProd", "Mul"}, {"ReduceMax", "Max"}, {"ReduceMin", "Min"}};
-  const auto step = steps.find(node.op->name);
-  if (step == steps.end() || !kFloatTypes.Has(graph.ElementType(node))) return {};
-  const Shape shape = KnownShapeOf(graph, node.inputs[0]);
-  const std::vector<int> axes =
-      *ReducedAxes(node, ConstantInts(graph, node.inputs[1]), shape.size());
-  const int outer_rank = axes.empty() ? static_cast<int>(shape.size()) : axes.front();
-  const int64_t block_end = by_columns && !axes.empty() ? axes.back() + 1 : std::ssize(shape);
-  const int64_t columns = Product(std::span(shape).subspan(block_end));
-  Shape outer(shape.begin(), shape.begin() + outer_rank);
-  const Shape block(shape.begin() + outer_rank, shape.begin() + block_end);
-  if (by_columns && (columns == 1 || std::ssize(axes) < std::ssize(block))) return {};
-  if (by_columns) outer.push_back(columns);
-  Shape kept = block;
-  for (const int axis : axes) kept[axis - outer_rank] = 1;
-  const auto record = [=, combine = OnReals(step->second)](const Blocks& in,
-                                                           std::vector<ScalarIds>& out) {
-    std::vector<ScalarIds> terms(Product(kept));
-    for (size_t e = 0; e < in[0].size(); ++e)
-      terms[BroadcastOffset(static_cast<int64_t>(e), block, kept)].push_back(in[0][e]);
-    // In pairs, so that rounding grows only with the logarithm of their number.
-    for (const ScalarIds& own : terms) {
-      std::vector<ScalarIds> queue = {own};
-      for (size_t next = 0; next + 1 < queue[0].size(); next += 2) {
-        const std::array pair = {queue[0][next], queue[0][next + 1]};
-        combine({std::span(pair).first(1), std::span(pair).last(1)}, queue);
-      }
-      out[0].push_back(queue[0].back());
-    }
-  };
-  return NodeForm{.outer = outer,
-                  .operands = {{node.inputs[0], outer, columns}},
-                  .cost = Product(block),
-                  .record = record};
+  if (dtype == kComplex128) return OnComplex<scalar::Complex<Symbol<double>>>(op);
+  return OnReals(op, view.num_inputs());
 }
 
 }  // namespace
 
-std::optional<NodeForm> ElementwiseForm(const Graph& graph, const Node& node) {
-  NodeForm form{.outer = KnownShapeOf(graph, node.outputs[0]),
-                .record = ElementwiseRecorder(graph, node)};
-  if (!form.record) return {};
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    if (node.op->input(i).by_value) continue;
-    form.operands.push_back(
-        {node.inputs[i], WithRank(KnownShapeOf(graph, node.inputs[i]), form.outer.size())});
-  }
-  form.is_flat = !kComplexTypes.Has(graph[node.outputs[0]].type.dtype) &&
-                 std::ranges::all_of(form.operands, [&](const NodeForm::Operand& operand) {
-                   return !kComplexTypes.Has(graph[operand.value].type.dtype) &&
-                          (operand.outer == form.outer || Product(operand.outer) == 1);
-                 });
-  return form;
+std::optional<ItemWork> ElementwiseWork(const NodeView& view) {
+  ItemRecording record = RecordingOf(view);
+  return record ? std::optional(ItemWork{{std::move(record)}}) : std::nullopt;
 }
 
-std::optional<NodeForm> ReductionForm(const Graph& graph, const Node& node) {
-  return Reduction(graph, node, false);
+bool IsRealFunction(std::string_view op, size_t operands) {
+  RealFunctionFinder finder{op, operands};
+  functions::ListFor<float>(finder);
+  return finder.found;
 }
 
-std::optional<NodeForm> ReductionByColumns(const Graph& graph, const Node& node) {
-  return Reduction(graph, node, true);
-}
-
-}  // namespace cofactor::fusion
+}  // namespace cofactor

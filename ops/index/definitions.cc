@@ -2,6 +2,7 @@
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/index/kernels.h"
 #include "cofactor/ops/register.h"
+#include "cofactor/ops/shape/geometry.h"
 
 namespace cofactor {
 namespace {
@@ -23,6 +24,24 @@ absl::Status GatherRule(ShapeContext& context) {
   }
   dims.insert(dims.erase(dims.begin() + axis), context.dims(1).begin(), context.dims(1).end());
   return context.SetDims(dims);
+}
+
+// Along the first axis it is a table, in which each index looks up a row.
+ItemRanks GatherBatch(const NodeView& view) {
+  if (view.axis() > 0 || view.input(1).constant.defined()) return LeadingAxes(view, view.axis());
+  return {{ItemRanks::kWhole, 0}, view.rank(0) - 1};
+}
+
+// The batch is the axes before `axis`, up to the first along which the indices are shorter.
+ItemRanks ElementsBatch(const NodeView& view) {
+  const auto same = std::ranges::mismatch(view.input(0).type.dims.value(),
+                                          view.input(1).type.dims.value(), &Dim::SameAs);
+  const auto axes = static_cast<int>(same.in1 - view.input(0).type.dims->begin());
+  return LeadingAxes(view, std::min(axes, view.axis()), view.num_inputs());
+}
+
+ItemRanks GatherNdBatch(const NodeView& view) {
+  return LeadingAxes(view, static_cast<int>(view.node().Int("batch_dims")), 2);
 }
 
 // The shape of what the indices pick from the data, as far as it is known.
@@ -103,22 +122,27 @@ void DefineIndexOps(Registry& registry) {
                     .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kIndexTypes}},
                     .attributes = {{"axis", 0}},
-                    .shape_rule = GatherRule});
+                    .shape_rule = GatherRule,
+                    .batch_rule = GatherBatch,
+                    .item_rule = MovementWork});
   Define(registry, {.name = "GatherElements",
                     .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kIndexTypes}},
                     .attributes = {{"axis", 0}},
-                    .shape_rule = PickRule<PickedElements>});
+                    .shape_rule = PickRule<PickedElements>,
+                    .batch_rule = ElementsBatch});
   Define(registry, {.name = "GatherND",
                     .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kInt64}},
                     .attributes = {{"batch_dims", 0}},
-                    .shape_rule = PickRule<PickedSlices>});
+                    .shape_rule = PickRule<PickedSlices>,
+                    .batch_rule = GatherNdBatch});
   Define(registry, {.name = "ScatterElements",
                     .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kIndexTypes}, {"updates"}},
                     .attributes = {{"axis", 0}, {"reduction", "none"}},
                     .shape_rule = ScatterRule<PickedElements>,
+                    .batch_rule = ElementsBatch,
                     .lower = LowerScatter});
   Define(registry, {.name = "ScatterND",
                     .types = kAllTypes,

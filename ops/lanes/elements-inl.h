@@ -1,10 +1,10 @@
 // Neighbouring elements of one matrix as a SIMD vector, which the small tiers compute with. The
 // parts of complex elements alternate in it, as they do in memory.
-#if defined(COFACTOR_LINALG_CPU_ELEMENTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef COFACTOR_LINALG_CPU_ELEMENTS_INL_H_
-#undef COFACTOR_LINALG_CPU_ELEMENTS_INL_H_
+#if defined(COFACTOR_LANES_ELEMENTS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef COFACTOR_LANES_ELEMENTS_INL_H_
+#undef COFACTOR_LANES_ELEMENTS_INL_H_
 #else
-#define COFACTOR_LINALG_CPU_ELEMENTS_INL_H_
+#define COFACTOR_LANES_ELEMENTS_INL_H_
 #endif
 
 #include <algorithm>

@@ -1,9 +1,9 @@
 // Moves between consecutive items in memory and vectors that hold one element of each item.
-#if defined(COFACTOR_LINALG_CPU_INTERLEAVE_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef COFACTOR_LINALG_CPU_INTERLEAVE_INL_H_
-#undef COFACTOR_LINALG_CPU_INTERLEAVE_INL_H_
+#if defined(COFACTOR_LANES_INTERLEAVE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef COFACTOR_LANES_INTERLEAVE_INL_H_
+#undef COFACTOR_LANES_INTERLEAVE_INL_H_
 #else
-#define COFACTOR_LINALG_CPU_INTERLEAVE_INL_H_
+#define COFACTOR_LANES_INTERLEAVE_INL_H_
 #endif
 
 #include <algorithm>

@@ -1,6 +1,5 @@
-#include "cofactor/ops/linalg/composed/condition.h"
-#include "cofactor/ops/linalg/composed/least_squares.h"
-#include "cofactor/ops/linalg/composed/matrix_exp.h"
+#include "cofactor/ops/linalg/definitions.h"
+
 #include "cofactor/ops/register.h"
 
 namespace cofactor {
@@ -11,6 +10,7 @@ void DefineLinalgOps(Registry& registry) {
   for (const MatrixOp& op : ops) Define(registry, ToOpDef(op));
   DefineConditionCheck(registry, ops);
   DefineMatrixExp(registry);
+  DefineSkew(registry);
   AddLeastSquaresPass(registry);
 }
 

@@ -126,4 +126,7 @@ SignedLog Slogdet(Value a);
 // The matrix of cofactors, det(A)·A⁻ᵀ, which a singular matrix has too.
 Value Cofactor(Value a);
 
+// From a real v [..., 3] to the skew-symmetric matrix S [..., 3, 3] with S·w = v × w.
+inline Value Skew(Value v) { return Apply("Skew", {v}); }
+
 }  // namespace cofactor

@@ -20,10 +20,21 @@ absl::Status BatchedRule(const MatrixOp& op, ShapeContext& context) {
     COFACTOR_ASSIGN_OR_RETURN(
         batch, Annotate(Broadcast(batch, BatchOf(dims, item_rank)), "the batches differ"));
   }
-  COFACTOR_ASSIGN_OR_RETURN(const std::vector<Dims> results, op.item_rule(items, context.node()));
+  COFACTOR_ASSIGN_OR_RETURN(const std::vector<Dims> results, op.item_dims(items, context.node()));
   for (size_t i = 0; i < results.size(); ++i) context.output(i).type.dims = batch + results[i];
   if (op.has_info) context.output(results.size()).type.dims = BatchOf(context.dims(0));
   return absl::OkStatus();
+}
+
+ItemRanks MatrixBatch(const MatrixOp& op, const NodeView& view) {
+  ItemRanks ranks{.work = MatrixWork::kFactorisation};
+  int batch_rank = 0;
+  for (size_t i = 0; i < op.inputs.size(); ++i) {
+    ranks.inputs.push_back(static_cast<int>(op.inputs[i].item_rank));
+    if (view.has(i)) batch_rank = std::max(batch_rank, view.rank(i) - ranks.inputs.back());
+  }
+  ranks.output = static_cast<int>(view.output_shape().size()) - batch_rank;
+  return ranks;
 }
 
 }  // namespace
@@ -35,6 +46,8 @@ OpDef ToOpDef(const MatrixOp& op) {
             .outputs = op.outputs,
             .attributes = op.attributes,
             .shape_rule = std::bind_front(BatchedRule, op),
+            .batch_rule = std::bind_front(MatrixBatch, op),
+            .item_rule = op.item_rule,
             .lower = op.lower,
             .has_check = op.has_info};
   for (const MatrixInput& input : op.inputs) def.inputs.push_back(input.def);

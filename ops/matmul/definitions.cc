@@ -2,7 +2,6 @@
 #include "cofactor/ops/matmul/einsum.h"
 #include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/matmul/matmul.h"
-#include "cofactor/ops/nn/convolution.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/ops/shape/geometry.h"
 #include "cofactor/ops/shape/shape.h"
@@ -42,14 +41,10 @@ Value Untransposed(Value value) {
 std::vector<Value> AbsorbTransposes(const Replacement& r) {
   const Value a = Untransposed(r.inputs[0]);
   const Value b = Untransposed(r.inputs[1]);
-  if (!a && !b) return {};
+  if ((!a && !b) || Registry::Default().IsOverridden(*r.node.op, r.device, r.inputs[0].dtype()))
+    return {};
   return {Apply("TransposedMatMul", {a ? a : r.inputs[0], b ? b : r.inputs[1]},
                 {{"transpose_a", a ? 1 : 0}, {"transpose_b", b ? 1 : 0}})};
-}
-
-std::vector<Value> LowerMatMul(const Replacement& r) {
-  const std::vector<Value> convolution = AbsorbWindows(r);
-  return convolution.empty() ? AbsorbTransposes(r) : convolution;
 }
 
 std::vector<Value> RestoreTransposes(const Replacement& r) {
@@ -67,13 +62,17 @@ void DefineMatMulOps(Registry& registry) {
                     .types = kTypes,
                     .inputs = {{"A"}, {"B"}},
                     .shape_rule = MatMulRule,
-                    .lower = LowerMatMul});
+                    .batch_rule = ProductBatch,
+                    .item_rule = ProductWork,
+                    .lower = AbsorbTransposes});
   Define(registry, {.name = "TransposedMatMul",
                     .domain = std::string(kInternalDomain),
                     .types = kTypes,
                     .inputs = {{"A"}, {"B"}},
                     .attributes = {{"transpose_a", 0}, {"transpose_b", 0}},
                     .shape_rule = MatMulRule,
+                    .batch_rule = ProductBatch,
+                    .item_rule = ProductWork,
                     .export_as = RestoreTransposes});
   Define(registry, {.name = "Einsum",
                     .types = kTypes,

@@ -24,4 +24,8 @@ inline bool SuitsBlas(const MatMulShape& shape, double min_multiplications) {
              min_multiplications;
 }
 
+// If B is one matrix or vector, the rows of A belong to the batch.
+ItemRanks ProductBatch(const NodeView& view);
+std::optional<ItemWork> ProductWork(const NodeView& view);
+
 }  // namespace cofactor

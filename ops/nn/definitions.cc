@@ -21,6 +21,11 @@ absl::Status NormalizationRule(ShapeContext& context) {
   return context.SetDims(dims);
 }
 
+ItemRanks NormalizationBatch(const NodeView& view) {
+  const int row = view.rank(0) - view.axis();
+  return {{row}, row};
+}
+
 // The kernels work along the last axis.
 std::vector<Value> LowerSoftmax(const Replacement& r) {
   const Value x = r.inputs[0];
@@ -63,6 +68,7 @@ void DefineNnOps(Registry& registry) {
                       .inputs = {{"input"}},
                       .attributes = {{"axis", -1}},
                       .shape_rule = NormalizationRule,
+                      .batch_rule = NormalizationBatch,
                       .lower = LowerSoftmax});
   }
   Define(registry, {.name = "LayerNormalization",
@@ -70,6 +76,7 @@ void DefineNnOps(Registry& registry) {
                     .inputs = {{"X"}, {"Scale"}, {.name = "B", .optional = true}},
                     .attributes = {{"axis", -1}, {"epsilon", double{1e-5F}}},
                     .shape_rule = NormalizationRule,
+                    .batch_rule = NormalizationBatch,
                     .lower = LowerLayerNormalization});
 }
 

@@ -1,6 +1,6 @@
 #include "cofactor/ops/nn/kernels.h"
 
-#include "cofactor/runtime/kernel/make_strided.h"
+#include "cofactor/ops/nn/sampling.h"
 
 namespace cofactor {
 namespace {
@@ -35,34 +35,15 @@ void RegisterRowKernels(Registry& registry, DeviceKind device, DType dtype, RowL
   add("LayerNormalization", RowFunction::kLayerNormalization);
 }
 
-absl::StatusOr<ConvolutionProblem> ConvolutionProblemOf(const Node& node, const Shape& x,
-                                                        const Shape& w) {
-  const Ints& window = node.Get<Ints>("window");
-  const Ints& positions = node.Get<Ints>("positions");
-  const Shape strides = StridesOf(x);
-  Shape taps = {x[1] / w[0]};
-  Shape tap_strides = {strides[1]};
-  for (size_t i = 0; i < window.size(); ++i) {
-    taps.push_back(window[i]);
-    tap_strides.push_back(strides[2 + i] * node.Get<Ints>("dilations")[i]);
-  }
-  ConvolutionProblem p{x[0] * w[0], w[0], w[1], strides[0] / w[0]};
-  COFACTOR_ASSIGN_OR_RETURN(p.taps, MakeStrided<1>(taps, {tap_strides}));
-  COFACTOR_ASSIGN_OR_RETURN(p.positions,
-                            MakeStrided<1>({positions.begin(), positions.end()},
-                                           {Shape(strides.begin() + 2, strides.end())}));
-  return p;
-}
-
 SamplingProblem SamplingProblemOf(const KernelRequest& request) {
   const Shape& x = request.inputs[0].shape;
   return {.items = x[0],
           .channels = x[1],
-          .points = request.inputs[1].shape[1],
+          .points = request.inputs[1].shape[1] * request.inputs[1].shape[2],
           .height = static_cast<int>(x[2]),
           .width = static_cast<int>(x[3]),
           .align_corners = request.node.Flag("align_corners"),
-          .zeros = request.node.Flag("zeros")};
+          .zeros = Sampling::Of(request.node).padding_mode == "zeros"};
 }
 
 }  // namespace cofactor

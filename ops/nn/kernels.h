@@ -10,8 +10,6 @@ using RowLoop = void (*)(const RowProblem&, Stream&, int threads);
 // Softmax, LogSoftmax and LayerNormalization, for one type.
 void RegisterRowKernels(Registry& registry, DeviceKind device, DType dtype, RowLoop loop);
 
-absl::StatusOr<ConvolutionProblem> ConvolutionProblemOf(const Node& node, const Shape& x,
-                                                        const Shape& w);
 SamplingProblem SamplingProblemOf(const KernelRequest& request);
 
 }  // namespace cofactor

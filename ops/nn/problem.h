@@ -17,13 +17,6 @@ struct RowProblem {
   void* output = nullptr;
 };
 
-// y[item][i][p] = Σₜ w[item mod groups][i][t]·x[item][taps(t) + positions(p)]
-struct ConvolutionProblem {
-  Index items, groups, m;
-  Index item_size;  // of x
-  Strided<1> taps, positions;
-};
-
 // y[item][channel][point], from x[item][channel][height][width] and grid[item][point][2].
 struct SamplingProblem {
   Index items, channels, points;

@@ -16,13 +16,14 @@ Taps GridTaps(Value x, const std::string& mode) {
   x = Unsqueeze(x, {-1});
   if (mode == "nearest") return {Round(x), ScalarLike(x, 1)};
   const Value below = Floor(x);
-  if (mode.ends_with("linear"))
+  if (mode == "linear")
     return {Concat({below, below + 1}, -1), Concat({below + 1 - x, x - below}, -1)};
   const Value positions = Concat({below - 1, below, below + 1, below + 2}, -1);
   return {positions, CubicWeight(Abs(x - positions), -0.75)};
 }
 
-// The channels go last, so that each tap is a row of a matrix.
+// From points [batch, count, coordinates] to [batch, channels, count]. The channels go last, so
+// that each tap is a row of a matrix.
 Value SampleByGather(Value x, Value points, const Sampling& sampling) {
   const int count = x.rank() - 2;
   const Value batch = SizeAlong(x, 0);
@@ -59,21 +60,39 @@ Value SampleByGather(Value x, Value points, const Sampling& sampling) {
   return Transpose(Sum(samples * factors, axes), {0, 2, 1});
 }
 
-std::vector<Value> BilinearByGather(const Replacement& r) {
-  return {SampleByGather(r.inputs[0], r.inputs[1],
-                         {.padding_mode = r.node.Flag("zeros") ? "zeros" : "border",
-                          .align_corners = r.node.Flag("align_corners")})};
+std::vector<Value> LowerGridSample(const Replacement& r) {
+  constexpr int64_t kMaxPixels = 1 << 24;  // the kernels hold a pixel's offset in a float
+  const Value x = r.inputs[0];
+  const Sampling how = Sampling::Of(r.node);
+  const int64_t pixels = x.rank() == 4 ? x.shape()[2] * x.shape()[3] : 0;
+  const bool has_kernel = pixels > 0 && pixels <= kMaxPixels && x.dtype() == r.inputs[1].dtype() &&
+                          how.mode == "linear" && how.padding_mode != "reflection";
+  if (has_kernel || Registry::Default().IsOverridden(*r.node.op, r.device, x.dtype())) return {};
+  return {GridSampleByGather(x, r.inputs[1], how)};
 }
 
-// The kernels hold a pixel's offset in a float.
-std::vector<Value> LowerUnusualImages(const Replacement& r) {
-  const int64_t pixels = r.inputs[0].shape()[2] * r.inputs[0].shape()[3];
-  return pixels > 0 && pixels <= 1 << 24 ? std::vector<Value>() : BilinearByGather(r);
-}
-
-absl::Status BilinearSampleRule(ShapeContext& context) {
+absl::Status GridSampleRule(ShapeContext& context) {
+  const Sampling how = Sampling::Of(context.node());
+  if (how.mode != "linear" && how.mode != "nearest" && how.mode != "cubic")
+    return Invalid("there is no mode \"", how.mode, "\"");
+  if (how.padding_mode != "zeros" && how.padding_mode != "border" &&
+      how.padding_mode != "reflection")
+    return Invalid("there is no padding_mode \"", how.padding_mode, "\"");
   const Dims& x = context.dims(0);
-  return context.SetDims({x[0], x[1], context.dims(1)[1]});
+  if (x.size() < 3) return Invalid("X needs a batch, channels and a spatial axis");
+  const Dims grid = context.input(1).type.dims.value_or(Dims(x.size()));
+  if (grid.size() != x.size()) return Invalid("X and grid differ in rank");
+  if (grid[0].Contradicts(x[0]) || grid.back().Contradicts(std::ssize(x) - 2))
+    return Invalid("grid needs the batch of X, and a coordinate for each spatial axis");
+  Dims y = {x[0], x[1]};
+  y.insert(y.end(), grid.begin() + 1, grid.end() - 1);
+  return context.SetDims(y);
+}
+
+Attributes AttributesOf(const Sampling& how) {
+  return {{"mode", how.mode},
+          {"padding_mode", how.padding_mode},
+          {"align_corners", int64_t{how.align_corners}}};
 }
 
 }  // namespace
@@ -84,24 +103,26 @@ Value CubicWeight(Value d, double a) {
   return Where(Greater(d, 1), Where(Less(d, 2), far, 0), near);
 }
 
-Value SampleAt(Value x, Value points, const Sampling& sampling) {
-  if (x.rank() != 4 || x.dtype() != points.dtype() || !sampling.mode.ends_with("linear") ||
-      sampling.padding_mode == "reflection")
-    return SampleByGather(x, points, sampling);
-  return Apply("BilinearSample", {x, points},
-               {{"align_corners", int64_t{sampling.align_corners}},
-                {"zeros", int64_t{sampling.padding_mode == "zeros"}}});
+Value GridSample(Value x, Value grid, const Sampling& how) {
+  return Apply("GridSample", {x, grid}, AttributesOf(how));
 }
 
-void DefineBilinearSample(Registry& registry) {
-  Define(registry, {.name = "BilinearSample",
-                    .domain = std::string(kInternalDomain),
+Value GridSampleByGather(Value x, Value grid, const Sampling& how) {
+  const Value points = Reshape(
+      grid,
+      Concat({SizeAlong(x, 0), ElementCount(grid, 1, -1), x.builder().Vector({x.rank() - 2})}, 0));
+  return Reshape(SampleByGather(x, points, how),
+                 Concat({ShapeOf(x, 0, 2), ShapeOf(grid, 1, -1)}, 0));
+}
+
+void DefineGridSample(Registry& registry) {
+  Define(registry, {.name = "GridSample",
                     .types = kFloatTypes,
-                    .inputs = {{"X"}, {"points"}},
-                    .attributes = {{"align_corners", 0}, {"zeros", 1}},
-                    .shape_rule = BilinearSampleRule,
-                    .lower = LowerUnusualImages,
-                    .export_as = BilinearByGather});
+                    .inputs = {{"X"}, {.name = "grid", .types = kFloatTypes, .any_rank = true}},
+                    .attributes = AttributesOf(Sampling()),
+                    .shape_rule = GridSampleRule,
+                    .batch_rule = [](const NodeView& view) { return LeadingAxes(view, 1, 2); },
+                    .lower = LowerGridSample});
 }
 
 }  // namespace cofactor

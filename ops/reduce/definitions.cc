@@ -3,6 +3,7 @@
 
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/ops/reduce/kernel.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/ops/shape/shape.h"
@@ -114,6 +115,10 @@ std::vector<Value> LowerCumSum(const Replacement& r) {
       ViewAsComplex(CumSum(ViewAsReal(z), axis, r.node.Flag("exclusive"), r.node.Flag("reverse")))};
 }
 
+ItemRanks CumulativeBatch(const NodeView& view) {
+  return LeadingAxes(view, *NormalizeAxis(view.ints(1)[0], view.rank(0)));
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<int>> ReducedAxes(const Node& node, const Shape& axes, size_t rank) {
@@ -128,7 +133,8 @@ absl::StatusOr<std::vector<int>> ReducedAxes(const Node& node, const Shape& axes
 
 void DefineReduceOps(Registry& registry) {
   const auto define = [&](const char* name, TypeSet types, ReplacementRule lower,
-                          absl::Status (*shape_rule)(ShapeContext&) = ReduceRule) {
+                          ItemRule item_rule = {},
+                          absl::Status(*shape_rule)(ShapeContext&) = ReduceRule) {
     Define(registry,
            {.name = name,
             .types = types,
@@ -136,13 +142,15 @@ void DefineReduceOps(Registry& registry) {
                        {.name = "axes", .types = kInt64, .optional = true, .by_value = true}},
             .attributes = {{"keepdims", 1}, {"noop_with_empty_axes", 0}},
             .shape_rule = shape_rule,
+            .batch_rule = ReductionBatch,
+            .item_rule = std::move(item_rule),
             .lower = std::move(lower)});
   };
-  define("ReduceSum", kNumberTypes, LowerSum);
+  define("ReduceSum", kNumberTypes, LowerSum, ReductionWork("Add"));
   define("ReduceMean", kNumberTypes, LowerMean);
-  define("ReduceProd", kNumberTypes, LowerRareIntegers, ProdRule);
-  define("ReduceMax", kRealTypes | kBool, LowerRareIntegers);
-  define("ReduceMin", kRealTypes | kBool, LowerRareIntegers);
+  define("ReduceProd", kNumberTypes, LowerRareIntegers, ReductionWork("Mul"), ProdRule);
+  define("ReduceMax", kRealTypes | kBool, LowerRareIntegers, ReductionWork("Max"));
+  define("ReduceMin", kRealTypes | kBool, LowerRareIntegers, ReductionWork("Min"));
   define("ReduceL2", kFloatTypes, LowerL2);
   define("ReduceLogSumExp", kFloatTypes, LowerLogSumExp);
 
@@ -151,6 +159,7 @@ void DefineReduceOps(Registry& registry) {
                       .inputs = {{"x"}, {.name = "axis", .types = kIndexTypes, .by_value = true}},
                       .attributes = {{"exclusive", 0}, {"reverse", 0}},
                       .shape_rule = CumulativeRule,
+                      .batch_rule = CumulativeBatch,
                       .lower = LowerCumSum};
   Define(registry, cumulative);
   cumulative.name = "CumProd";

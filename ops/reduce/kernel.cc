@@ -1,28 +1,42 @@
 #include "cofactor/ops/reduce/kernel.h"
 
+#include "cofactor/ops/reduce/pooling.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
 
-KernelFactory ReduceKernel(ReduceLoop loop, size_t workspace_bytes) {
-  return [loop = std::move(loop),
-          workspace_bytes](const KernelRequest& request) -> absl::StatusOr<Kernel> {
-    const Shape& shape = request.inputs[0].shape;
-    COFACTOR_ASSIGN_OR_RETURN(const auto axes,
-                              ReducedAxes(request.node, request.ints(1), shape.size()));
-    Shape kept_sizes = shape;
-    Shape reduced_sizes(shape.size(), 1);
-    for (const int axis : axes) std::swap(kept_sizes[axis], reduced_sizes[axis]);
-    COFACTOR_ASSIGN_OR_RETURN(const auto kept, MakeStrided<1>(kept_sizes, {StridesOf(shape)}));
-    COFACTOR_ASSIGN_OR_RETURN(const auto reduced,
-                              MakeStrided<1>(reduced_sizes, {StridesOf(shape)}));
+void AddReduceKernel(Registry& registry, std::string_view op, DeviceKind device, DType dtype,
+                     const ReduceLoop& loop, size_t workspace_bytes) {
+  const auto factory = [=](const KernelRequest& request) -> absl::StatusOr<Kernel> {
+    Shape kept_sizes = request.inputs[0].shape;
+    Shape reduced_sizes(kept_sizes.size(), 1);
+    Shape kept_strides = StridesOf(kept_sizes);
+    Shape reduced_strides = kept_strides;
+    if (request.node.op->name == op) {
+      COFACTOR_ASSIGN_OR_RETURN(const auto axes,
+                                ReducedAxes(request.node, request.ints(1), kept_sizes.size()));
+      for (const int axis : axes) std::swap(kept_sizes[axis], reduced_sizes[axis]);
+    } else {
+      const Pooling how = Pooling::Of(request.node);
+      kept_sizes = request.outputs[0].shape;
+      for (size_t i = 0; i < how.window.size(); ++i) {
+        reduced_sizes[2 + i] = how.window[i];
+        kept_strides[2 + i] *= how.steps.strides[i];
+        reduced_strides[2 + i] *= how.steps.dilations[i];
+      }
+    }
+    COFACTOR_ASSIGN_OR_RETURN(const auto kept, MakeStrided<1>(kept_sizes, {kept_strides}));
+    COFACTOR_ASSIGN_OR_RETURN(const auto reduced, MakeStrided<1>(reduced_sizes, {reduced_strides}));
     const auto run = [=, threads = request.threads](const KernelArgs& args) {
       loop({kept, reduced, args.inputs[0], args.outputs[0]}, args, threads);
       return absl::OkStatus();
     };
     return Kernel{run, workspace_bytes};
   };
+  registry.AddKernel(op, device, dtype, factory);
+  if (op == "ReduceMax") registry.AddKernel("MaxPool", device, dtype, factory);
+  if (op == "ReduceSum") registry.AddKernel("SumPool", device, dtype, factory);
 }
 
 KernelFactory CumulativeKernel(CumulativeLoop loop) {

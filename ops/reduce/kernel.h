@@ -1,16 +1,24 @@
 #pragma once
 
 #include "cofactor/ops/reduce/problem.h"
-#include "cofactor/runtime/kernel/kernel.h"
+#include "cofactor/runtime/graph/registry.h"
 
 namespace cofactor {
 
 using ReduceLoop = std::function<void(const ReduceProblem&, const KernelArgs&, int threads)>;
 
-KernelFactory ReduceKernel(ReduceLoop loop, size_t workspace_bytes = 0);
+// For the reduction `op`, and for the pool that is that reduction of each window.
+void AddReduceKernel(Registry& registry, std::string_view op, DeviceKind device, DType dtype,
+                     const ReduceLoop& loop, size_t workspace_bytes = 0);
 
 using CumulativeLoop = std::function<void(const CumulativeProblem&, Stream&, int threads)>;
 
 KernelFactory CumulativeKernel(CumulativeLoop loop);
+
+// The batch is the axes before the first that is reduced.
+ItemRanks ReductionBatch(const NodeView& view);
+
+// For a reduction whose step is the elementwise operator `step`.
+ItemRule ReductionWork(const std::string& step);
 
 }  // namespace cofactor

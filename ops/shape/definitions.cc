@@ -357,18 +357,24 @@ void DefineShapeOps(Registry& registry) {
                     .inputs = {{"data"}},
                     .attributes = {{"perm", Ints()}},
                     .shape_rule = TransposeRule,
+                    .batch_rule = TransposeBatch,
+                    .item_rule = TransposeWork,
                     .lower = LowerTranspose});
   Define(registry, {.name = "Expand",
                     .types = kAllTypes,
                     .inputs = {{"input"}, List("shape")},
                     .shape_rule = ExpandRule,
+                    .batch_rule = EachElement,
+                    .item_rule = ExpandWork,
                     .lower = LowerIfSameSize});
   Define(registry, {.name = "Concat",
                     .types = kAllTypes,
                     .inputs = {{.name = "inputs", .variadic = true}},
                     .attributes = {{"axis", 0}},
                     .required_attributes = {"axis"},
-                    .shape_rule = ConcatRule});
+                    .shape_rule = ConcatRule,
+                    .batch_rule = ConcatBatch,
+                    .item_rule = MovementWork});
   Define(registry, {.name = "Slice",
                     .types = kAllTypes,
                     .inputs = {{"data"},
@@ -377,6 +383,8 @@ void DefineShapeOps(Registry& registry) {
                                List("axes", kOptional),
                                List("steps", kOptional)},
                     .shape_rule = SliceRule,
+                    .batch_rule = SliceBatch,
+                    .item_rule = MovementWork,
                     .lower = LowerWholeSlice});
   Define(registry, {.name = "Pad",
                     .types = kAllTypes,
@@ -386,6 +394,8 @@ void DefineShapeOps(Registry& registry) {
                                List("axes", kOptional)},
                     .attributes = {{"mode", "constant"}},
                     .shape_rule = PadRule,
+                    .batch_rule = PadBatch,
+                    .item_rule = MovementWork,
                     .lower = LowerEmptyPad});
   Define(registry,
          {.name = "Trilu",

@@ -1,8 +1,7 @@
-// Reads the attributes and by-value inputs of shape operators, for shape rules, kernels and
-// gradients.
+// Where the shape operators move elements, for their rules, kernels and gradients.
 #pragma once
 
-#include "cofactor/runtime/graph/graph.h"
+#include "cofactor/runtime/graph/item_rule.h"
 
 namespace cofactor {
 
@@ -21,5 +20,18 @@ struct SliceRange {
   int64_t step;
   int64_t count;
 };
+
+// The batch and item rules of the operators that only move elements. The batch is the leading axes
+// along which nothing moves.
+ItemRanks ConcatBatch(const NodeView& view);
+ItemRanks PadBatch(const NodeView& view);
+ItemRanks SliceBatch(const NodeView& view);
+ItemRanks TransposeBatch(const NodeView& view);
+
+// For any such operator whose other inputs are constants. Its own kernel, run on the positions of
+// one item, says where each element goes.
+std::optional<ItemWork> MovementWork(const NodeView& view);
+std::optional<ItemWork> ExpandWork(const NodeView& view);
+std::optional<ItemWork> TransposeWork(const NodeView& view);
 
 }  // namespace cofactor

@@ -13,27 +13,11 @@ namespace {
 absl::StatusOr<Dims> SlidingSizes(const ShapeContext& context, size_t copies) {
   const WindowSteps steps = WindowSteps::Of(context.node());
   const size_t count = steps.strides.size();
-  if (count == 0 || steps.dilations.size() != count || context.dims(0).size() < copies * count ||
-      context.dims(1).size() != 1 || context.dims(1)[0].Contradicts(count)) {
-    return Invalid(
-        "the window, strides and dilations need one entry for each axis that they slide on");
-  }
-  for (const Ints& list : {steps.strides, steps.dilations}) {
-    if (std::ranges::min(list) < 1 || std::ranges::max(list) > INT32_MAX)
-      return Invalid("strides and dilations must be from 1 to ", INT32_MAX);
-  }
+  COFACTOR_RETURN_IF_ERROR(steps.Check(count));
+  if (context.dims(0).size() < copies * count || context.dims(1).size() != 1 ||
+      context.dims(1)[0].Contradicts(count))
+    return Invalid("the window needs one entry for each axis that it slides on");
   return context.input(1).elements.value_or(Dims(count));
-}
-
-absl::StatusOr<Dim> WindowCount(const Node& node, size_t axis, const Dim& size, const Dim& window) {
-  if (window.size && (window.size < 1 || window.size > INT32_MAX))
-    return Invalid("a window cannot have the size ", *window.size);
-  if (!size.size || !window.size) return Dim();
-  const WindowSteps steps = WindowSteps::Of(node);
-  const int64_t extent = (*window.size - 1) * steps.dilations[axis] + 1;
-  if (extent > *size.size)
-    return Invalid("a window that spans ", extent, " does not fit the padded size ", *size.size);
-  return Dim((*size.size - extent) / steps.strides[axis] + 1);
 }
 
 absl::Status WindowsRule(ShapeContext& context) {
@@ -43,7 +27,7 @@ absl::Status WindowsRule(ShapeContext& context) {
   for (size_t i = 0; i < window.size(); ++i) {
     COFACTOR_ASSIGN_OR_RETURN(
         dims.emplace_back(),
-        WindowCount(context.node(), i, context.dims(0)[batch.size() + i], window[i]));
+        WindowSteps::Of(context.node()).Count(i, context.dims(0)[batch.size() + i], window[i]));
   }
   return context.SetDims(dims);
 }
@@ -54,12 +38,19 @@ absl::Status SumWindowsRule(ShapeContext& context) {
   const auto windows = std::span(context.dims(0)).subspan(batch.size());
   for (size_t i = 0; i < sizes.size(); ++i) {
     COFACTOR_ASSIGN_OR_RETURN(const Dim count,
-                              WindowCount(context.node(), i, sizes[i], windows[i]));
+                              WindowSteps::Of(context.node()).Count(i, sizes[i], windows[i]));
     if (const Dim& given = windows[sizes.size() + i]; count.Contradicts(given))
       return Invalid("the size ", *sizes[i].size, " holds ", *count.size, " windows, not ",
                      *given.size);
   }
   return context.SetDims(batch + sizes);
+}
+
+// For an input with kCopies axes for each that the windows slide on.
+template <int kCopies>
+ItemRanks SlidingBatch(const NodeView& view) {
+  const auto count = static_cast<int>(view.node().Get<Ints>("strides").size());
+  return LeadingAxes(view, view.rank(0) - kCopies * count);
 }
 
 // Windows of one element that leave none out, as in a 1×1 convolution.
@@ -114,18 +105,35 @@ std::vector<Value> SumWindowsAsScatter(const Replacement& r) {
                   Concat({ShapeOf(x, 0, axis), sizes}, 0))};
 }
 
-Attributes StepAttributes(const WindowSteps& steps) {
-  return {{"strides", steps.strides}, {"dilations", steps.dilations}};
-}
-
 }  // namespace
 
+absl::Status WindowSteps::Check(size_t axes) const {
+  for (const Ints& list : {strides, dilations}) {
+    if (axes == 0 || list.size() != axes)
+      return Invalid(
+          "strides and dilations need one entry for each axis that the window slides on");
+    if (std::ranges::min(list) < 1 || std::ranges::max(list) > INT32_MAX)
+      return Invalid("strides and dilations must be from 1 to ", INT32_MAX);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Dim> WindowSteps::Count(size_t axis, const Dim& size, const Dim& window) const {
+  if (window.size && (window.size < 1 || window.size > INT32_MAX))
+    return Invalid("a window cannot have the size ", *window.size);
+  if (!size.size || !window.size) return Dim();
+  const int64_t extent = (*window.size - 1) * dilations[axis] + 1;
+  if (extent > *size.size)
+    return Invalid("a window that spans ", extent, " does not fit the padded size ", *size.size);
+  return Dim((*size.size - extent) / strides[axis] + 1);
+}
+
 Value Windows(Value x, Value window, const WindowSteps& steps) {
-  return Apply("Windows", {x, window}, StepAttributes(steps));
+  return Apply("Windows", {x, window}, steps.ToAttributes());
 }
 
 Value SumWindows(Value windows, Value sizes, const WindowSteps& steps) {
-  return Apply("SumWindows", {windows, sizes}, StepAttributes(steps));
+  return Apply("SumWindows", {windows, sizes}, steps.ToAttributes());
 }
 
 void DefineWindowOps(Registry& registry) {
@@ -133,14 +141,16 @@ void DefineWindowOps(Registry& registry) {
               .domain = std::string(kInternalDomain),
               .types = kRealTypes,
               .inputs = {{"X"}, {.name = "sizes", .types = kInt64, .by_value = true}},
-              .attributes = StepAttributes({}),
+              .attributes = WindowSteps().ToAttributes(),
               .shape_rule = WindowsRule,
+              .batch_rule = SlidingBatch<1>,
               .lower = LowerSingleElements,
               .export_as = WindowsAsGather};
   Define(registry, op);
   op.name = "SumWindows";
   op.types = kFloatTypes;
   op.shape_rule = SumWindowsRule;
+  op.batch_rule = SlidingBatch<2>;
   op.export_as = SumWindowsAsScatter;
   Define(registry, op);
 }

@@ -42,7 +42,8 @@ void DefineSignalOps(Registry& registry) {
           .inputs = {{"input"},
                      {.name = "dft_length", .types = kInt64, .optional = true, .by_value = true}},
           .attributes = {{"inverse", 0}, {"onesided", 0}},
-          .shape_rule = DftRule});
+          .shape_rule = DftRule,
+          .batch_rule = [](const NodeView& view) { return LeadingAxes(view, view.rank(0) - 2); }});
 }
 
 }  // namespace cofactor

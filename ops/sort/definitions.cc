@@ -36,12 +36,14 @@ std::vector<Value> RowOrderAsTopK(const Replacement& r) {
 }  // namespace
 
 void DefineSortOps(Registry& registry) {
-  Define(registry, {.name = "TopK",
-                    .types = kRealTypes,
-                    .inputs = {{"X"}, {.name = "K", .types = kInt64, .by_value = true}},
-                    .outputs = {{"Values"}, {"Indices", kInt64}},
-                    .attributes = {{"axis", -1}, {"largest", 1}, {"sorted", 1}},
-                    .shape_rule = TopKRule});
+  Define(registry,
+         {.name = "TopK",
+          .types = kRealTypes,
+          .inputs = {{"X"}, {.name = "K", .types = kInt64, .by_value = true}},
+          .outputs = {{"Values"}, {"Indices", kInt64}},
+          .attributes = {{"axis", -1}, {"largest", 1}, {"sorted", 1}},
+          .shape_rule = TopKRule,
+          .batch_rule = [](const NodeView& view) { return LeadingAxes(view, view.axis()); }});
   Define(registry, {.name = "RowOrder",
                     .domain = std::string(kInternalDomain),
                     .types = kRealTypes,

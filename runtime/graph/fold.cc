@@ -1,6 +1,5 @@
-#include "cofactor/runtime/graph/fold.h"
-
 #include "cofactor/runtime/graph/op_def.h"
+#include "cofactor/runtime/graph/simplify.h"
 #include "cofactor/runtime/session/placement.h"
 
 namespace cofactor {

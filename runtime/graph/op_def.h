@@ -1,10 +1,12 @@
-// The definition of an operator: its signature, its shape rule, and how it reduces to others.
+// The definition of an operator: its signature, its shape, batch and item rules, and how it
+// reduces to others.
 #pragma once
 
 #include <functional>
 #include <string>
 #include <vector>
 
+#include "cofactor/runtime/graph/item_rule.h"
 #include "cofactor/runtime/graph/value.h"
 
 namespace cofactor {
@@ -50,6 +52,7 @@ struct Replacement {
   const Node& node;
   const std::vector<Value>& inputs;
   const std::vector<ValueInfo>& outputs;
+  DeviceKind device = DeviceKind::kCpu;  // that is to run the node
 };
 
 // Returns a value for each output, or none to keep the node.
@@ -87,6 +90,9 @@ struct OpDef {
   std::vector<std::string> required_attributes = {};
 
   std::function<absl::Status(ShapeContext&)> shape_rule;
+  // With the first, the node can run on slabs of a large batch. With both, it can be fused.
+  BatchRule batch_rule = {};
+  ItemRule item_rule = {};
   // The type of the outputs that have none of their own, if it is not T.
   std::function<absl::StatusOr<DType>(DType, const Node&)> type_rule = {};
   // Asked once all shapes are known. An operator that always lowers needs no kernel.

@@ -30,6 +30,20 @@ void Registry::SetFuser(DeviceKind device, Fuser fuser) {
   fusers_[device] = std::move(fuser);
 }
 
+void Registry::MarkBuiltIn() {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [op, entries] : kernels_) {
+    for (KernelEntry& entry : entries) entry.is_built_in = true;
+  }
+}
+
+void Registry::AddBelow(Registry&& other) {
+  const std::scoped_lock lock(mutex_);
+  for (auto& [op, entries] : other.kernels_)
+    std::ranges::move(entries, std::back_inserter(kernels_[op]));
+  fusers_.merge(std::move(other).fusers_);
+}
+
 Fuser Registry::fuser(DeviceKind device) const {
   const std::scoped_lock lock(mutex_);
   return fusers_.contains(device) ? fusers_.at(device) : Fuser();
@@ -49,6 +63,14 @@ const KernelFactory* Registry::FindKernel(const OpDef& op, DeviceKind device, DT
     if (entry.device == device && entry.types.Has(type)) return &entry.factory;
   }
   return nullptr;
+}
+
+bool Registry::IsOverridden(const OpDef& op, DeviceKind device, DType type) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = kernels_.find(op.name);
+  const auto serves = [&](const KernelEntry& e) { return e.device == device && e.types.Has(type); };
+  return found != kernels_.end() && std::ranges::count_if(found->second, serves) > 1 &&
+         !std::ranges::find_if(found->second, serves)->is_built_in;
 }
 
 std::vector<const OpDef*> Registry::ops() const {

@@ -30,10 +30,16 @@ class Registry {
   void AddKernel(std::string_view op, DeviceKind device, TypeSet types, KernelFactory factory);
   void AddPass(Pass pass);
   void SetFuser(DeviceKind device, Fuser fuser);
+  // The kernels so far are ours. One of them may replace another without counting as an override.
+  void MarkBuiltIn();
+  // Takes the kernels and fusers of another registry. Those that are here keep their precedence.
+  void AddBelow(Registry&& other);
 
   // Null if there is none.
   const OpDef* FindOp(std::string_view name) const;
   const KernelFactory* FindKernel(const OpDef& op, DeviceKind device, DType type) const;
+  // Whether that kernel is an embedder's, in the place of another. Its nodes are then never fused.
+  bool IsOverridden(const OpDef& op, DeviceKind device, DType type) const;
 
   // Sorted by name.
   std::vector<const OpDef*> ops() const;
@@ -46,6 +52,7 @@ class Registry {
     DeviceKind device;
     TypeSet types;
     KernelFactory factory;
+    bool is_built_in = false;
   };
 
   mutable Mutex mutex_;

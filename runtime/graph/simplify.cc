@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
-#include "cofactor/runtime/graph/fold.h"
 #include "cofactor/runtime/graph/inference.h"
 #include "cofactor/runtime/graph/registry.h"
 #include "cofactor/runtime/graph/rewrite.h"
@@ -33,7 +32,8 @@ std::vector<bool> ValuesBehindShapes(const Graph& graph) {
 // One pass over a graph. The nodes that lowering adds are only looked at by the next.
 class Sweep {
  public:
-  explicit Sweep(const Graph& graph) : behind_shapes_(ValuesBehindShapes(graph)) {}
+  Sweep(const Graph& graph, DeviceKind device)
+      : behind_shapes_(ValuesBehindShapes(graph)), device_(device) {}
 
   bool lowered() const { return lowered_; }
 
@@ -46,7 +46,7 @@ class Sweep {
     const std::vector<Value> inputs = builder[node.inputs];
     std::vector<Value> result = Widen(builder, node);
     if (result.empty() && node.op->control == nullptr && ShapesAreKnown(node, inputs, *outputs)) {
-      if (node.op->lower) result = node.op->lower({builder, node, inputs, *outputs});
+      if (node.op->lower) result = node.op->lower({builder, node, inputs, *outputs, device_});
       if (result.empty()) {
         if (auto folded = TryFold(builder, node, *outputs); !folded.empty()) return folded;
       }
@@ -145,19 +145,20 @@ class Sweep {
   }
 
   std::vector<bool> behind_shapes_;
+  DeviceKind device_;
   absl::flat_hash_map<std::pair<const OpDef*, std::vector<ValueId>>, std::vector<size_t>> emitted_;
   bool lowered_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<Graph> Simplify(const Graph& graph) {
+absl::StatusOr<Graph> Simplify(const Graph& graph, DeviceKind device) {
   // No chain of lowerings is nearly this long, unless an embedder's rules form a cycle.
   constexpr int kMaxSweeps = 1000;
   Graph result;
   for (int i = 0; i < kMaxSweeps; ++i) {
     const Graph& current = i == 0 ? graph : result;
-    Sweep sweep(current);
+    Sweep sweep(current, device);
     COFACTOR_ASSIGN_OR_RETURN(result, Rewrite(current, sweep));
     if (!sweep.lowered()) return Rebuild(result);
   }

@@ -19,6 +19,33 @@ absl::Status CallKernel(const Kernel& kernel, const KernelArgs& args) {
 
 }  // namespace
 
+absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream,
+                      std::vector<void*>& operands) {
+  const auto address = [&](const Location& location) -> void* {
+    using enum Location::Space;
+    switch (location.space) {
+      case kInput: return memory.inputs[location.index];
+      case kOutput: return memory.outputs[location.index];
+      case kConstant: return plan.constants[location.index].data();
+      case kArena: return memory.arena + location.index;
+      default: return nullptr;
+    }
+  };
+  FailureSink failures = memory.failures;
+  for (const Step& step : plan.steps) {
+    COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
+    operands.resize(step.operands.size());
+    std::ranges::transform(step.operands, operands.begin(), address);
+    const absl::Status status =
+        CallKernel(step.kernel,
+                   {operands.data(), operands.data() + step.num_inputs,
+                    memory.arena + step.workspace_offset, memory.host_workspace, stream, failures});
+    if (!status.ok()) return Annotate(status, step.label);
+    if (memory.record_for_each_step) ++failures.record;
+  }
+  return absl::OkStatus();
+}
+
 absl::Status Executor::Buffer::Reserve(Provider& provider, size_t needed) {
   if (needed <= bytes && memory) return absl::OkStatus();
   *this = {};  // never hold both the old block and the new
@@ -43,37 +70,19 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
   }
   if (*alarm != 0) COFACTOR_RETURN_IF_ERROR(ClearRecords());
 
-  const auto address = [&](const Location& location) -> void* {
-    using enum Location::Space;
-    switch (location.space) {
-      case kInput: return inputs[location.index].data();
-      case kOutput: return outputs[location.index].data();
-      case kConstant: return plan.constants[location.index].data();
-      case kArena: return arena_.data() + location.index;
-      default: return nullptr;
-    }
-  };
-  const auto enqueue = [&] {
-    FailureRecord* record = records();
-    for (const Step& step : plan.steps) {
-      COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
-      operands_.resize(step.operands.size());
-      std::ranges::transform(step.operands, operands_.begin(), address);
-      const absl::Status status = CallKernel(step.kernel, {operands_.data(),
-                                                           operands_.data() + step.num_inputs,
-                                                           arena_.data() + step.workspace_offset,
-                                                           host_workspace_.data(),
-                                                           *stream_,
-                                                           {record++, alarm}});
-      if (!status.ok()) return Annotate(status, step.label);
-    }
-    return absl::OkStatus();
-  };
+  tensors_.clear();
+  for (const auto tensors : {inputs, outputs})
+    std::ranges::transform(tensors, std::back_inserter(tensors_), &Tensor::data);
+  const PlanMemory memory{.inputs = std::span(tensors_).first(inputs.size()),
+                          .outputs = std::span(tensors_).last(outputs.size()),
+                          .arena = arena_.data(),
+                          .host_workspace = host_workspace_.data(),
+                          .failures = {records(), alarm},
+                          .record_for_each_step = true};
+  const auto enqueue = [&] { return RunSteps(plan, memory, *stream_, operands_); };
   // One or two launches cost no more than replaying them.
-  COFACTOR_RETURN_IF_ERROR(stream_->Run([&] {
-    return plan.steps.size() > 2 ? stream_->Repeat(KeyOf(plan, inputs, outputs), enqueue)
-                                 : enqueue();
-  }));
+  COFACTOR_RETURN_IF_ERROR(stream_->Run(
+      [&] { return plan.steps.size() > 2 ? stream_->Repeat(KeyOf(plan), enqueue) : enqueue(); }));
   return *alarm == 0 ? absl::OkStatus() : ReportFailures(plan, on_warning);
 }
 
@@ -83,14 +92,11 @@ void Executor::ShrinkTo(size_t bytes) {
   }
 }
 
-std::span<const uintptr_t> Executor::KeyOf(const Plan& plan, std::span<const Tensor> inputs,
-                                           std::span<const Tensor> outputs) {
+std::span<const uintptr_t> Executor::KeyOf(const Plan& plan) {
   const auto add = [&](const void* memory) { key_.push_back(reinterpret_cast<uintptr_t>(memory)); };
   key_ = {plan.serial};
   for (const Buffer* buffer : {&arena_, &host_workspace_, &records_}) add(buffer->data());
-  for (const auto tensors : {inputs, outputs}) {
-    for (const Tensor& tensor : tensors) add(tensor.data());
-  }
+  std::ranges::for_each(tensors_, add);
   return key_;
 }
 

@@ -5,6 +5,20 @@
 
 namespace cofactor {
 
+// The memory that the steps of a plan work on.
+struct PlanMemory {
+  std::span<void* const> inputs;
+  std::span<void* const> outputs;
+  std::byte* arena;
+  std::byte* host_workspace;
+  FailureSink failures;       // of the first step
+  bool record_for_each_step;  // otherwise they all report to that one
+};
+
+// Calls the kernels of a plan in order. `operands` is scratch space.
+absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream,
+                      std::vector<void*>& operands);
+
 // Runs plans, one at a time. It owns what a run changes: a stream, the arena and the records of
 // failures. These are kept from run to run.
 class Executor {
@@ -33,8 +47,7 @@ class Executor {
 
   FailureRecord* records() const { return static_cast<FailureRecord*>(records_.memory.get()); }
   // All that the work of a run depends on.
-  std::span<const uintptr_t> KeyOf(const Plan& plan, std::span<const Tensor> inputs,
-                                   std::span<const Tensor> outputs);
+  std::span<const uintptr_t> KeyOf(const Plan& plan);
   absl::Status ClearRecords();
   absl::Status ReportFailures(const Plan& plan, const WarningHandler& on_warning);
 
@@ -43,6 +56,7 @@ class Executor {
   Buffer arena_;
   Buffer host_workspace_;
   Buffer records_;  // a FailureRecord for each step; all zero unless the stream's alarm is set
+  std::vector<void*> tensors_;  // the inputs, then the outputs
   std::vector<void*> operands_;
   std::vector<uintptr_t> key_;
 };

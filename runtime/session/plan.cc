@@ -31,7 +31,7 @@ class Planner {
  public:
   Planner(const FusedGraph& fused, Provider& provider, int threads, DeviceConstants& constants)
       : graph_(fused.graph),
-        fused_kernels_(fused.kernels),
+        fusions_(fused.fusions),
         provider_(provider),
         threads_(threads),
         constants_(constants),
@@ -56,8 +56,9 @@ class Planner {
         copied_outputs.push_back(i);
       }
     }
-    for (const Node& node : graph_.nodes) {
-      if (!node.op->aliases_input) COFACTOR_RETURN_IF_ERROR(AddStep(node));
+    for (size_t n = 0; n < graph_.nodes.size(); ++n) {
+      const Node& node = graph_.nodes[n];
+      if (!node.op->aliases_input) COFACTOR_RETURN_IF_ERROR(AddStep(node, fusions_[n]));
     }
     for (const size_t output : copied_outputs) COFACTOR_RETURN_IF_ERROR(AddCopyToOutput(output));
     plan_.arena_bytes = arena_.size();
@@ -114,18 +115,21 @@ class Planner {
     arena_.Free(std::exchange(location_[root], {}).index, BytesOf(root));
   }
 
-  absl::Status AddStep(const Node& node) {
+  void Append(Step step, StepSummary summary, ValueId result) {
+    summary.label = step.label;
+    if (result != kNoValue) absl::StrAppend(&summary.label, ": ", ToString(graph_[result].type));
+    plan_.summaries.push_back(std::move(summary));
+    plan_.steps.push_back(std::move(step));
+  }
+
+  absl::Status AddStep(const Node& node, const FusedGraph::Fusion& fusion) {
     std::vector<TensorSpec> outputs;
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       const bool wanted = used_[node.outputs[i]] || !node.op->output(i).optional;
       outputs.push_back(wanted ? SpecOf(graph_[node.outputs[i]]) : TensorSpec());
     }
-    Step step{.label = node.Describe(), .num_inputs = node.inputs.size()};
-    if (!outputs.empty()) step.result = graph_[node.outputs[0]].type;
-    if (const auto fused = fused_kernels_.find(&node - graph_.nodes.data());
-        fused != fused_kernels_.end()) {
-      step.kernel = fused->second;
-    } else if (!HasNoWork(node, outputs)) {
+    Step step{.label = node.Describe(), .kernel = fusion.kernel, .num_inputs = node.inputs.size()};
+    if (!step.kernel.run && !HasNoWork(node, outputs)) {
       COFACTOR_ASSIGN_OR_RETURN(step.kernel,
                                 MakeKernel(graph_, node, outputs, provider_, threads_));
     }
@@ -152,7 +156,8 @@ class Planner {
       if (root != kNoValue && --readers_left_[root] == 0) FreeIfUnread(root);
     }
     for (const ValueId output : node.outputs) FreeIfUnread(output);
-    if (step.kernel.run) plan_.steps.push_back(std::move(step));
+    if (step.kernel.run)
+      Append(std::move(step), fusion.summary, outputs.empty() ? kNoValue : node.outputs[0]);
     return absl::OkStatus();
   }
 
@@ -161,16 +166,16 @@ class Planner {
     const auto copy = [bytes = plan_.outputs[output].bytes()](const KernelArgs& args) {
       return args.stream.Copy(args.outputs[0], args.inputs[0], bytes);
     };
-    plan_.steps.push_back({.label = absl::StrCat("output \"", graph_.outputs[output].name, "\""),
-                           .kernel = {copy},
-                           .operands = {source, {Space::kOutput, output}},
-                           .num_inputs = 1,
-                           .result = graph_[graph_.outputs[output].value].type});
+    Append({.label = absl::StrCat("output \"", graph_.outputs[output].name, "\""),
+            .kernel = {copy},
+            .operands = {source, {Space::kOutput, output}},
+            .num_inputs = 1},
+           {}, graph_.outputs[output].value);
     return absl::OkStatus();
   }
 
   const Graph& graph_;
-  const std::map<size_t, Kernel>& fused_kernels_;
+  const std::vector<FusedGraph::Fusion>& fusions_;
   Provider& provider_;
   int threads_;
   DeviceConstants& constants_;
@@ -227,12 +232,12 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
     }
     specs.push_back(SpecOf(input));
   }
-  COFACTOR_ASSIGN_OR_RETURN(specialised, Simplify(specialised));
+  COFACTOR_ASSIGN_OR_RETURN(specialised, Simplify(specialised, provider.device().kind));
   COFACTOR_RETURN_IF_ERROR(CheckShapesAreKnown(specialised));
   const Fuser fuser = Registry::Default().fuser(provider.device().kind);
-  COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused, with_fusion&& fuser
-                                                        ? fuser(specialised, provider, threads)
-                                                        : FusedGraph{std::move(specialised)});
+  COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused,
+                            with_fusion&& fuser ? fuser(specialised, provider, threads)
+                                                : FusedGraph::Unfused(std::move(specialised)));
   COFACTOR_ASSIGN_OR_RETURN(Plan plan, LayOut(fused, provider, threads, constants));
   static std::atomic<uintptr_t> plans_made = 0;
   plan.serial = plans_made++;

@@ -23,7 +23,6 @@ struct Step {
   std::vector<Location> operands;  // the inputs, then the outputs
   size_t num_inputs = 0;
   size_t workspace_offset = 0;
-  TensorType result = {};  // the first
 };
 
 struct Plan {
@@ -34,7 +33,8 @@ struct Plan {
   std::vector<TensorSpec> outputs;
   std::vector<Tensor> constants;  // on the device
   std::vector<Step> steps;
-  uintptr_t serial = 0;  // which no other plan of the process has
+  std::vector<StepSummary> summaries;  // for each step, until they have been reported
+  uintptr_t serial = 0;                // which no other plan of the process has
   bool with_fusion = false;
   size_t arena_bytes = 0;
   size_t host_workspace_bytes = 0;

@@ -13,16 +13,15 @@ namespace {
 constexpr size_t kPlansPerStage = 16;
 
 void TimeSteps(Plan& plan, const StepHandler& on_step) {
-  for (Step& step : plan.steps) {
-    step.kernel.run =
-        [&on_step, run = std::move(step.kernel.run),
-         label = absl::StrCat(step.label, ": ", ToString(step.result))](const KernelArgs& args) {
-          const auto begin = std::chrono::steady_clock::now();
-          absl::Status status = run(args);
-          status.Update(args.stream.Wait());
-          on_step({label, begin, std::chrono::steady_clock::now()});
-          return status;
-        };
+  for (size_t i = 0; Step& step : plan.steps) {
+    step.kernel.run = [&on_step, run = std::move(step.kernel.run),
+                       summary = plan.summaries[i++]](const KernelArgs& args) {
+      const auto begin = std::chrono::steady_clock::now();
+      absl::Status status = run(args);
+      status.Update(args.stream.Wait());
+      on_step({summary.label, begin, std::chrono::steady_clock::now(), summary.parts});
+      return status;
+    };
   }
 }
 
@@ -63,10 +62,12 @@ absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options) {
   if (options.on_failure == OnFailure::kNan) {
     for (Node& node : graph.nodes) node.check &= !node.op->has_check;
   }
-  return Simplify(graph);
+  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
+  return Simplify(graph, device.kind);
 }
 
-absl::StatusOr<std::unique_ptr<Program>> Program::Create(Graph graph, ProgramContext& context) {
+absl::StatusOr<std::unique_ptr<Program>> Program::Create(Graph graph, ProgramContext& context,
+                                                         std::string place) {
   COFACTOR_ASSIGN_OR_RETURN(graph, Prepare(std::move(graph), context.options));
   for (GraphInput& input : graph.inputs) {
     if (!input.default_value.defined()) continue;
@@ -74,7 +75,8 @@ absl::StatusOr<std::unique_ptr<Program>> Program::Create(Graph graph, ProgramCon
                               input.default_value.To(context.provider.device()));
   }
   COFACTOR_ASSIGN_OR_RETURN(auto stages, SplitIntoStages(graph, context.options.node_by_node));
-  auto program = absl::WrapUnique(new Program(std::move(graph), std::move(stages), context));
+  auto program =
+      absl::WrapUnique(new Program(std::move(graph), std::move(stages), context, std::move(place)));
   for (size_t stage = 0; stage < program->stages_.size(); ++stage) {
     if (program->stages_[stage].is_control_flow())
       COFACTOR_RETURN_IF_ERROR(program->CreateSubprograms(stage));
@@ -92,8 +94,10 @@ absl::Status Program::CreateSubprograms(size_t stage) {
     for (size_t i = begin; i < end; ++i)
       body.values[body.inputs[body.inputs.size() - (end - i)].value].constant =
           outer[node.inputs[i]].constant;
+    const std::string place =
+        absl::StrCat(NameOfStage(stage), " (", node.Describe(), "), ", name, ", ");
     COFACTOR_ASSIGN_OR_RETURN(states_[stage].subgraphs[name],
-                              Annotate(Create(std::move(body), context_), node.Describe()));
+                              Annotate(Create(std::move(body), context_, place), node.Describe()));
   }
   return absl::OkStatus();
 }
@@ -126,6 +130,8 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
       Plan plan, MakePlan(stages_[stage].graph, inputs, stages_[stage].by_value, context_.provider,
                           context_.options.threads, with_fusion, context_.constants));
   if (context_.options.on_step) TimeSteps(plan, context_.options.on_step);
+  const PlanSummary summary{NameOfStage(stage), std::exchange(plan.summaries, {})};
+  if (context_.options.on_plan) context_.options.on_plan(summary);
   const std::scoped_lock lock(plans_mutex_);
   context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
   if (plans.size() == kPlansPerStage) plans.pop_back();

@@ -27,8 +27,9 @@ class Program {
  public:
   using Tensors = absl::InlinedVector<Tensor, 8>;
 
-  // `context` must outlive the program.
-  static absl::StatusOr<std::unique_ptr<Program>> Create(Graph graph, ProgramContext& context);
+  // `context` must outlive the program. `place` says where a subgraph is, for PlanSummary::stage.
+  static absl::StatusOr<std::unique_ptr<Program>> Create(Graph graph, ProgramContext& context,
+                                                         std::string place = "");
 
   const Graph& graph() const { return graph_; }
 
@@ -48,13 +49,17 @@ class Program {
     std::map<std::string, std::unique_ptr<Program>, std::less<>> subgraphs;
   };
 
-  Program(Graph graph, std::vector<Stage> stages, ProgramContext& context)
+  Program(Graph graph, std::vector<Stage> stages, ProgramContext& context, std::string place)
       : graph_(std::move(graph)),
         stages_(std::move(stages)),
         context_(context),
+        place_(std::move(place)),
         states_(stages_.size()) {}
 
   Device device() const { return context_.provider.device(); }
+  std::string NameOfStage(size_t stage) const {
+    return absl::StrCat(place_, "stage ", stage + 1, " of ", stages_.size());
+  }
   absl::Status CreateSubprograms(size_t stage);
   absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, const Tensors& inputs,
                                                       bool with_fusion);
@@ -68,6 +73,7 @@ class Program {
   const Graph graph_;
   const std::vector<Stage> stages_;
   ProgramContext& context_;
+  const std::string place_;
   Mutex plans_mutex_;
   std::vector<StageState> states_;
 };

@@ -20,11 +20,26 @@ enum class OnFailure {
   kNan,    // the run succeeds, and that matrix's results are NaN
 };
 
-// One call of the kernel of a node or a fused region.
+// A step of a plan: the kernel of one node, or of many that were fused.
+struct StepSummary {
+  std::string label;
+  std::string note = {};                      // why a fused region ends, or why a node is in none
+  std::vector<StepSummary> parts = {};        // the nodes or steps that it stands for
+  std::function<std::string()> program = {};  // lists what it does, if it is generated
+};
+
+// How one stage of a model runs, for one set of shapes.
+struct PlanSummary {
+  std::string stage;  // as in `stage 2 of 3 (Loop "filter"), body, stage 1 of 1`
+  std::vector<StepSummary> steps;
+};
+
+// One call of a step.
 struct StepTime {
   std::string_view label;
   std::chrono::steady_clock::time_point begin;
   std::chrono::steady_clock::time_point end;
+  std::span<const StepSummary> parts = {};
 };
 
 using StepHandler = std::function<void(const StepTime&)>;
@@ -48,6 +63,8 @@ struct SessionOptions {
   // Keeps the memory for intermediate values from run to run. Otherwise a run borrows it, which
   // suits a program with many sessions that it seldom runs.
   bool keep_workspace = true;
+  // Is told of each plan when it is made, on the thread that called Run.
+  std::function<void(const PlanSummary&)> on_plan = {};
 };
 
 // Gives the memory for the output at a position, on the session's device.

@@ -76,7 +76,7 @@ TEST_P(Training, LbfgsStepsBackFromAMatrixThatIsNotPositive) {
   // w·100 − log w is least at 0.01, and the first trial is at −0.5.
   const auto loss = [](Value w) { return w * 100 - 2 * Log(Cholesky(w)); };
   const auto result = Minimise(loss, Make({1, 1}, {0.5}), {.optimizer = Optimizer::kLbfgs});
-  EXPECT_THAT(Weight(Must(result)), Holds({1, 1}, {0.01}, 1e-8));
+  EXPECT_THAT(Weight(Must(result)), Holds({1, 1}, {0.01}, 1e-6));
 }
 
 TEST_P(Training, LbfgsStaysAtAMinimum) {

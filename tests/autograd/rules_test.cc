@@ -39,7 +39,8 @@ TEST(Gradient, OnlyTheseOperatorsOnFloatsHaveNoRule) {
     if (gives_floats && FindGradientRule(op->name) == nullptr && op->domain != "test")
       without.push_back(op->name);
   }
-  EXPECT_THAT(without, ::testing::ElementsAre("BitCast"));
+  // Only a session makes the last two, after any gradient has been taken.
+  EXPECT_THAT(without, ::testing::ElementsAre("BitCast", "ConvRelu", "SumPool"));
 }
 
 TEST(Gradient, AWeightOrAnUnusedInputHasOne) {

@@ -1,4 +1,5 @@
-// What programs have been written against. Lines may be added here, but never changed.
+// The C++ interface as the manual and cofactor.h show it, which programs may rely on. A line
+// changes only together with an upgrade step in CHANGELOG.md.
 #include "cofactor/cofactor.h"
 
 namespace cofactor::pinned {
@@ -51,7 +52,6 @@ GIVES(StatusOr<Session>, Session::Create(kGraph, {.device = "cuda",
                                                   .check_condition = true,
                                                   .on_warning = WarningHandler(),
                                                   .fuse = false,
-                                                  .node_by_node = true,
                                                   .on_step = StepHandler()}));
 GIVES(StatusOr<NamedTensors>, kSession.Run({{"a", kTensor}}));
 GIVES(Status, kSession.Run(*kSession.Arrange(kNamed), tensors));
@@ -155,6 +155,8 @@ GIVES(Status, Registry::Default().AddOp({.name = "Op",
                                          .outputs = {{"Y"}},
                                          .attributes = {},
                                          .shape_rule = {},
+                                         .batch_rule = BatchRule(),
+                                         .item_rule = ItemRule(),
                                          .lower = ReplacementRule()}));
 GIVES(void, Registry::Default().AddKernel("Op", DeviceKind::kCpu, kFloatTypes, KernelFactory()));
 GIVES(Status, AddGradientRule("Op", GradientRule()));

@@ -1,4 +1,4 @@
-"""The flags that scripts have been written against. They may be added to, but never changed."""
+"""The flags that the manual shows, which scripts may rely on."""
 
 import re
 
@@ -12,7 +12,7 @@ FLAGS = {
     "gradcheck": f"{RUNNING} -i --input --dim --wrt --order",
     "test": RUNNING,
     "bench": f"{RUNNING} -i --input --dim -o --output --json --profile",
-    "inspect": f"{LIMITS} --dot --device",
+    "inspect": f"{LIMITS} --dot --device --plan --dim",
     "fit": f"{RUNNING} --loss -i --input -o --output --wrt --optimizer --steps --lr --momentum",
 }
 

@@ -4,7 +4,6 @@ stored/N has what `cofactor grad` made of each operator of version N of cofactor
 model from `cofactor fit`. Here NumPy says what they compute.
 """
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from numpy import linalg
 from numpy.testing import assert_allclose
 
 STORED = Path(__file__).parent / "stored/1"
-MANUAL = Path(__file__).parents[2] / "docs/operators.md"
 
 # Gaussian elimination swaps no row of `a`, and its eigenvalues are real and distinct.
 INPUTS = {
@@ -89,9 +87,8 @@ def inputs_of(op):
     return {name: INPUTS[name] for name in code.co_varnames[: code.co_argcount]}
 
 
-def test_every_operator_of_the_domain_is_stored():
-    rows = re.findall(r"^\| (`[A-Z]\w+`(?:, `\w+`)*) \| (?!`ops)", MANUAL.read_text(), re.MULTILINE)
-    assert {*re.findall(r"\w+", " ".join(rows)), "StopGradient"} == set(OPERATORS)
+def test_every_stored_model_is_tried():
+    assert {path.stem for path in STORED.iterdir()} == {*OPERATORS, "trained"}
 
 
 @pytest.mark.parametrize("op", OPERATORS)

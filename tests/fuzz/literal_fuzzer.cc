@@ -1,5 +1,5 @@
 // The first byte chooses the type. A small tensor that is printed must be read back the same.
-#include "literal.h"
+#include "tensors.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using cofactor::command::FormatTensor;

@@ -113,6 +113,7 @@ TEST_P(ControlFlowOps, AWeightInsideABodyHasAGradient) {
 }
 
 TEST_P(ControlFlowOps, MistakesAreErrors) {
+  COFACTOR_SKIP_IF_FUSED("no graph is valid");
   const Tensor x = Make({2}, {1, 2});
   const auto two_types = [](const Values& v) {
     return If(Less(Sum(v[0]), 0), [&] { return v; }, [&] { return Values{Cast(v[0], kInt32)}; });

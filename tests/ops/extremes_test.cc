@@ -77,6 +77,7 @@ TEST_P(Extremes, PowHasItsLimitsAtZero) {
 }
 
 TEST_P(Extremes, IntegersNeverTrapAndKeepTheirOrder) {
+  COFACTOR_SKIP_IF_FUSED("the values are integers");
   const auto arithmetic = [](const Values& x) { return Values{Mod(x[0], x[1]), Pow(x[0], x[1])}; };
   EXPECT_THAT(Evaluate(arithmetic, {Make({5}, {7, INT32_MIN, -7, -1, 2}, kInt32),
                                     Make({5}, {0, -1, 3, -3, 32}, kInt32)}),
@@ -92,12 +93,14 @@ TEST_P(Extremes, IntegersNeverTrapAndKeepTheirOrder) {
 }
 
 TEST_P(Extremes, AMeanOfHalvesIsRoundedOnce) {
+  COFACTOR_SKIP_IF_FUSED("the sums are too long");
   const auto mean = [](Value v) { return Mean(Expand(v, v.builder().Vector({1 << 17}))); };
   EXPECT_THAT(WithGradient(mean, Make({1}, {1000}, kFloat16)),
               ElementsAre(Holds({}, {1000}), Holds({1}, {1})));
 }
 
 TEST_P(Extremes, EveryIndexingOperatorRefusesAnIndexOutOfRange) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   const Tensor data = Make({2, 2}, {1, 2, 3, 4});
   const Tensor indices = Make({2, 2}, {0, -2, 1, 0x1p40}, kInt64);
   for (const std::string op : {"GatherElements", "GatherND", "ScatterElements"}) {

@@ -22,7 +22,10 @@ class Fusion : public DeviceTest {
     Provider* const provider = Must(ProviderFor(device));
     const FusedGraph fused =
         Must(Registry::Default().fuser(device.kind)(Must(GraphOf(function, inputs)), *provider, 1));
-    return {fused.kernels.size(), fused.graph.nodes.size() - fused.kernels.size()};
+    const size_t kernels = std::ranges::count_if(
+        fused.fusions,
+        [](const FusedGraph::Fusion& fusion) { return fusion.kernel.run != nullptr; });
+    return {kernels, fused.graph.nodes.size() - kernels};
   }
 
   Random random_{11};
@@ -120,7 +123,7 @@ TEST_P(Fusion, BoolsPivotsAndInfoCrossTheBoundary) {
 TEST_P(Fusion, IntegersKeepDigitsThatAFloatWouldLose) {
   const auto graph = [](const Values& x) {
     const Value moved = Concat({Slice(x[0], 1, 1, 2), Slice(x[0], 1, 0, 1)}, 1);
-    return Values{MatMul(MatMul(moved, x[1]), x[1]), Equal(moved, 0x1p24)};
+    return Values{MatMul(MatMul(moved, x[1]), x[1]), Not(Not(Equal(moved, 0x1p24)))};
   };
   EXPECT_THAT(
       Evaluate(graph, {Make({1, 2}, {0x1p24 + 1, 3}, kInt32), Make({2, 2}, {1, 0, 1, 1}, kInt32)}),

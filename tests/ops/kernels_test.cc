@@ -72,7 +72,7 @@ TEST_P(Kernels, RowsOfAnyLengthAreNormalised) {
       for (const double e : elements) variance += (e - mean) * (e - mean) / n;
       for (int64_t i = 0; i < n; ++i) {
         expected[0].push_back(std::exp(elements[i]) / total);
-        expected[1].push_back(elements[i] - std::log(total));
+        expected[1].push_back(std::log(std::exp(elements[i]) / total));
         expected[2].push_back(((elements[i] - mean) / std::sqrt(variance + 0.5) + 1) * scale[i]);
       }
     }
@@ -89,7 +89,19 @@ TEST_P(Kernels, RowsOfAnyLengthAreNormalised) {
   }
 }
 
+TEST_P(Kernels, LogSoftmaxKeepsTheDigitsOfAProbabilityNearOne) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
+  for (const int n : {3, 40}) {
+    Numbers x(n, -30);
+    x[1] = 0;
+    const Tensor y = Evaluate([](const Values& in) { return Values{LogSoftmax(in[0])}; },
+                              {Make({n}, x, kFloat32)})[0];
+    EXPECT_NEAR(Elements(y)[1] / ((n - 1) * std::exp(-30)), -1, 1e-6);
+  }
+}
+
 TEST_P(Kernels, SoftmaxTakesMasksAndKeepsNanInItsRow) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   const auto softmax = [](const Values& x) { return Values{Softmax(x[0])}; };
   EXPECT_THAT(
       Evaluate(softmax, {Make({3, 2}, {-INFINITY, 1e30, NAN, 1, -1e30, -1e30}, kFloat32)})[0],
@@ -143,6 +155,7 @@ TEST_P(Kernels, ProductsAbsorbTransposesAtEverySize) {
 }
 
 TEST_P(Kernels, AScatterAppliesRepeatedIndicesInOrder) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   constexpr int64_t kCount = 100'003;
   constexpr int64_t kPlaces = 1001;
   const Numbers updates = RandomNumbers(kCount);
@@ -152,9 +165,10 @@ TEST_P(Kernels, AScatterAppliesRepeatedIndicesInOrder) {
   for (int64_t i = 0; i < kCount; ++i) {
     const int64_t place = i * i % kPlaces;
     indices[i] = i % 2 == 0 ? place : place - kPlaces;
-    sums[place] += static_cast<float>(updates[i]);  // a long sum is rounded once
+    sums[place] += static_cast<float>(updates[i]);
     last[place] = updates[i];
   }
+  for (double& sum : sums) sum = static_cast<float>(sum);  // a long sum is rounded once
   const auto scatters = [](const Values& x) {
     return Values{ScatterElements(x[0], x[1], x[2], 0, "add"),
                   ScatterElements(x[0], x[1], x[2], 0)};

@@ -11,6 +11,7 @@ using ::testing::HasSubstr;
 class Ordinary : public DeviceTest {};
 
 TEST_P(Ordinary, IntegerDivisionNeverTraps) {
+  COFACTOR_SKIP_IF_FUSED("the values are integers");
   const auto divide = [](const Values& x) { return Values{x[0] / x[1]}; };
   EXPECT_THAT(
       Evaluate(divide, {Make({3}, {7, INT32_MIN, -7}, kInt32), Make({3}, {0, -1, 2}, kInt32)})[0],
@@ -18,6 +19,7 @@ TEST_P(Ordinary, IntegerDivisionNeverTraps) {
 }
 
 TEST_P(Ordinary, CastsToIntegersSaturate) {
+  COFACTOR_SKIP_IF_FUSED("the values are integers");
   const auto cast = [](const Values& x) {
     return Values{Cast(x[0], kInt32), Cast(x[0], kUint8), Cast(x[0], kBool)};
   };
@@ -34,6 +36,7 @@ TEST_P(Ordinary, NanSurvivesMaxAbsAndSign) {
 }
 
 TEST_P(Ordinary, LongSumsOfFloatsStayAccurateAlongEitherAxis) {
+  COFACTOR_SKIP_IF_FUSED("the sums are too long");
   constexpr int64_t kCount = 1'000'003;
   const auto sums = [](const Values& x) {
     const Value rows = Expand(x[0], x[0].builder().Vector({kCount, 1}));
@@ -82,6 +85,7 @@ TEST_P(Ordinary, MatMulAgreesWithAPlainProductAtEverySize) {
 }
 
 TEST_P(Ordinary, AnIndexOutOfRangeIsAnError) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   const Tensors inputs = {Make({3}, {1, 2, 3}), Make({3, 1}, {-3, 3, -4e12}, kInt64)};
   EXPECT_EQ(ErrorOf(Try([](const Values& x) { return Values{Gather(x[0], x[1])}; }, inputs)),
             "Gather \"n\": indices[1,0] is out of range for axis 0 of size 3 (2 of 3 indices are)");

@@ -1,7 +1,8 @@
 // Large batches on the CPU, which run a slab at a time, against the same graph run node by node.
 #include "absl/strings/match.h"
+#include "cofactor/ops/nn/convolution.h"
 #include "cofactor/ops/nn/sampling.h"
-#include "cofactor/ops/shape/windows.h"
+#include "cofactor/ops/reduce/pooling.h"
 #include "support/random_graph.h"
 #include "support/unfused.h"
 
@@ -65,10 +66,10 @@ TEST_F(Slabs, EveryKindOfNodeKeepsItsRowsApart) {
 TEST_F(Slabs, ImagesKeepTheirRowsApart) {
   const auto graph = [](const Values& x) {
     const Value images = Reshape(Tanh(x[0]), Shape{kBatch, 1, 16, 16});
-    const Value windows = Windows(images, x[0].builder().Vector({2, 2}), {{1, 1}, {1, 1}});
-    const Value y = MatMul(x[1], Reshape(windows, Shape{kBatch, 1, 4, 225}));
-    return Values{
-        SampleAt(Reshape(y, Shape{kBatch, 4, 15, 15}), Reshape(x[0], Shape{kBatch, 128, 2}), {})};
+    const Value y =
+        Conv(images, Reshape(x[1], Shape{4, 1, 2, 2}), {}, {{{1, 1}, {1, 1}}, {0, 0, 1, 1}});
+    return Values{GridSample(MaxPool(y, {{2, 2}, {{1, 1}, {1, 1}}}),
+                             Reshape(x[0], Shape{kBatch, 8, 16, 2}), {})};
   };
   ExpectSameAsUnfused(graph, {Batch(16), Batch(4, 1)});
   EXPECT_EQ(slabbed_, 1);

@@ -18,3 +18,12 @@ def test_an_installed_package_builds_the_example_after_it_has_moved(programs, tm
     assert output_of(build / "inverse_gradient") == output_of(programs / "inverse_gradient")
     for program in build / "inverse_gradient", prefix / "bin/cofactor":
         assert f"libcofactor.so => {prefix}" in output_of("ldd", program)
+
+
+def test_only_the_public_headers_are_installed_and_an_operator_needs_no_other(programs, tmp_path):
+    prefix, build = tmp_path / "prefix", tmp_path / "build"
+    output_of("cmake", "--install", programs.parent, "--prefix", prefix)
+    assert len(list(prefix.rglob("*.h"))) <= 55
+    output_of("cmake", "-S", ROOT / "examples", "-B", build, "-GNinja", f"-Dcofactor_ROOT={prefix}")
+    output_of("cmake", "--build", build, "--target", "custom_operator")
+    assert output_of(build / "custom_operator") == output_of(programs / "custom_operator")

@@ -1,5 +1,6 @@
 #include "support/device_test.h"
 
+#include "cofactor/ops/fusion/cpu/cpu_fusion.h"
 #include "hwy/targets.h"
 
 namespace cofactor {
@@ -9,6 +10,45 @@ void PrintTo(const Tensor& tensor, std::ostream* out) {
 }
 
 namespace testing {
+namespace {
+
+::testing::Matcher<const Tensor&> HoldsNear(const Shape& shape, const std::vector<double>& expected,
+                                            double tolerance, bool each_by_itself) {
+  double largest = 0;
+  for (const double x : expected) largest = std::max(largest, std::isfinite(x) ? std::abs(x) : 0);
+  const double floor = largest > 0 ? std::min(largest, 1.0) : 1;
+  std::vector<::testing::Matcher<double>> elements;
+  elements.reserve(expected.size());
+  for (const double x : expected) {
+    const double size = std::max(each_by_itself && x != 0 ? 0 : floor, std::abs(x));
+    elements.push_back(
+        ::testing::NanSensitiveDoubleNear(x, std::isfinite(x) ? tolerance * size : 0));
+  }
+  return ::testing::AllOf(::testing::Property(&Tensor::shape, shape),
+                          ::testing::ResultOf(Elements, ::testing::ElementsAreArray(elements)));
+}
+
+// Of the running test. Try may be called from several threads.
+std::atomic<bool> tried_to_fuse = false;
+std::atomic<bool> did_fuse = false;
+
+bool FusesANodeOfTheTest(const StepSummary& step) {
+  return std::ranges::any_of(step.parts, [](const StepSummary& part) {
+    return part.parts.empty() ? part.label.find("\"company\"") == std::string::npos
+                              : FusesANodeOfTheTest(part);
+  });
+}
+
+// The CPU would keep most graphs of the tests in their nodes' own kernels, which are faster.
+Fuser EagerFuser() {
+  fusion::CostModel costs = cpu::InterpreterCosts();
+  costs.max_item_cost = [](int64_t) -> int64_t { return 4096; };
+  costs.pays = [](const fusion::RecordedRegion&) { return true; };
+  costs.min_nodes = 1;
+  return cpu::FuserWith(costs);
+}
+
+}  // namespace
 
 Tensor Make(const Shape& shape, const std::vector<double>& values, DType dtype) {
   return Must(Must(Tensor::FromValues(shape, values)).As(dtype));
@@ -25,16 +65,14 @@ std::vector<double> Elements(const Tensor& tensor) {
   return {reals, reals + wide.size() * (wide.dtype() == kFloat64 ? 1 : 2)};
 }
 
+::testing::Matcher<const Tensor&> Holds(const Shape& shape, std::initializer_list<double> expected,
+                                        double tolerance) {
+  return HoldsNear(shape, expected, tolerance, true);
+}
+
 ::testing::Matcher<const Tensor&> Holds(const Shape& shape, const std::vector<double>& expected,
                                         double tolerance) {
-  std::vector<::testing::Matcher<double>> elements;
-  elements.reserve(expected.size());
-  for (const double x : expected) {
-    elements.push_back(::testing::NanSensitiveDoubleNear(
-        x, std::isfinite(x) ? tolerance * std::max(1.0, std::abs(x)) : 0));
-  }
-  return ::testing::AllOf(::testing::Property(&Tensor::shape, shape),
-                          ::testing::ResultOf(Elements, ::testing::ElementsAreArray(elements)));
+  return HoldsNear(shape, expected, tolerance, false);
 }
 
 absl::StatusOr<Graph> GraphOf(const GraphFunction& function, const Tensors& inputs) {
@@ -65,28 +103,44 @@ void DeviceTest::SetUp() {
   GTEST_SKIP() << gpu.message();
 }
 
-void DeviceTest::TearDown() { hwy::SetSupportedTargetsForTest(0); }
+void DeviceTest::TearDown() {
+  hwy::SetSupportedTargetsForTest(0);
+  Registry::Default().SetFuser(DeviceKind::kCpu, cpu::FuserWith(cpu::InterpreterCosts()));
+  EXPECT_EQ(tried_to_fuse.exchange(false), did_fuse.exchange(false)) << "nothing was fused";
+}
 
 absl::StatusOr<Tensors> DeviceTest::Try(const GraphFunction& function, const Tensors& inputs,
                                         const SessionOptions& with) {
   // A node by itself is never fused, so it gets company.
   const auto in_a_region = [&](Values x) {
-    for (Value& input : x) input = kInexactTypes.Has(input.dtype()) ? -(-input) : input;
+    for (Value& input : x) {
+      const GraphBuilder::Scope scope(input.builder(), "company");
+      if (kInexactTypes.Has(input.dtype())) input = -(-input);
+    }
     return function(x);
   };
+  SessionOptions watched = with;
+  if (fused()) {
+    Registry::Default().SetFuser(DeviceKind::kCpu, EagerFuser());
+    tried_to_fuse = true;
+    watched.on_plan = [](const PlanSummary& plan) {
+      if (std::ranges::any_of(plan.steps, FusesANodeOfTheTest)) did_fuse = true;
+    };
+  }
   COFACTOR_ASSIGN_OR_RETURN(
       const Session session,
-      Session::Create(GraphOf(fused() ? in_a_region : function, inputs), with));
+      Session::Create(GraphOf(fused() ? in_a_region : function, inputs), watched));
   return RunInOrder(session, inputs);
 }
 
-std::vector<std::string> AllTargets() {
+std::vector<std::string> AllTargets(bool with_fused) {
   // Asked first while tests are listed, before any has narrowed them.
   static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   std::vector<std::string> names;
   names.reserve(targets.size() + 2);
   for (const int64_t target : targets) names.emplace_back(hwy::TargetName(target));
-  names.insert(names.end(), {"fused", "cuda"});
+  if (with_fused) names.emplace_back("fused");
+  names.emplace_back("cuda");
   return names;
 }
 

@@ -32,7 +32,12 @@ Tensor MakeComplex(const Shape& shape, const std::vector<std::complex<double>>& 
                    DType dtype = kComplex128);
 // A complex element counts as its two parts, here and in Holds.
 std::vector<double> Elements(const Tensor& tensor);
-// Within `tolerance`·max(1, |expected|) of each element. NaN matches NaN.
+// For numbers that are written out: each within `tolerance` of its own size, so that a tiny one
+// does not pass as 0. Only a 0 gets the allowance of the next function. NaN matches NaN.
+::testing::Matcher<const Tensor&> Holds(const Shape& shape, std::initializer_list<double> expected,
+                                        double tolerance = 1e-14);
+// For numbers that were computed, whose small elements have the rounding errors of the large: each
+// within `tolerance`·max(s, |expected|), where s is the size of the largest, or 1 if that is less.
 ::testing::Matcher<const Tensor&> Holds(const Shape& shape, const std::vector<double>& expected,
                                         double tolerance = 1e-14);
 
@@ -42,7 +47,8 @@ absl::StatusOr<Graph> GraphOf(const GraphFunction& function, const Tensors& inpu
 absl::StatusOr<Tensors> RunInOrder(const Session& session, const Tensors& inputs);
 
 // The parameter is "cuda", "cpu", or a SIMD target of the CPU such as "AVX2". Those run each node's
-// own kernel, and "fused" and "fused_cuda" run as many as possible in fused regions. A GPU test is
+// own kernel, and "fused" and "fused_cuda" run as many as possible in fused regions. A test
+// of those two fails if it calls Try and none of its nodes was fused. A GPU test is
 // skipped where there is none, unless COFACTOR_REQUIRE_GPU is set.
 class DeviceTest : public ::testing::TestWithParam<std::string> {
  protected:
@@ -59,8 +65,12 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
   }
 };
 
-// Every SIMD target that this machine has, "fused" and "cuda".
-std::vector<std::string> AllTargets();
+// Every SIMD target that this machine has, "cuda", and perhaps "fused".
+std::vector<std::string> AllTargets(bool with_fused = true);
+
+// At the start of a test that has nothing for a region, in a suite whose other tests do.
+#define COFACTOR_SKIP_IF_FUSED(why) \
+  if (fused()) GTEST_SKIP() << "nothing can be fused: " why
 
 #define COFACTOR_TEST_ON(Suite, parameters) \
   INSTANTIATE_TEST_SUITE_P(, Suite, parameters, [](const auto& test) { return test.param; })
@@ -68,6 +78,8 @@ std::vector<std::string> AllTargets();
   COFACTOR_TEST_ON(Suite, ::testing::Values("cpu", "fused", "cuda"))
 #define COFACTOR_TEST_ON_ALL_TARGETS(Suite) \
   COFACTOR_TEST_ON(Suite, ::testing::ValuesIn(AllTargets()))
+#define COFACTOR_TEST_UNFUSED_ON_ALL_TARGETS(Suite) \
+  COFACTOR_TEST_ON(Suite, ::testing::ValuesIn(AllTargets(false)))
 // For few suites, since each graph is compiled.
 #define COFACTOR_TEST_FUSED_ON_GPU(Suite)                                    \
   INSTANTIATE_TEST_SUITE_P(Compiled, Suite, ::testing::Values("fused_cuda"), \

@@ -163,15 +163,18 @@ void AddScattersAndWindows(Cases& cases) {
   const Attributes steps = {{"strides", Ints{2, 1}}, {"dilations", Ints{1, 2}}};
   cases.Add("Windows", {{2, 6, 4}}, steps, {List({3, 2})});
   cases.Add("SumWindows", {{2, 3, 2, 2, 2}}, steps, {List({6, 4})});
-  cases.Add("BilinearSample", {{2, 2, 3, 4}, {2, 3, 2}}, [](const Values& x) {
-    return ApplyAll("BilinearSample", {x[0], x[1] * 2 - 2 + Mean(x[0]) * 0.01});
+  cases.Add("GridSample", {{2, 2, 3, 4}, {2, 3, 1, 2}}, [](const Values& x) {
+    return ApplyAll("GridSample", {x[0], x[1] * 2 - 2 + Mean(x[0]) * 0.01});
   });
-  cases.Add("DirectConv", {{1, 2, 17}, {1, 2, 4}}, [](const Values& x) {
-    return ApplyAll("DirectConv", {Reshape(x[0], Shape{1, 2, 17}), Reshape(x[1], Shape{1, 2, 4})},
-                    {{"window", Ints{2}}, {"positions", Ints{16}}, {"dilations", Ints{1}}});
-  });
+  Attributes convolution = steps;
+  convolution.insert({{"pads", Ints{1, 0, 2, 3}}, {"group", 2}});
+  cases.Add("Conv", {{1, 2, 6, 5}, {4, 1, 2, 2}, {4}}, convolution);
+  Attributes pool = steps;
+  pool["kernel_shape"] = Ints{3, 2};
+  for (const char* op : {"MaxPool", "AveragePool"}) cases.Add(op, {{1, 2, 6, 4}}, pool);
   cases.Add("Range", {{}, {}},
             [](const Values& x) { return ApplyAll("Range", {x[0], x[0] + 3.5 * x[1], x[1]}); });
+  cases.Add("Skew", {{2, 3}});
   cases.Add("Require", {{3}}, {}, {Tensor::Scalar(true)});
   cases.Add("StopGradient", {{3}});  // which the checker has to see through
   cases.Add("CustomGradient", {{3}}, [](const Values& x) {

@@ -189,3 +189,41 @@ def test_test_compares_outputs_and_gradients(cofactor, inverse, error, status):
     assert cofactor("test", "case", status=status).stdout.endswith(
         f"{1 - status} passed, {status} failed\n"
     )
+
+
+ROTATE = Path(__file__).parents[2] / "examples/rotate.onnxtxt"
+
+
+def test_the_plan_and_the_program_in_the_manual_are_those_that_inspect_prints(cofactor):
+    manual = (ROTATE.parents[1] / "docs/architecture.md").read_text()
+    plan, program = manual.split("```\n")[3:6:2]
+    assert cofactor("inspect", "--plan", ROTATE, "--dim", "batch=256").stdout == plan
+    assert 'fused nodes from Skew "cross"' in plan
+    listing = cofactor("inspect", ROTATE, "--plan=ir", "--dim", "batch=256").stdout
+    assert listing.replace("    | ", "").endswith(program)
+
+
+def test_a_plan_shows_the_bodies_of_loops_and_why_a_region_ends(cofactor, model, device):
+    path = model("""g (float[5,64,2,2] a, float[64,2] s) => (float[64,2] y) {
+        [steps] y = Scan<num_scan_inputs=1, body=b (float[64,2] sum, float[64,2,2] x) => (next) {
+            p = MatMul(x, x)
+            q = Add(p, x)
+            [spectrum] w = cofactor.linalg.Eigh(q)
+            next = Add(sum, w)
+        }>(s, a) }""")
+    plan = cofactor("inspect", path, "--plan", "--device", device).stdout
+    assert plan.count('(Scan "steps"), body, stage 1 of 1') == 1
+    assert 'the region ends because Eigh "spectrum" has no item rule' in plan
+
+
+def test_a_profile_names_the_nodes_of_a_fused_step(cofactor):
+    table = cofactor("bench", ROTATE, "--dim", "batch=256", "--profile", "trace.json").stdout
+    assert '  MatMul "move"\n' in table
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    assert any('MatMul "move"' in event.get("args", {}).get("nodes", []) for event in events)
+
+
+def test_skew_gives_the_matrix_of_the_cross_product(evaluate):
+    angle, point = np.random.default_rng(0).normal(size=(2, 9, 3)).astype("f")
+    turned = evaluate(ROTATE, {"angle": angle, "point": point[..., None]})["turned"]
+    np.testing.assert_allclose(turned[..., 0], point + np.cross(angle, point), atol=1e-6)

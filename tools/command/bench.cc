@@ -4,9 +4,8 @@
 
 #include "absl/strings/str_format.h"
 #include "commands.h"
-#include "inputs.h"
-#include "outputs.h"
 #include "profile.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 namespace {

@@ -16,6 +16,7 @@ struct Arguments {
   std::vector<std::string> dims;
   std::string output;
   std::string profile;
+  std::string plan;  // "steps" or "ir", if it is asked for
   SessionOptions session;
   GradientOptions gradient;
   FitOptions fit;

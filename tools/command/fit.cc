@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "cofactor/frontends/files.h"
 #include "commands.h"
-#include "inputs.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 namespace {

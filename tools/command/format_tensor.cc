@@ -1,6 +1,6 @@
 #include <charconv>
 
-#include "literal.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 namespace {

@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "commands.h"
-#include "inputs.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 

@@ -1,9 +1,12 @@
 #include <iostream>
+#include <set>
 
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "cofactor/runtime/session/placement.h"
 #include "cofactor/runtime/session/program.h"
 #include "commands.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 namespace {
@@ -64,7 +67,7 @@ void PrintSummary(const Graph& graph) {
 
 // Returns whether there were any.
 absl::StatusOr<bool> PrintNodesOnCpu(const Graph& graph, Device device) {
-  COFACTOR_ASSIGN_OR_RETURN(const Graph prepared, Prepare(graph, {}));
+  COFACTOR_ASSIGN_OR_RETURN(const Graph prepared, Prepare(graph, {.device = device.ToString()}));
   bool any_moved = false;
   for (const Node& node : prepared.nodes) {
     for (const auto& [name, subgraph] : node.Subgraphs()) {
@@ -89,9 +92,41 @@ absl::Status PrintPlacement(const Graph& graph, Device device) {
   return absl::OkStatus();
 }
 
+void PrintSteps(const std::vector<StepSummary>& steps, const std::string& indent,
+                bool with_programs) {
+  for (const StepSummary& step : steps) {
+    std::cout << indent << step.label << '\n';
+    if (!step.note.empty()) std::cout << indent << "  (" << step.note << ")\n";
+    PrintSteps(step.parts, indent + "  ", with_programs);
+    if (!with_programs || !step.program) continue;
+    const std::string program = step.program();
+    for (const std::string_view line : absl::StrSplit(program, '\n', absl::SkipEmpty()))
+      std::cout << indent << "  | " << line << '\n';
+  }
+}
+
+// A stage is planned when the one before it has run, so the model is run once, on inputs that are
+// invented where none are given.
+absl::Status PrintPlan(const Arguments& arguments) {
+  // A loop may plan its body anew in each iteration, and a failed check plans its stage again.
+  std::set<std::string> printed;
+  SessionOptions options = arguments.session;
+  options.on_plan = [&](const PlanSummary& plan) {
+    if (!printed.insert(plan.stage).second) return;
+    std::cout << plan.stage << '\n';
+    PrintSteps(plan.steps, "  ", arguments.plan == "ir");
+  };
+  COFACTOR_ASSIGN_OR_RETURN(const Session session,
+                            Session::Create(LoadOnnx(arguments.model), options));
+  COFACTOR_ASSIGN_OR_RETURN(NamedTensors inputs, ReadInputs(session.graph(), arguments.inputs));
+  COFACTOR_RETURN_IF_ERROR(InventInputs(session.graph(), arguments.dims, 1, inputs));
+  return session.Run(inputs).status();
+}
+
 }  // namespace
 
 absl::Status Inspect(const Arguments& arguments) {
+  if (!arguments.plan.empty()) return PrintPlan(arguments);
   COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(arguments.session.device));
   COFACTOR_ASSIGN_OR_RETURN(const Graph graph, LoadOnnx(arguments.model));
   if (arguments.dot) {

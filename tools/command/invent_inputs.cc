@@ -1,7 +1,7 @@
 #include <random>
 
 #include "absl/strings/numbers.h"
-#include "inputs.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 namespace {

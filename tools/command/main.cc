@@ -58,8 +58,16 @@ class CommandLine {
 
     CLI::App* inspect =
         AddWithModel("inspect", "Show inputs, outputs, operators and placement", Inspect);
-    inspect->add_flag("--dot", args_.dot, "Print the graph for Graphviz");
-    AddDevice(inspect);
+    CLI::Option* const dot = inspect->add_flag("--dot", args_.dot, "Print the graph for Graphviz");
+    CLI::Option* const plan = inspect
+                                  ->add_flag("--plan{steps}", args_.plan,
+                                             "Print the stages, the fused regions and why each "
+                                             "ends; --plan=ir adds their programs")
+                                  ->check(CLI::IsMember({"steps", "ir"}))
+                                  ->excludes(dot);
+    AddInputs(inspect)->needs(plan);
+    AddDims(inspect)->needs(plan);
+    AddSessionFlags(inspect);
 
     AddFit();
   }
@@ -120,20 +128,20 @@ class CommandLine {
   }
 
   // One value each time that the flag is given. Bound to a vector, CLI11 would split "[1,2]".
-  static void AddList(CLI::App* command, const char* flag, std::vector<std::string>& values,
-                      const char* description) {
+  static CLI::Option* AddList(CLI::App* command, const char* flag, std::vector<std::string>& values,
+                              const char* description) {
     const auto append = [&values](const std::string& value) { values.push_back(value); };
-    command->add_option_function<std::string>(flag, append, description)->trigger_on_parse();
+    return command->add_option_function<std::string>(flag, append, description)->trigger_on_parse();
   }
 
-  void AddInputs(CLI::App* command) {
-    AddList(command, "-i,--input", args_.inputs,
-            "NAME=FILE.npy, NAME=FILE.pb, NAME=[[1,4],[2,3]] or FILE.npz");
+  CLI::Option* AddInputs(CLI::App* command) {
+    return AddList(command, "-i,--input", args_.inputs,
+                   "NAME=FILE.npy, NAME=FILE.pb, NAME=[[1,4],[2,3]] or FILE.npz");
   }
 
-  void AddDims(CLI::App* command) {
-    AddList(command, "--dim", args_.dims,
-            "NAME=SIZE sizes a dimension of the inputs that are invented");
+  CLI::Option* AddDims(CLI::App* command) {
+    return AddList(command, "--dim", args_.dims,
+                   "NAME=SIZE sizes a dimension of the inputs that are invented");
   }
 
   void AddWrt(CLI::App* command) {
@@ -146,12 +154,8 @@ class CommandLine {
                         "FILE.npz, FILE.npy for one output, or a folder for output_N.pb");
   }
 
-  void AddDevice(CLI::App* command) {
-    command->add_option("--device", args_.session.device, "cpu, cuda or cuda:N (cpu)");
-  }
-
   void AddSessionFlags(CLI::App* command) {
-    AddDevice(command);
+    command->add_option("--device", args_.session.device, "cpu, cuda or cuda:N (cpu)");
     command
         ->add_option("--threads", args_.session.threads,
                      "At most this many (the CPUs that the process may use, or OMP_NUM_THREADS)")

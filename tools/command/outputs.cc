@@ -1,10 +1,8 @@
-#include "outputs.h"
-
 #include <iostream>
 
 #include "cofactor/cofactor.h"
 #include "cofactor/frontends/files.h"
-#include "literal.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 

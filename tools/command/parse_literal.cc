@@ -5,7 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "cofactor/frontends/raw_tensor.h"
 #include "cofactor/runtime/tensor/limits.h"
-#include "literal.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 namespace {

@@ -7,6 +7,17 @@
 
 namespace cofactor::command {
 
+namespace {
+
+void ListNodes(std::span<const StepSummary> parts, std::vector<std::string>& nodes) {
+  for (const StepSummary& part : parts) {
+    if (part.parts.empty()) nodes.push_back(part.label);
+    ListNodes(part.parts, nodes);
+  }
+}
+
+}  // namespace
+
 absl::Status Profile::Measure(const Graph& graph, SessionOptions options,
                               std::span<const Tensor> inputs, std::span<Tensor> outputs) {
   using Clock = std::chrono::steady_clock;
@@ -16,7 +27,11 @@ absl::Status Profile::Measure(const Graph& graph, SessionOptions options,
     return Event{std::string(step.label), Microseconds(step.begin - origin).count(),
                  Microseconds(step.end - step.begin).count()};
   };
-  options.on_step = [&](const StepTime& step) { steps_.push_back(event(step)); };
+  options.on_step = [&](const StepTime& step) {
+    steps_.push_back(event(step));
+    if (const auto [entry, is_new] = nodes_.try_emplace(steps_.back().label); is_new)
+      ListNodes(step.parts, entry->second);
+  };
   COFACTOR_ASSIGN_OR_RETURN(const Session session, Session::Create(graph, options));
   COFACTOR_RETURN_IF_ERROR(session.Run(inputs, outputs));  // makes the plans
   steps_.clear();
@@ -47,6 +62,8 @@ std::string Profile::Table() const {
   for (const auto& [label, total] : lines) {
     absl::StrAppendFormat(&table, "%10.4f  %5.1f%%  %5d  %s\n", total.us / kRuns / 1000,
                           100 * total.us / all_us, total.calls / kRuns, label);
+    for (const std::string& node : nodes_.find(label)->second)
+      absl::StrAppend(&table, std::string(29, ' '), node, "\n");
   }
   return table;
 }
@@ -61,6 +78,9 @@ absl::Status Profile::SaveTrace(const std::string& path) const {
                         {"dur", event.duration_us},
                         {"pid", 1},
                         {"tid", 1}});
+      if (const auto nodes = nodes_.find(event.label);
+          nodes != nodes_.end() && !nodes->second.empty())
+        events.back()["args"]["nodes"] = nodes->second;
     }
   }
   const std::string text = nlohmann::json{{"traceEvents", events}}.dump(

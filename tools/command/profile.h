@@ -11,7 +11,7 @@ class Profile {
   absl::Status Measure(const Graph& graph, SessionOptions options, std::span<const Tensor> inputs,
                        std::span<Tensor> outputs);
 
-  // A line for each node or region, the slowest first.
+  // A line for each node or region, the slowest first. A fused step is followed by its nodes.
   std::string Table() const;
   // In the Trace Event Format.
   absl::Status SaveTrace(const std::string& path) const;
@@ -27,6 +27,7 @@ class Profile {
 
   std::vector<Event> runs_;
   std::vector<Event> steps_;
+  std::map<std::string, std::vector<std::string>, std::less<>> nodes_;  // of each fused step
 };
 
 }  // namespace cofactor::command

@@ -3,8 +3,7 @@
 #include "absl/strings/match.h"
 #include "cofactor/cofactor.h"
 #include "cofactor/frontends/files.h"
-#include "inputs.h"
-#include "literal.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 namespace {

@@ -1,7 +1,6 @@
 #include "cofactor/frontends/files.h"
 #include "commands.h"
-#include "inputs.h"
-#include "outputs.h"
+#include "tensors.h"
 
 namespace cofactor::command {
 

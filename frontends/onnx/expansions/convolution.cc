@@ -1,7 +1,9 @@
-// Convolutions and pooling, as products and reductions over sliding windows. Sizes are int64
-// vectors with an entry for each spatial axis, so that they may be unknown until a run.
+// Convolutions and pools in all of ONNX's forms, brought to the primitives. Sizes are int64 vectors
+// with an entry for each spatial axis, so that they may be unknown until a run.
+#include "cofactor/ops/nn/convolution.h"
+
 #include "cofactor/frontends/onnx/expansions/expansion.h"
-#include "cofactor/ops/shape/windows.h"
+#include "cofactor/ops/reduce/pooling.h"
 #include "cofactor/runtime/graph/inference.h"
 
 namespace cofactor {
@@ -57,8 +59,9 @@ struct Sliding {
   Value Span(Value windows) const { return (windows - 1) * stride + extent; }
 
   Value Padded(Value x, Value start, Value end, double fill = 0) const {
-    return Apply("Pad", {x, Concat({start, end}, 0), ScalarLike(x, fill),
-                         x.builder().Vector(AxisRange(-count, 0))});
+    const Value pads = Concat({start, end}, 0);
+    if (ConstantInts(pads) == Shape(2 * count, 0)) return x;
+    return Apply("Pad", {x, pads, ScalarLike(x, fill), x.builder().Vector(AxisRange(-count, 0))});
   }
 
   int64_t count;
@@ -82,18 +85,13 @@ absl::StatusOr<Value> GroupedWeights(const Call& c) {
   return Reshape(w, Concat({groups, each, ElementCount(w, 1)}, 0));
 }
 
-Expanded Conv(const Call& c) {
-  COFACTOR_ASSIGN_OR_RETURN(const Value weights, GroupedWeights(c));
+Expanded ConvWithAnyPadding(const Call& c) {
+  if (c[1].rank() >= 0 && c[1].rank() != c[0].rank()) return Invalid("X and W differ in rank");
   COFACTOR_ASSIGN_OR_RETURN(const Sliding s, Sliding::Over(c, ShapeOf(c[1], 2)));
-  const Value batch = SizeAlong(c[0], 0);
-  const Value groups = SizeAlong(weights, 0);
-  const Value x = RequireEqual(c[0], SizeAlong(c[0], 1), SizeAlong(c[1], 1) * groups,
-                               "X and W differ in their channels");
-  const Value windows = Windows(s.Padded(x, s.before, s.after), s.window, s.steps);
-  const Value columns = Reshape(
-      windows, Concat({batch, groups, SizeAlong(weights, 2), ElementCount(windows, -s.count)}, 0));
-  const Value shape = Concat({batch, SizeAlong(c[1], 0), ShapeOf(windows, -s.count)}, 0);
-  return AddBias(Reshape(MatMul(weights, columns), shape), c[2], s.count);
+  const std::optional<Shape> pads = ConstantInts(Concat({s.before, s.after}, 0));
+  if (pads) return Conv(c[0], c[1], c[2], {s.steps, {pads->begin(), pads->end()}, c.Int("group")});
+  return Conv(s.Padded(c[0], s.before, s.after), c[1], c[2],
+              {s.steps, Ints(2 * s.count), c.Int("group")});
 }
 
 Expanded ConvTranspose(const Call& c) {
@@ -133,10 +131,13 @@ Expanded Col2Im(const Call& c) {
   return s.Padded(SumWindows(Reshape(c[0], shape), padded, s.steps), 0 - s.before, 0 - s.after);
 }
 
-// Cuts values in the shape of a pool's input into its windows.
+// Pads values in the shape of a pool's input, so that its windows lie inside them.
 class Pool {
  public:
-  Pool(const Call& c, Sliding sliding) : s_(std::move(sliding)), overhang_(s_.after * 0) {
+  Pool(const Call& c, Sliding sliding)
+      : s_(std::move(sliding)),
+        how_{c.Get<Ints>("kernel_shape"), s_.steps},
+        overhang_(s_.after * 0) {
     if (!c.Flag("ceil_mode")) return;
     // The last window may reach beyond the padding, but must not start in it.
     const Value end = ShapeOf(c[0], 2) + s_.before;
@@ -145,17 +146,16 @@ class Pool {
     overhang_ = Maximum(s_.Span(windows) - end - s_.after, 0);
   }
 
-  Value WindowsOf(Value x, double padding, double beyond_padding) const {
-    const Value padded = s_.Padded(x, s_.before, s_.after, padding);
-    return Windows(s_.Padded(padded, overhang_ * 0, overhang_, beyond_padding), s_.window,
-                   s_.steps);
-  }
+  const Pooling& how() const { return how_; }
 
-  // Those that run through one window.
-  Ints axes() const { return AxisRange(-2 * s_.count, -s_.count); }
+  Value Padded(Value x, double padding, double beyond_padding) const {
+    return s_.Padded(s_.Padded(x, s_.before, s_.after, padding), s_.after * 0, overhang_,
+                     beyond_padding);
+  }
 
  private:
   Sliding s_;
+  Pooling how_;
   Value overhang_;
 };
 
@@ -167,20 +167,34 @@ Value OffsetsOf(Value x, bool column_major) {
                    order);
 }
 
-Expanded MaxPool(const Call& c, const Pool& pool) {
-  const Value windows = pool.WindowsOf(c[0], -INFINITY, -INFINITY);
-  const Value largest = Max(windows, pool.axes());
-  if (c.node.output_names.size() < 2) return largest;
-  const Value offsets =
-      pool.WindowsOf(OffsetsOf(c[0], c.Flag("storage_order")), INFINITY, INFINITY);
-  const Value is_largest = Or(Equal(windows, Unsqueeze(largest, pool.axes())), IsNan(windows));
-  return std::vector{largest, Min(Where(is_largest, offsets, INFINITY), pool.axes())};
+// The primitive takes floats, and gives no indices.
+Expanded MaxPoolWithIndices(const Call& c, const Pool& pool) {
+  const Value padded = pool.Padded(c[0], -INFINITY, -INFINITY);
+
+  Value offsets = pool.Padded(OffsetsOf(c[0], c.Flag("storage_order")), INFINITY, INFINITY);
+  Value largest = padded;
+  for (const Pooling& step : pool.how().AxisByAxis()) {
+    const Value windows = step.WindowsOf(largest);
+    largest = Max(windows, step.axes());
+    const Value is_largest = Or(Equal(windows, Unsqueeze(largest, step.axes())), IsNan(windows));
+    offsets = Min(Where(is_largest, step.WindowsOf(offsets), INFINITY), step.axes());
+  }
+  return std::vector{kFloatTypes.Has(padded.dtype()) ? MaxPool(padded, pool.how()) : largest,
+                     offsets};
 }
 
-Expanded AveragePool(const Call& c, const Pool& pool) {
-  const Value ones = Expand(ScalarLike(c[0], 1), ShapeOf(c[0], 2));
-  return Sum(pool.WindowsOf(c[0], 0, 0), pool.axes()) /
-         Sum(pool.WindowsOf(ones, c.Flag("count_include_pad") ? 1 : 0, 0), pool.axes());
+// With `ceil_mode` the last window can reach beyond the padding. ONNX's tests count that part as
+// padding. PyTorch and ONNX Runtime agree that it never counts, and so prevail, but for dilated
+// windows, which PyTorch lacks.
+Expanded AveragePoolWithPadding(const Call& c, const Pool& pool) {
+  const Value padded = pool.Padded(c[0], 0, 0);
+  const Value mean = AveragePool(padded, pool.how());
+  const bool counts_padding = c.Flag("count_include_pad");
+  const bool counts_overhang =
+      !c.Flag("ceil_mode") || std::ranges::max(pool.how().steps.dilations) > 1;
+  if (padded.id() == c[0].id() || (counts_padding && counts_overhang)) return mean;
+  const Value ones = Unsqueeze(Expand(ScalarLike(c[0], 1), ShapeOf(c[0], 2)), {0, 1});
+  return mean / AveragePool(pool.Padded(ones, counts_padding ? 1 : 0, 0), pool.how());
 }
 
 Expanded LpNorm(const Call& c, Value x, const Ints& axes, bool keep_dims) {
@@ -190,6 +204,17 @@ Expanded LpNorm(const Call& c, Value x, const Ints& axes, bool keep_dims) {
   // The root has no derivative at 0.
   const Value sum = Sum(Pow(Abs(x), p), axes, keep_dims);
   return Where(Equal(sum, 0), 0, Pow(Where(Equal(sum, 0), 1, sum), 1 / p));
+}
+
+// A norm of norms is the norm of all their elements.
+Expanded LpPool(const Call& c, const Pool& pool) {
+  Value y = pool.Padded(c[0], 0, 0);
+  for (const Pooling& step : pool.how().AxisByAxis()) {
+    COFACTOR_ASSIGN_OR_RETURN(const std::vector<Value> norms,
+                              LpNorm(c, step.WindowsOf(y), step.axes(), false).outputs);
+    y = norms[0];
+  }
+  return y;
 }
 
 // The indices are offsets in the result.
@@ -211,8 +236,8 @@ Attributes WithSliding(Attributes attributes) {
   return attributes;
 }
 
-Expansion Pooling(const char* name, TypeSet types, Attributes attributes,
-                  Expanded (*reduce)(const Call&, const Pool&)) {
+Expansion PoolExpansion(const char* name, TypeSet types, Attributes attributes,
+                        Expanded (*reduce)(const Call&, const Pool&)) {
   const auto expand = [reduce](const Call& c) -> Expanded {
     COFACTOR_ASSIGN_OR_RETURN(const Sliding sliding, Sliding::Over(c));
     return reduce(c, Pool(c, sliding));
@@ -228,7 +253,7 @@ Ints SpatialAxes(const Call& c) { return AxisRange(2, c[0].rank()); }
 
 Expansions ConvolutionExpansions() {
   return {
-      {"Conv", kFloatTypes, {2, 3}, WithSliding({{"group", 1}}), Conv, kImageRank},
+      {"Conv", kFloatTypes, {2, 3}, WithSliding({{"group", 1}}), ConvWithAnyPadding, kImageRank},
       {"ConvTranspose",
        kFloatTypes,
        {2, 3},
@@ -241,12 +266,9 @@ Expansions ConvolutionExpansions() {
        {{"dilations", Ints()}, {"pads", Ints()}, {"strides", Ints()}},
        Col2Im,
        Bounds{3}},
-      Pooling("MaxPool", kRealTypes, {{"storage_order", 0}}, MaxPool),
-      Pooling("AveragePool", kFloatTypes, {{"count_include_pad", 0}}, AveragePool),
-      Pooling("LpPool", kFloatTypes, {{"p", 2}},
-              [](const Call& c, const Pool& pool) {
-                return LpNorm(c, pool.WindowsOf(c[0], 0, 0), pool.axes(), false);
-              }),
+      PoolExpansion("MaxPool", kRealTypes, {{"storage_order", 0}}, MaxPoolWithIndices),
+      PoolExpansion("AveragePool", kFloatTypes, {{"count_include_pad", 0}}, AveragePoolWithPadding),
+      PoolExpansion("LpPool", kFloatTypes, {{"p", 2}}, LpPool),
       {"MaxUnpool",
        kFloatTypes,
        {2, 3},

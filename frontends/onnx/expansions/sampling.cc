@@ -6,18 +6,10 @@
 namespace cofactor {
 namespace {
 
-Expanded GridSample(const Call& c) {
-  const Value x = c[0];
-  const int count = x.rank() - 2;
-  if (c[1].rank() >= 0 && c[1].rank() != x.rank()) return Invalid("X and grid differ in rank");
-  const Value batch = SizeAlong(x, 0);
-  const Value grid = RequireEqual(
-      c[1], Concat({SizeAlong(c[1], 0), SizeAlong(c[1], -1)}, 0), Concat({batch, c.Size(count)}, 0),
-      "grid needs the batch of X, and a coordinate for each spatial axis");
-  const Value points = Reshape(grid, Concat({batch, ElementCount(grid, 1, -1), c.Size(count)}, 0));
-  const Value y =
-      SampleAt(x, points, {c.Text("mode"), c.Text("padding_mode"), c.Flag("align_corners")});
-  return Reshape(y, Concat({batch, SizeAlong(x, 1), ShapeOf(grid, 1, -1)}, 0));
+// Before opset 20 the modes were called "bilinear" and "bicubic".
+Expanded GridSampleOfAnyOpset(const Call& c) {
+  const std::string mode = c.Text("mode").substr(c.Text("mode").starts_with("bi") ? 2 : 0);
+  return GridSample(c[0], c[1], {mode, c.Text("padding_mode"), c.Flag("align_corners")});
 }
 
 Expanded AffineGrid(const Call& c) {
@@ -190,10 +182,11 @@ Expansions SamplingExpansions() {
   const Attributes grid_sample = {{"align_corners", 0},
                                   {"mode", "linear|nearest|cubic|bilinear|bicubic"},
                                   {"padding_mode", "zeros|border|reflection"}};
-  return {{"GridSample", kFloatTypes, {2}, grid_sample, GridSample, Bounds{3, kUnlimited}},
-          {"AffineGrid", kFloatTypes, {2}, {{"align_corners", 0}}, AffineGrid, Bounds{3}},
-          {"Resize", kNumberTypes, {1, 4}, resize, Resize, Bounds{1, kUnlimited}},
-          {"Upsample", kNumberTypes, {2}, resize, Resize, Bounds{1, kUnlimited}}};
+  return {
+      {"GridSample", kFloatTypes, {2}, grid_sample, GridSampleOfAnyOpset, Bounds{3, kUnlimited}},
+      {"AffineGrid", kFloatTypes, {2}, {{"align_corners", 0}}, AffineGrid, Bounds{3}},
+      {"Resize", kNumberTypes, {1, 4}, resize, Resize, Bounds{1, kUnlimited}},
+      {"Upsample", kNumberTypes, {2}, resize, Resize, Bounds{1, kUnlimited}}};
 }
 
 }  // namespace cofactor

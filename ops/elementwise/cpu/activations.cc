@@ -1,5 +1,5 @@
 // Compiled once for each of Highway's targets.
-#include "cofactor/ops/elementwise/cpu/activations.h"
+#include "cofactor/ops/elementwise/cpu/loops.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -1,5 +1,4 @@
-#include "cofactor/ops/elementwise/cpu/broadcast.h"
-
+#include "cofactor/ops/elementwise/cpu/loops.h"
 #include "cofactor/ops/word.h"
 #include "cofactor/runtime/cpu/blocked_walk.h"
 

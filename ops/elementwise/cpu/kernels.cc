@@ -1,5 +1,4 @@
-#include "cofactor/ops/elementwise/cpu/activations.h"
-#include "cofactor/ops/elementwise/cpu/broadcast.h"
+#include "cofactor/ops/elementwise/cpu/loops.h"
 #include "cofactor/ops/elementwise/functions.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/convert.h"

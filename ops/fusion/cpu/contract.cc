@@ -1,6 +1,5 @@
-#include "cofactor/ops/fusion/cpu/contract.h"
 
-#include "cofactor/ops/fusion/cpu/group.h"
+#include "cofactor/ops/fusion/cpu/passes.h"
 
 namespace cofactor::fusion {
 

@@ -1,7 +1,6 @@
 #include <bit>
 
-#include "cofactor/ops/fusion/cpu/contract.h"
-#include "cofactor/ops/fusion/cpu/group.h"
+#include "cofactor/ops/fusion/cpu/passes.h"
 #include "cofactor/ops/fusion/cpu/tile_program.h"
 #include "cofactor/ops/lanes/batch_range.h"
 #include "cofactor/runtime/graph/builder.h"

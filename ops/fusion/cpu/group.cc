@@ -1,4 +1,4 @@
-#include "cofactor/ops/fusion/cpu/group.h"
+#include "cofactor/ops/fusion/cpu/passes.h"
 
 namespace cofactor::fusion {
 namespace {

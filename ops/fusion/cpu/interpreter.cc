@@ -78,7 +78,8 @@ class TileMachine {
       if (!direct) {
         CopyNumbers(args_.inputs[i], argument.dtype, offset, count * argument.size, staging_);
         for (Index lane = count; lane < kLanes; ++lane)
-          std::copy_n(staging_ + (count - 1) * argument.size, argument.size, staging_ + lane * argument.size);
+          std::copy_n(staging_ + (count - 1) * argument.size, argument.size,
+                      staging_ + lane * argument.size);
       }
       Io::Load(direct ? args_.in<T>(i) + offset : staging_, argument.size, slots_[slot]);
     }
@@ -165,15 +166,15 @@ class TileMachine {
   absl::Status Calls(int count, int function, const int* code) const {
     const std::array<void*, 3> operands = {calls_, calls_ + kCallVectors, calls_};
     const size_t widest_vectors = (count * kBanks * sizeof(V) - 1) / cpu::kMaxVectorBytes;
-    const int level = std::bit_width(widest_vectors);
+    const int size_class = std::bit_width(widest_vectors);
     for (int i = 0; i < count * kBanks; ++i) {
       calls_[i] = slots_[code[i / kBanks * 3 + 1]][i % kBanks];
       calls_[kCallVectors + i] = slots_[code[i / kBanks * 3 + 2]][i % kBanks];
     }
     // What is left there from other calls could be slow to compute with.
-    std::fill(calls_ + count * kBanks, calls_ + (cpu::kMaxVectorBytes / sizeof(V) << level),
+    std::fill(calls_ + count * kBanks, calls_ + (cpu::kMaxVectorBytes / sizeof(V) << size_class),
               Splat<V>(1));
-    COFACTOR_RETURN_IF_ERROR(program_.functions[function][level].run(
+    COFACTOR_RETURN_IF_ERROR(program_.functions[function][size_class].run(
         {operands.data(), &operands[2], nullptr, nullptr, args_.stream, {}}));
     for (int i = 0; i < count * kBanks; ++i) slots_[code[i / kBanks * 3]][i % kBanks] = calls_[i];
     return absl::OkStatus();

@@ -22,7 +22,8 @@ class Prefetcher {
   bool NextArgument() {
     for (; input_ < program_.inputs.size(); ++input_) {
       const Argument& argument = program_.inputs[input_].argument;
-      if (!argument.map.is_uniform()) return Begin(argument, args_.inputs[input_++], first_ + lanes_);
+      if (!argument.map.is_uniform())
+        return Begin(argument, args_.inputs[input_++], first_ + lanes_);
     }
     if (output_ == program_.outputs.size()) return false;
     const Argument& argument = program_.outputs[output_].argument;

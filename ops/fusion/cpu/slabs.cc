@@ -2,9 +2,8 @@
 
 #include <bit>
 
-#include "cofactor/ops/fusion/cpu/slab_kernel.h"
-#include "cofactor/ops/fusion/cpu/slab_rule.h"
 #include "cofactor/ops/fusion/partition/row_groups.h"
+#include "cofactor/runtime/graph/registry.h"
 #include "cofactor/runtime/session/placement.h"
 
 namespace cofactor::fusion {
@@ -15,42 +14,30 @@ constexpr size_t kCacheBytes = 128 << 10;
 // They fill the lanes of any kernel.
 constexpr int64_t kMinRows = 32;
 
-// The first size of the largest input.
-int64_t BatchSize(const Graph& graph) {
-  std::pair<int64_t, int64_t> largest;
-  for (const GraphInput& input : graph.inputs) {
-    const Shape shape = KnownShapeOf(graph, input.value);
-    if (!shape.empty()) largest = std::max(largest, {Product(shape), shape[0]});
-  }
-  return largest.second;
-}
-
-// Each odd level may become one kernel.
+// Each group that works by rows may become one kernel.
 class SlabJoiner {
  public:
-  SlabJoiner(const Backend& backend, const FusedGraph& fused, const RecordedRegions& regions,
-             int64_t batch, int threads)
-      : backend_(backend),
-        fused_(fused),
-        graph_(fused.graph),
-        regions_(regions),
+  SlabJoiner(const Partition& partition, int64_t batch, RegionCompiler compile, int threads)
+      : graph_(partition.fused.graph),
+        fusions_(partition.fused.fusions),
+        regions_(partition.regions),
         batch_(batch),
+        compile_(compile),
         threads_(threads),
-        levels_(graph_, [&](size_t n) { return CutInputs(n); }) {}
+        groups_(graph_, [&](size_t n) { return CutInputs(n); }) {}
 
-  // None if no level is worth it.
-  absl::StatusOr<std::optional<FusedGraph>> Run() && {
-    const auto is_cut = [&](const auto& level) { return SlabsFor(level.first).has_value(); };
-    if (std::ranges::none_of(levels_.nodes, is_cut)) return std::nullopt;
-    FusedGraph joined{graph_};
-    joined.graph.nodes.clear();
-    for (const auto& [level, nodes] : levels_.nodes) {
-      const std::optional<Slabs> slabs = SlabsFor(level);
-      if (slabs) COFACTOR_RETURN_IF_ERROR(AddJoined(level, *slabs, joined));
+  bool Pays() const {
+    return std::ranges::any_of(
+        groups_.nodes, [&](const auto& group) { return SlabsFor(group.first).has_value(); });
+  }
+
+  absl::StatusOr<FusedGraph> Run() const {
+    FusedGraph joined = FusedGraph::WithoutNodes(graph_);
+    for (const auto& [group, nodes] : groups_.nodes) {
+      const std::optional<Slabs> slabs = SlabsFor(group);
+      if (slabs) COFACTOR_RETURN_IF_ERROR(AddJoined(group, *slabs, joined));
       for (const size_t n : nodes) {
-        if (slabs && !graph_.nodes[n].op->aliases_input) continue;
-        if (regions_.contains(n)) joined.kernels[joined.graph.nodes.size()] = fused_.kernels.at(n);
-        joined.graph.nodes.push_back(graph_.nodes[n]);
+        if (!slabs || graph_.nodes[n].op->aliases_input) joined.Add(graph_.nodes[n], fusions_[n]);
       }
     }
     return joined;
@@ -62,37 +49,43 @@ class SlabJoiner {
   std::optional<std::vector<bool>> CutInputs(size_t n) const {
     const Node& node = graph_.nodes[n];
     if (const auto region = regions_.find(n); region != regions_.end()) {
-      if (region->second.items % batch_ != 0) return {};
+      if (region->second->items % batch_ != 0) return {};
       std::vector<bool> cut;
-      for (const Argument& argument : region->second.program.inputs) cut.push_back(!argument.map.is_uniform());
+      for (const Argument& argument : region->second->program.inputs)
+        cut.push_back(!argument.map.is_uniform());
       return cut;
     }
     const auto has_batch = [&](ValueId id) {
       const Shape shape = KnownShapeOf(graph_, id);
       return !shape.empty() && Product(shape) > 0 && shape[0] % batch_ == 0;
     };
-    if (node.outputs.empty() || !std::ranges::all_of(node.outputs, has_batch)) return {};
-    std::optional<std::vector<bool>> cut = InputsCutWithOutputs(graph_, node);
-    for (size_t i = 0; cut && i < node.inputs.size(); ++i) {
-      if ((*cut)[i] ? !has_batch(node.inputs[i])
-                    : node.op->name.ends_with("MatMul") && BytesOf(node.inputs[i]) > kCacheBytes)
+    if (!std::ranges::all_of(node.outputs, has_batch)) return {};
+    const std::optional<NodeBatch> own = BatchOfNode(graph_, node);
+    if (!own || own->sizes.empty() ||
+        Registry::Default().IsOverridden(*node.op, DeviceKind::kCpu, graph_.ElementType(node)))
+      return {};
+    std::vector<bool> cut;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      cut.push_back(own->inputs[i][0] > 1);
+      // A product would go through a large shared matrix anew for each slab.
+      if (!cut[i] && own->work == MatrixWork::kProduct && BytesOf(node.inputs[i]) > kCacheBytes)
         return {};
     }
     return cut;
   }
 
   // None unless one kernel hands on to another more than a cache holds, and all threads have work.
-  std::optional<Slabs> SlabsFor(int level) const {
-    if (level % 2 == 0) return {};
+  std::optional<Slabs> SlabsFor(GroupId group) const {
+    if (!group.by_rows) return {};
     size_t largest = 0;
     size_t handed_on = 0;
-    for (const size_t n : levels_.nodes.at(level)) {
-      if (!levels_.cut_inputs.contains(n)) continue;
+    for (const size_t n : groups_.nodes.at(group)) {
+      if (!groups_.cut_inputs.contains(n)) continue;
       const Node& node = graph_.nodes[n];
       for (size_t i = 0; i < node.inputs.size(); ++i) {
-        if (!levels_.cut_inputs.at(n)[i]) continue;
+        if (!groups_.cut_inputs.at(n)[i]) continue;
         largest = std::max(largest, BytesOf(node.inputs[i]));
-        if (levels_.made_in[levels_.roots[node.inputs[i]]] == level)
+        if (groups_.made_in[groups_.roots[node.inputs[i]]] == group)
           handed_on += BytesOf(node.inputs[i]);
       }
     }
@@ -111,11 +104,13 @@ class SlabJoiner {
     return {.type = {graph_[id].type.dtype, ToDims(shape)}};
   }
 
-  absl::Status AddJoined(int level, Slabs slabs, FusedGraph& joined) const {
+  absl::Status AddJoined(GroupId group, Slabs slabs, FusedGraph& joined) const {
     const OpDef* const reshape = Registry::Default().FindOp("Reshape");
     FusedGraph slab;
     Graph& graph = slab.graph;
-    Node outer{.op = &FusedOp(), .check = true};
+    std::vector<size_t> members = groups_.nodes.at(group);
+    std::erase_if(members, [&](size_t n) { return !groups_.cut_inputs.contains(n); });
+    Node outer = FusedNode(members.size(), "steps in slabs", graph_.nodes[members[0]]);
     std::vector<size_t> row_bytes;
     std::map<std::pair<ValueId, bool>, ValueId> own;  // by root, and by whether it is cut
     const auto add_value = [&](ValueInfo value) {
@@ -124,68 +119,67 @@ class SlabJoiner {
     };
     const auto read = [&](ValueId id, bool cut) {
       const ValueInfo info = cut ? Cut(id, slabs) : graph_[id];
-      const auto [source, is_new] = own.try_emplace({levels_.roots[id], cut});
+      const auto [source, is_new] = own.try_emplace({groups_.roots[id], cut});
       if (is_new) {
         graph.inputs.push_back({source->second = add_value({.type = info.type})});
-        outer.inputs.push_back(levels_.roots[id]);
+        outer.inputs.push_back(groups_.roots[id]);
         row_bytes.push_back(cut ? BytesOf(id) / batch_ : 0);
       }
-      graph.nodes.push_back(
-          {.op = reshape, .inputs = {source->second}, .outputs = {add_value(info)}});
+      slab.Add({.op = reshape, .inputs = {source->second}, .outputs = {add_value(info)}}, {});
       return graph.nodes.back().outputs[0];
     };
-    int count = 0;
-    for (const size_t n : levels_.nodes.at(level)) {
-      if (!levels_.cut_inputs.contains(n)) continue;
+    for (const size_t n : members) {
       Node node = graph_.nodes[n];
-      if (count++ == 0) outer.name = node.name;
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         if (node.inputs[i] != kNoValue)
-          node.inputs[i] = read(node.inputs[i], levels_.cut_inputs.at(n)[i]);
+          node.inputs[i] = read(node.inputs[i], groups_.cut_inputs.at(n)[i]);
       }
       for (ValueId& output : node.outputs) {
         const ValueId whole = std::exchange(output, add_value(Cut(output, slabs)));
-        graph.values[own[{whole, true}] = output].producer = static_cast<int>(graph.nodes.size());
-        if (levels_.last_read_in[whole] <= level) continue;
+        own[{whole, true}] = output;
+        if (groups_.last_read_in[whole] <= group) continue;
         graph.outputs.push_back({"", output});
         outer.outputs.push_back(whole);
       }
-      if (const auto region = regions_.find(n); region != regions_.end()) {
-        const auto& [program, items] = region->second;
-        COFACTOR_ASSIGN_OR_RETURN(
-            slab.kernels[graph.nodes.size()],
-            backend_.compile(program, items / batch_ * slabs.rows, CpuProvider(), 1));
+      FusedGraph::Fusion fusion = fusions_[n];
+      if (regions_.contains(n)) {
+        const RecordedRegion& region = *regions_.at(n);
+        COFACTOR_ASSIGN_OR_RETURN(fusion.kernel,
+                                  compile_(region.program, region.items / batch_ * slabs.rows));
       }
-      graph.nodes.push_back(std::move(node));
+      slab.Add(std::move(node), std::move(fusion));
     }
     for (const ValueId output : outer.outputs) row_bytes.push_back(BytesOf(output) / batch_);
-    outer.origin = absl::StrCat(count, " steps in slabs from");
+
     DeviceConstants none;
     COFACTOR_ASSIGN_OR_RETURN(Plan plan, LayOut(slab, CpuProvider(), 1, none));
-    joined.kernels[joined.graph.nodes.size()] =
-        SlabKernel(std::move(plan), slabs, std::move(row_bytes), threads_);
-    joined.graph.nodes.push_back(std::move(outer));
+    StepSummary summary{
+        .note = absl::StrCat("each slab has ", slabs.rows, " of the ", batch_, " rows"),
+        .parts = std::exchange(plan.summaries, {})};
+    joined.Add(
+        std::move(outer),
+        {SlabKernel(std::move(plan), slabs, std::move(row_bytes), threads_), std::move(summary)});
     return absl::OkStatus();
   }
 
-  const Backend& backend_;
-  const FusedGraph& fused_;
   const Graph& graph_;
-  const RecordedRegions& regions_;
+  const std::vector<FusedGraph::Fusion>& fusions_;
+  const decltype(Partition::regions)& regions_;
   int64_t batch_;
+  RegionCompiler compile_;
   int threads_;
-  const Levels levels_;
+  const RowGroups groups_;
 };
 
 }  // namespace
 
-absl::StatusOr<FusedGraph> JoinIntoSlabs(const Backend& backend, FusedGraph fused,
-                                         const RecordedRegions& regions, int threads) {
-  const int64_t batch = BatchSize(fused.graph);
-  if (batch < kMinRows) return fused;
-  COFACTOR_ASSIGN_OR_RETURN(std::optional<FusedGraph> joined,
-                            SlabJoiner(backend, fused, regions, batch, threads).Run());
-  return joined ? *std::move(joined) : std::move(fused);
+absl::StatusOr<FusedGraph> JoinIntoSlabs(Partition partition, int64_t batch, RegionCompiler compile,
+                                         int threads) {
+  if (batch >= kMinRows) {
+    if (const SlabJoiner joiner(partition, batch, compile, threads); joiner.Pays())
+      return joiner.Run();
+  }
+  return std::move(partition.fused);
 }
 
 }  // namespace cofactor::fusion

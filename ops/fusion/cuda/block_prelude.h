@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cofactor/ops/fusion/cuda/prelude.h"
-#include "cofactor/ops/linalg/elimination/cuda/group_task.cuh"
 
 namespace cofactor::fusion {
 

@@ -31,26 +31,25 @@ class BlockRecorder {
                 const std::vector<int>& readers, BlockBatch batch)
       : graph_(graph), roots_(roots), readers_(readers), program_{batch} {}
 
-  void Add(int position, const BlockWork& work) {
+  absl::Status Add(int position, const BlockWork& work) {
     const Node& node = graph_.nodes[position];
-    if (const auto* split = std::get_if<SplitNode>(&work.split)) {
-      if (region_ && !region_->Accepts(*split)) EndRegion();
-      if (!region_) {
-        region_.emplace(graph_, roots_, split->items,
-                        split->precision == kNoType ? kFloat32 : split->precision);
-      }
-      region_->Add(position, *split);
+    const auto* split = std::get_if<SplitNode>(&work.split);
+    if (region_ && (split == nullptr || !region_->Objection(*split).empty()))
+      COFACTOR_RETURN_IF_ERROR(EndRegion());
+    if (split == nullptr) {
+      AddRoutine(node, work);
     } else {
-      EndRegion();
-      AddGroup(node, work);
+      if (!region_) region_.emplace(graph_, roots_, *split);
+      COFACTOR_RETURN_IF_ERROR(region_->Add(position, *split));
     }
     for (const ValueId input : node.inputs) {
       if (input != kNoValue) ++reads_[roots_[input]];
     }
+    return absl::OkStatus();
   }
 
-  BlockProgram Finish() && {
-    EndRegion();
+  absl::StatusOr<BlockProgram> Finish() && {
+    if (region_) COFACTOR_RETURN_IF_ERROR(EndRegion());
     std::vector<const BlockStep*> last_use(program_.buffers.size());
     for (BlockStep& step : program_.steps) {
       for (const int buffer : step.inputs) last_use[buffer] = &step;
@@ -89,29 +88,31 @@ class BlockRecorder {
     program_.buffers.push_back(BufferFor(graph_, value, true, program_.batch));
   }
 
-  void AddGroup(const Node& node, const BlockWork& work) {
-    const auto& group = std::get<GroupWork>(work.split);
-    BlockStep step{group};
+  void AddRoutine(const Node& node, const BlockWork& work) {
+    const auto& routine = std::get<GroupRoutine>(work.split);
+    BlockStep step{routine};
     for (size_t i = 0; i < node.inputs.size(); ++i)
       Read(roots_[node.inputs[i]], work.cut_inputs[i], step);
     for (const ValueId output : node.outputs) Write(output, step);
-    program_.instructions += size_t{2} * group.n * (group.n + 3 * group.k);
+    program_.instructions += routine.instructions;
     program_.steps.push_back(std::move(step));
   }
 
-  void EndRegion() {
-    if (!region_) return;
-    const int64_t rows = program_.batch.rows;
-    const int64_t per_row = region_->items() / rows;
-    BlockStep step{BlockStep::Items{
-        std::move(*region_).Finish([&](ValueId id) { return IsStillRead(id); }), per_row}};
+  absl::Status EndRegion() {
+    COFACTOR_ASSIGN_OR_RETURN(RecordedRegion recorded, std::move(*region_).Finish([&](ValueId id) {
+      return IsStillRead(id);
+    }));
     region_.reset();
+    const int64_t rows = program_.batch.rows;
+    const int64_t per_row = recorded.items / rows;
+    BlockStep step{BlockStep::Items{std::move(recorded.program), per_row}};
     const ItemProgram& scalars = std::get<BlockStep::Items>(step.work).program;
     for (const Argument& argument : scalars.inputs)
       Read(argument.value, rows == 1 || argument.map.BlockOf(per_row) != 0, step);
     for (const Argument& argument : scalars.outputs) Write(argument.value, step);
     program_.instructions += scalars.code.size();
     program_.steps.push_back(std::move(step));
+    return absl::OkStatus();
   }
 
   const Graph& graph_;
@@ -125,11 +126,12 @@ class BlockRecorder {
 
 }  // namespace
 
-BlockProgram RecordBlock(const Graph& graph, const std::vector<ValueId>& roots,
-                         const std::vector<int>& readers, BlockBatch batch,
-                         std::span<const BlockNode> nodes) {
+absl::StatusOr<BlockProgram> RecordBlock(const Graph& graph, const std::vector<ValueId>& roots,
+                                         const std::vector<int>& readers, BlockBatch batch,
+                                         std::span<const BlockNode> nodes) {
   BlockRecorder recorder(graph, roots, readers, batch);
-  for (const BlockNode& node : nodes) recorder.Add(node.position, *node.work);
+  for (const BlockNode& node : nodes)
+    COFACTOR_RETURN_IF_ERROR(recorder.Add(node.position, *node.work));
   return std::move(recorder).Finish();
 }
 

@@ -6,8 +6,9 @@
 
 namespace cofactor::fusion {
 
-// In real numbers. A gap follows each line and each row that would else end where a bank begins,
-// so that threads may each read a line, as vectors, or each a column.
+// One value in shared memory. Sizes are in real numbers. A line is the value's last axis. A gap
+// follows each line and each row whose length would cause bank conflicts, so that threads can each
+// read a line, as vectors, or each a column.
 struct BlockBuffer {
   ValueId value;  // a root
   DType dtype;
@@ -25,7 +26,7 @@ struct BlockStep {
     int64_t per_row;
   };
 
-  std::variant<Items, GroupWork> work;
+  std::variant<Items, GroupRoutine> work;
   std::vector<int> inputs = {};  // buffers
   std::vector<int> outputs = {};
   std::vector<int> loaded = {};  // from global memory, before the step
@@ -46,8 +47,12 @@ struct BlockNode {
 };
 
 // `readers` counts, by root, the reads of all of the graph's nodes and outputs.
-BlockProgram RecordBlock(const Graph& graph, const std::vector<ValueId>& roots,
-                         const std::vector<int>& readers, BlockBatch batch,
-                         std::span<const BlockNode> nodes);
+absl::StatusOr<BlockProgram> RecordBlock(const Graph& graph, const std::vector<ValueId>& roots,
+                                         const std::vector<int>& readers, BlockBatch batch,
+                                         std::span<const BlockNode> nodes);
+
+// CUDA for `Fused(rows, failures, loaded..., stored...)`, with the buffers in the order of the
+// steps. Like a thread's, it holds neither the size of the batch nor any name from a model.
+std::string BlockSource(const BlockProgram& program);
 
 }  // namespace cofactor::fusion

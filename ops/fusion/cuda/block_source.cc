@@ -1,20 +1,16 @@
-#include "cofactor/ops/fusion/cuda/block_source.h"
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "cofactor/ops/fusion/cuda/spelling.h"
+#include "cofactor/ops/fusion/cuda/block_program.h"
+#include "cofactor/ops/fusion/cuda/source.h"
 
 namespace cofactor::fusion {
 namespace {
 
-std::string SpellGroup(const GroupWork& group, const BlockStep& step, int lanes) {
-  const LuOptions& options = group.options;
-  return absl::Substitute(
-      "  failed |= fusion::ThreadGroup<$0, $1, $2, $3, LuOptions{$4}, $5>().$6(b$7, b$8);\n",
-      SpellType(group.dtype), group.n, group.k, lanes,
-      absl::StrJoin(
-          {options.transposed, options.upper, options.unit_diagonal, options.rhs_transposed}, ", "),
-      group.check, group.op, absl::StrJoin(step.inputs, ", b"), absl::StrJoin(step.outputs, ", b"));
+std::string SpellRoutine(const GroupRoutine& routine, const BlockStep& step) {
+  return absl::Substitute("  failed |= $0(b$1, b$2);\n", routine.function,
+                          absl::StrJoin(step.inputs, ", b"), absl::StrJoin(step.outputs, ", b"));
 }
 
 // The stores come last, since the compiler would move no load across one.
@@ -72,17 +68,22 @@ std::string BlockSource(const BlockProgram& program) {
   };
   std::string inputs;
   std::string outputs;
+  std::set<std::string> includes;
   for (const BlockStep& step : program.steps) {
     move(step.loaded, "Load", inputs);
-    const auto* group = std::get_if<GroupWork>(&step.work);
-    body += group != nullptr ? SpellGroup(*group, step, program.batch.lanes())
-                            : SpellItems(std::get<BlockStep::Items>(step.work), step);
+    if (const auto* routine = std::get_if<GroupRoutine>(&step.work)) {
+      includes.insert(absl::StrCat("#include \"", routine->header, "\"\n"));
+      body += SpellRoutine(*routine, step);
+    } else {
+      body += SpellItems(std::get<BlockStep::Items>(step.work), step);
+    }
     body += "  __syncthreads();\n";
     move(step.stored, "Store", outputs);
   }
   return absl::Substitute(R"(#include "cofactor/ops/fusion/cuda/block_prelude.h"
-using namespace cofactor;
+$5using namespace cofactor;
 constexpr unsigned kRows = $0;
+constexpr int kLanes = $6;
 extern "C" __global__ void __launch_bounds__($1) Fused(Index rows, FailureSink failures$2$3) {
   extern __shared__ __align__(16) char shared[];
   const Index first = Index{blockIdx.x} * kRows;
@@ -91,7 +92,8 @@ extern "C" __global__ void __launch_bounds__($1) Fused(Index rows, FailureSink f
 $4  if (failed) failures.Report(0, 0);
 }
 )",
-                          program.batch.rows_per_block(), kBlockThreads, inputs, outputs, body);
+                          program.batch.rows_per_block(), kBlockThreads, inputs, outputs, body,
+                          absl::StrJoin(includes, ""), program.batch.lanes());
 }
 
 }  // namespace cofactor::fusion

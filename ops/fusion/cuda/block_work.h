@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cofactor/ops/fusion/partition/split.h"
-#include "cofactor/ops/linalg/elimination/lu_problem.h"
 
 namespace cofactor::fusion {
 
@@ -18,21 +17,13 @@ struct BlockBatch {
 };
 
 // None unless a factorisation or a product is too large for a thread, and fits a warp.
-std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const SplitRules& thread_rules);
-
-// A factorisation by the lanes of each row; see group_task.cuh.
-struct GroupWork {
-  std::string_view op;
-  DType dtype;
-  int n, k;
-  LuOptions options;
-  bool check;
-};
+std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const CostModel& costs);
 
 struct BlockWork {
-  std::vector<bool> cut_inputs;             // those that have a part for each row
-  std::variant<SplitNode, GroupWork> split;  // the first has items for the whole batch
-  bool needs_block;  // as a group or a large product does; other work only keeps them company
+  std::vector<bool> cut_inputs;                 // those that have a part for each row
+  std::variant<SplitNode, GroupRoutine> split;  // the first has items for the whole batch
+  bool needs_block;  // true for a routine or a large product; other nodes join to save memory
+                     // traffic
 };
 
 // None for a node that cannot be in a block.

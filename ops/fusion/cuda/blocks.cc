@@ -1,9 +1,6 @@
-#include "cofactor/ops/fusion/cuda/blocks.h"
-
-#include "cofactor/ops/fusion/cuda/block_source.h"
-#include "cofactor/ops/fusion/cuda/compile.h"
+#include "cofactor/ops/fusion/cuda/block_program.h"
+#include "cofactor/ops/fusion/cuda/gpu_fusion.h"
 #include "cofactor/ops/fusion/partition/row_groups.h"
-#include "cofactor/runtime/cuda/provider.h"
 
 namespace cofactor::fusion {
 namespace {
@@ -12,8 +9,8 @@ namespace {
 constexpr size_t kMaxSharedBytes = 110 << 10;
 constexpr size_t kMaxInstructions = 8'000;
 
-Kernel BlockKernel(const BlockProgram& program, const Node& node, int device_index) {
-  const auto kernel = std::make_shared<FusedKernel>(BlockSource(program), device_index);
+Kernel BlockKernel(const BlockProgram& program, const Node& node,
+                   const std::shared_ptr<const FusedKernel>& kernel) {
   const auto run = [=, batch = program.batch, bytes = program.shared_bytes,
                     inputs = node.inputs.size(),
                     outputs = node.outputs.size()](const KernelArgs& args) {
@@ -25,41 +22,40 @@ Kernel BlockKernel(const BlockProgram& program, const Node& node, int device_ind
     return kernel->Launch((batch.rows - 1) / batch.rows_per_block() + 1, kBlockThreads, bytes,
                           parameters, args.stream);
   };
-  return {.run = run, .explain = [](const FailureRecord&) { return NeedsUnfusedRun(); }};
+  return {.run = run, .explain = NeedsUnfusedRun};
 }
 
 class BlockJoiner {
  public:
-  BlockJoiner(const Graph& graph, BlockBatch batch, Provider& provider)
+  BlockJoiner(const Graph& graph, BlockBatch batch, const Gpu& gpu)
       : graph_(graph),
         batch_(batch),
-        provider_(cuda::AsCuda(provider)),
+        gpu_(gpu),
         work_(graph.nodes.size()),
-        levels_(graph,
+        groups_(graph,
                 [&](size_t n) {
                   work_[n] = BlockWorkOf(graph, graph.nodes[n], batch);
                   return work_[n] ? std::optional(work_[n]->cut_inputs) : std::nullopt;
                 }),
         readers_(graph.values.size()),
-        joined_{graph} {
-    for (const GraphOutput& output : graph.outputs) ++readers_[levels_.roots[output.value]];
+        joined_(FusedGraph::WithoutNodes(graph)) {
+    for (const GraphOutput& output : graph.outputs) ++readers_[groups_.roots[output.value]];
     for (const Node& node : graph.nodes) {
       for (const ValueId input : node.inputs) {
-        if (input != kNoValue && !node.op->aliases_input) ++readers_[levels_.roots[input]];
+        if (input != kNoValue && !node.op->aliases_input) ++readers_[groups_.roots[input]];
       }
     }
-    joined_.graph.nodes.clear();
-    for (ValueInfo& value : joined_.graph.values) value.producer = -1;
   }
 
-  FusedGraph Run() && {
-    for (const auto& [level, nodes] : levels_.nodes) Join(nodes);
+  absl::StatusOr<FusedGraph> Run() && {
+    for (const auto& [group, nodes] : groups_.nodes)
+      COFACTOR_RETURN_IF_ERROR(Join(nodes, "no other node can work on the same rows"));
     return std::move(joined_);
   }
 
  private:
   // As one kernel, or else as two halves.
-  void Join(std::span<const size_t> nodes) {
+  absl::Status Join(std::span<const size_t> nodes, std::string_view why_it_ends) {
     std::vector<BlockNode> members;
     bool needs_block = false;
     for (const size_t n : nodes) {
@@ -68,56 +64,55 @@ class BlockJoiner {
       needs_block = needs_block || work_[n]->needs_block;
     }
     const bool joins = needs_block && members.size() > 1;
-    if (joins && !AddKernelIfItFits(members)) {
-      Join(nodes.first(nodes.size() / 2));
-      return Join(nodes.subspan(nodes.size() / 2));
+    if (joins) {
+      COFACTOR_ASSIGN_OR_RETURN(const BlockProgram program,
+                                RecordBlock(graph_, groups_.roots, readers_, batch_, members));
+      if (program.instructions > kMaxInstructions ||
+          program.shared_bytes > std::min<size_t>(kMaxSharedBytes, gpu_.max_shared_bytes)) {
+        COFACTOR_RETURN_IF_ERROR(
+            Join(nodes.first(nodes.size() / 2), "more would not fit one block"));
+        return Join(nodes.subspan(nodes.size() / 2), why_it_ends);
+      }
+      AddKernel(program, members, why_it_ends);
     }
     for (const size_t n : nodes) {
-      if (!joins || !work_[n]) Add(graph_.nodes[n]);
+      if (!joins || !work_[n]) joined_.Add(graph_.nodes[n], {});
     }
+    return absl::OkStatus();
   }
 
-  bool AddKernelIfItFits(std::span<const BlockNode> members) {
-    const BlockProgram program = RecordBlock(graph_, levels_.roots, readers_, batch_, members);
-    if (program.instructions > kMaxInstructions ||
-        program.shared_bytes > std::min<size_t>(kMaxSharedBytes, provider_.max_shared_bytes()))
-      return false;
-    const Node& first = graph_.nodes[members.front().position];
-    Node node{.op = &FusedOp(),
-              .check = true,
-              .name = first.name,
-              .origin = absl::StrCat(members.size(), " nodes in blocks from ", first.Operator())};
+  void AddKernel(const BlockProgram& program, std::span<const BlockNode> members,
+                 std::string_view why_it_ends) {
+    Node node = FusedNode(members.size(), "nodes in blocks", graph_.nodes[members[0].position]);
     for (const BlockStep& step : program.steps) {
       for (const int i : step.loaded) node.inputs.push_back(program.buffers[i].value);
       for (const int i : step.stored) node.outputs.push_back(program.buffers[i].value);
     }
-    joined_.kernels[joined_.graph.nodes.size()] =
-        BlockKernel(program, node, provider_.device().index);
-    Add(node);
-    return true;
-  }
-
-  void Add(const Node& node) {
-    for (const ValueId output : node.outputs)
-      joined_.graph.values[output].producer = static_cast<int>(joined_.graph.nodes.size());
-    joined_.graph.nodes.push_back(node);
+    const std::string source = BlockSource(program);
+    StepSummary summary{
+        .note = absl::StrCat(batch_.rows, " rows with ", batch_.lanes(),
+                             " threads for each; the region ends because ", why_it_ends),
+        .program = [source] { return std::string(source); }};
+    for (const BlockNode& member : members)
+      summary.parts.push_back({graph_.nodes[member.position].Describe()});
+    joined_.Add(node, {BlockKernel(program, node, gpu_.load(source)), std::move(summary)});
   }
 
   const Graph& graph_;
   BlockBatch batch_;
-  cuda::CudaProvider& provider_;
+  const Gpu& gpu_;
   std::vector<std::optional<BlockWork>> work_;
-  const Levels levels_;
+  const RowGroups groups_;
   std::vector<int> readers_;  // by root
   FusedGraph joined_;
 };
 
 }  // namespace
 
-absl::StatusOr<FusedGraph> JoinIntoBlocks(const Graph& graph, const SplitRules& thread_rules,
-                                          Provider& provider) {
-  const std::optional<BlockBatch> batch = FindBlockBatch(graph, thread_rules);
-  return batch ? BlockJoiner(graph, *batch, provider).Run() : FusedGraph{graph};
+absl::StatusOr<FusedGraph> JoinIntoBlocks(const Graph& graph, const CostModel& costs,
+                                          const Gpu& gpu) {
+  const std::optional<BlockBatch> batch = FindBlockBatch(graph, costs);
+  return batch ? BlockJoiner(graph, *batch, gpu).Run() : FusedGraph::Unfused(graph);
 }
 
 }  // namespace cofactor::fusion

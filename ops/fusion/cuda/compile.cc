@@ -9,7 +9,6 @@
 #include "absl/base/no_destructor.h"
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
-#include "cofactor/ops/fusion/cuda/disk_cache.h"
 #include "cofactor/runtime/cpu/process_limits.h"
 #include "cofactor/runtime/cuda/stream.h"
 
@@ -24,33 +23,6 @@ absl::StatusOr<std::string> ArchitectureOption(int device_index) {
   COFACTOR_RETURN_IF_ERROR(
       cuda::Check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device_index)));
   return absl::StrCat("--gpu-architecture=sm_", major, minor);
-}
-
-absl::StatusOr<std::string> CompileToBinary(const std::string& source,
-                                            const std::string& architecture) {
-  std::vector<const char*> names;
-  std::vector<const char*> texts;
-  for (const EmbeddedHeader& header : EmbeddedHeaders()) {
-    names.push_back(header.name);
-    texts.push_back(header.text);
-  }
-  nvrtcProgram program = nullptr;
-  const absl::Cleanup destroy = [&] { nvrtcDestroyProgram(&program); };
-  nvrtcResult result =
-      nvrtcCreateProgram(&program, source.c_str(), "fused.cu", static_cast<int>(names.size()),
-                         texts.data(), names.data());
-  const std::array options = {"--std=c++20", "--device-as-default-execution-space",
-                              architecture.c_str()};
-  if (result == NVRTC_SUCCESS)
-    result = nvrtcCompileProgram(program, options.size(), options.data());
-  const bool compiled = result == NVRTC_SUCCESS;
-  size_t size = 0;
-  (compiled ? nvrtcGetCUBINSize : nvrtcGetProgramLogSize)(program, &size);
-  std::string output(size, '\0');
-  (compiled ? nvrtcGetCUBIN : nvrtcGetProgramLog)(program, output.data());
-  if (!compiled)
-    return absl::InternalError(absl::StrCat(nvrtcGetErrorString(result), ": ", output.c_str()));
-  return output;
 }
 
 std::string CacheKey(const std::string& source, const std::string& architecture) {
@@ -93,6 +65,33 @@ absl::StatusOr<SharedKernel> Load(const std::string& source, int device_index) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::string> CompileToBinary(const std::string& source,
+                                            const std::string& architecture) {
+  std::vector<const char*> names;
+  std::vector<const char*> texts;
+  for (const EmbeddedHeader& header : EmbeddedHeaders()) {
+    names.push_back(header.name);
+    texts.push_back(header.text);
+  }
+  nvrtcProgram program = nullptr;
+  const absl::Cleanup destroy = [&] { nvrtcDestroyProgram(&program); };
+  nvrtcResult result =
+      nvrtcCreateProgram(&program, source.c_str(), "fused.cu", static_cast<int>(names.size()),
+                         texts.data(), names.data());
+  const std::array options = {"--std=c++20", "--device-as-default-execution-space",
+                              architecture.c_str()};
+  if (result == NVRTC_SUCCESS)
+    result = nvrtcCompileProgram(program, options.size(), options.data());
+  const bool compiled = result == NVRTC_SUCCESS;
+  size_t size = 0;
+  (compiled ? nvrtcGetCUBINSize : nvrtcGetProgramLogSize)(program, &size);
+  std::string output(size, '\0');
+  (compiled ? nvrtcGetCUBIN : nvrtcGetProgramLog)(program, output.data());
+  if (!compiled)
+    return absl::InternalError(absl::StrCat(nvrtcGetErrorString(result), ": ", output.c_str()));
+  return output;
+}
 
 FusedKernel::FusedKernel(const std::string& source, int device_index) {
   static std::mutex mutex;

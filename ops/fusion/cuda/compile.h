@@ -19,6 +19,10 @@ struct EmbeddedHeader {
 // The preludes and all that they include. The build writes the definition.
 std::span<const EmbeddedHeader> EmbeddedHeaders();
 
+// By NVRTC, for an option such as "--gpu-architecture=sm_90". The error has the compiler's log.
+absl::StatusOr<std::string> CompileToBinary(const std::string& source,
+                                            const std::string& architecture);
+
 using SharedKernel = std::shared_ptr<CUkern_st>;  // which keeps its binary loaded
 using FutureKernel = std::shared_future<absl::StatusOr<SharedKernel>>;
 
@@ -41,5 +45,11 @@ class FusedKernel {
  private:
   FutureKernel kernel_;
 };
+
+// Compiled kernels, kept between processes in $COFACTOR_CACHE_DIR, or else in cofactor under
+// $XDG_CACHE_HOME or ~/.cache. Whatever goes wrong with it only costs a compilation.
+// `key` is all that the binary depends on.
+std::optional<std::string> ReadCachedBinary(const std::string& key);
+void WriteCachedBinary(const std::string& key, const std::string& binary);
 
 }  // namespace cofactor::fusion

@@ -1,11 +1,10 @@
-#include "cofactor/ops/fusion/cuda/disk_cache.h"
-
 #include <filesystem>
 #include <fstream>
 #include <random>
 #include <sstream>
 
 #include "absl/strings/str_cat.h"
+#include "cofactor/ops/fusion/cuda/compile.h"
 
 namespace cofactor::fusion {
 namespace {

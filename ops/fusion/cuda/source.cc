@@ -4,7 +4,6 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/substitute.h"
-#include "cofactor/ops/fusion/cuda/spelling.h"
 
 namespace cofactor::fusion {
 namespace {
@@ -124,7 +123,8 @@ $6  if (failed) failures.Report(0, 0);
     if (argument.map.is_dense() && argument.size > 4 && 4 * loads >= argument.size &&
         staged_bytes_ + bytes <= kMaxStagedBytes) {
       staged_bytes_ += bytes;
-      absl::SubstituteAndAppend(&staged_, "  $0 staged$1[32 * $2];\n", type, index, argument.size | 1);
+      absl::SubstituteAndAppend(&staged_, "  $0 staged$1[32 * $2];\n", type, index,
+                                argument.size | 1);
       own = absl::Substitute("warp.Stage<$0>(all$1, shared.staged$1)", argument.size, index);
     }
     absl::StrAppend(&declarations_, "  const ", type, "* const in", index, " = ", own, ";\n");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cofactor/ops/fusion/cuda/segments.h"
+#include "cofactor/ops/fusion/ir/item_program.h"
 
 namespace cofactor::fusion {
 
@@ -20,5 +21,12 @@ struct SegmentSource {
 
 SegmentSource CudaSource(const ItemProgram& program, const Segments& segments, size_t index,
                          size_t max_shared_bytes);
+
+// The CUDA type of the real numbers in an element.
+std::string_view SpellType(DType dtype);
+
+// The CUDA expression for an instruction's result. It calls earlier results v0, v1, ..., and the
+// program's inputs in0, in1, ...
+std::string SpellValue(const ItemProgram& program, const Instruction& instruction);
 
 }  // namespace cofactor::fusion

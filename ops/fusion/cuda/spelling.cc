@@ -1,17 +1,16 @@
-#include "cofactor/ops/fusion/cuda/spelling.h"
-
 #include <bit>
 #include <cmath>
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/substitute.h"
+#include "cofactor/ops/fusion/cuda/source.h"
 
 namespace cofactor::fusion {
 namespace {
 
 // $0 to $3 are the operands. NVRTC contracts products and sums by itself, and takes twice as long
 // over calls of fma.
-std::string_view Formula(ScalarOp op) {
+std::string_view PatternOf(ScalarOp op) {
   using enum ScalarOp;
   switch (op) {
     case kAdd: return "$0 + $1";
@@ -53,7 +52,7 @@ std::string SpellValue(const ItemProgram& program, const Instruction& instructio
     return absl::StrCat("functions::", program.functions[instruction.target], "::Apply(", name(0),
                         instruction.used().size() > 1 ? ", " + name(1) : "", ")");
   }
-  return absl::Substitute(Formula(instruction.op), name(0), name(1), name(2), name(3));
+  return absl::Substitute(PatternOf(instruction.op), name(0), name(1), name(2), name(3));
 }
 
 }  // namespace cofactor::fusion

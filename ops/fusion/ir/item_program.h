@@ -7,14 +7,12 @@
 #include <span>
 
 #include "absl/container/flat_hash_map.h"
-#include "cofactor/runtime/graph/graph.h"
-#include "cofactor/runtime/kernel/portable.h"
+#include "cofactor/runtime/graph/item_rule.h"
 
 namespace cofactor::fusion {
 
-// An index into ItemProgram::code.
-using ScalarId = int;
-using ScalarIds = std::vector<ScalarId>;
+// The real numbers in one element.
+inline int PartsIn(DType dtype) { return kComplexTypes.Has(dtype) ? 2 : 1; }
 
 // The operands are a, b, c and d. Names that the lane templates have mean what they do there.
 enum class ScalarOp : int {
@@ -53,7 +51,8 @@ struct Instruction {
   double number = 0;  // of a constant
 };
 
-// Which of a tensor's blocks an item has: the sum of factor·⌊item / divisor⌋ over the terms.
+// A tensor is cut into equal blocks, and each item reads one: the sum of factor·⌊item / divisor⌋
+// over the terms. The map is dense if item i reads block i, and uniform if all items read the same.
 struct ItemMap {
   bool is_uniform() const { return terms.empty(); }
   bool is_dense() const { return *this == ItemMap(); }
@@ -83,15 +82,23 @@ struct ItemProgram {
   std::vector<Argument> inputs = {};
   std::vector<Argument> outputs = {};
   std::vector<std::string> functions = {};  // names of operators
-  std::vector<Instruction> code = {};
+  std::vector<Instruction> code = {};       // a ScalarId is a position here
 };
+
+// A line for each argument and instruction, as `cofactor inspect --plan=ir` shows it.
+std::string ToString(const ItemProgram& program);
+
+// Fails unless each instruction has the right number of operands, made before it, each load, store
+// and call names something that exists, and each number of each output is stored once.
+absl::Status Check(const ItemProgram& program);
 
 // Drops what no store or check needs, and orders the rest so that few values are alive at once.
 // Constants and loads come just before their first use.
 std::vector<Instruction> Schedule(const std::vector<Instruction>& code);
 
-// Appends to a program. Equal instructions are merged, and nothing is simplified that could change
-// a result: x·0 stays, since x may be NaN. While it lives, it is the one that Symbols use.
+// Appends to a program. Constants and instructions are interned: asking for an equal one gives the
+// same id. Nothing is simplified that could change a result: x·0 stays, since x may be NaN. While
+// it lives, it is the one that Symbols use.
 class Recorder {
  public:
   explicit Recorder(ItemProgram& program);

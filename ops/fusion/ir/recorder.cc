@@ -1,7 +1,7 @@
 #include <bit>
 #include <cmath>
 
-#include "cofactor/ops/fusion/ir/item_program.h"
+#include "cofactor/ops/fusion/ir/symbol.h"
 
 namespace cofactor::fusion {
 namespace {
@@ -69,6 +69,15 @@ ScalarId Recorder::Call(const std::string& function, ScalarId a, ScalarId b) {
   if (index == std::ssize(functions)) functions.push_back(function);
   return Append(
       {.op = ScalarOp::kCall, .operands = {a, b, -1, -1}, .target = static_cast<int>(index)});
+}
+
+ItemRecording Formula(std::function<Numbers(const std::vector<Numbers>&)> function) {
+  return [function = std::move(function)](const ItemInputs& in, std::vector<ScalarIds>& out) {
+    std::vector<Numbers> items(in.size());
+    for (size_t i = 0; i < in.size(); ++i)
+      std::ranges::transform(in[i], std::back_inserter(items[i]), Number::Of);
+    std::ranges::transform(function(items), std::back_inserter(out[0]), &Number::id);
+  };
 }
 
 }  // namespace cofactor::fusion

@@ -1,9 +1,8 @@
-// A lane type that records what is done to it. The lane templates, run on it, write their own
-// unrolled code into a fused region.
+// A number that records what is done to it. Item rules and the lane templates, run on it, write
+// their own unrolled code into a fused region.
 #pragma once
 
 #include "cofactor/ops/fusion/ir/item_program.h"
-#include "cofactor/ops/lanes/complex-inl.h"
 
 namespace cofactor::fusion {
 
@@ -59,35 +58,24 @@ struct Symbol {
   friend Symbol CommonBits(Symbol a, Symbol b) { return Emit(ScalarOp::kCommonBits, a, b); }
   friend Symbol GetExponent(Symbol x) { return Emit(ScalarOp::kGetExponent, x); }
   friend Symbol MulByFloorPow2(Symbol x, Symbol e) { return Emit(ScalarOp::kMulByFloorPow2, x, e); }
-  friend Symbol NaturalLog(Symbol x) { return Of(Recorder::Current().Call("Log", x.id)); }
+  // Any elementwise operator on real numbers, as in Call("Atan", x) or Call("Max", x, y).
+  friend Symbol Call(const std::string& op, Symbol a) {
+    return Of(Recorder::Current().Call(op, a.id));
+  }
+  friend Symbol Call(const std::string& op, Symbol a, Symbol b) {
+    return Of(Recorder::Current().Call(op, a.id, b.id));
+  }
+  friend Symbol NaturalLog(Symbol x) { return Call("Log", x); }
   friend T LaneOf(Symbol /*x*/) { return {}; }
 
   ScalarId id = -1;
 };
 
-// Real numbers as lanes of the type V, which may be complex, and back.
-template <class V>
-std::vector<V> AsLanes(std::span<const ScalarId> ids) {
-  std::vector<V> lanes(ids.size_bytes() / sizeof(V));
-  std::ranges::copy(std::as_bytes(ids), std::as_writable_bytes(std::span(lanes)).begin());
-  return lanes;
-}
+// The numbers of one item, in either precision.
+using Number = Symbol<double>;
+using Numbers = std::vector<Number>;
 
-template <class V>
-void AppendLane(V lane, ScalarIds& ids) {
-  ids.push_back(scalar::Re(lane).id);
-  if constexpr (scalar::kIsComplex<V>) ids.push_back(lane.im.id);
-}
-
-// Calls visit.template operator()<V>() with the lane type for elements of `dtype`.
-template <class Visitor>
-auto VisitSymbol(DType dtype, Visitor visit) {
-  switch (dtype) {
-    case kFloat32: return visit.template operator()<Symbol<float>>();
-    case kFloat64: return visit.template operator()<Symbol<double>>();
-    case kComplex64: return visit.template operator()<scalar::Complex<Symbol<float>>>();
-    default: return visit.template operator()<scalar::Complex<Symbol<double>>>();
-  }
-}
+// For the item rule of an operator with one output. `function` gets the item of each input.
+ItemRecording Formula(std::function<Numbers(const std::vector<Numbers>&)> function);
 
 }  // namespace cofactor::fusion

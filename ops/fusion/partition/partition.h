@@ -2,35 +2,26 @@
 // kernels.
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "cofactor/ops/fusion/partition/split.h"
-#include "cofactor/runtime/graph/registry.h"
+#include "cofactor/runtime/kernel/fused_graph.h"
 
 namespace cofactor::fusion {
 
-struct RecordedRegion {
-  ItemProgram program;
-  int64_t items;
-};
-using RecordedRegions = std::map<size_t, RecordedRegion>;  // by the position of the node
+// A node that stands for `count` others, and is named after the first: `3 <kind> from Add "x"`.
+Node FusedNode(size_t count, std::string_view kind, const Node& first);
 
-// Of the nodes that stand for many.
-const OpDef& FusedOp();
-
-// What a device brings to fusion.
-struct Backend {
-  SplitRules split_rules;
-  size_t max_instructions;  // a region ends once it has more
-  // The kernel takes the program's inputs and outputs, and reports any item that fails a check.
-  absl::StatusOr<Kernel> (*compile)(const ItemProgram& program, int64_t items, Provider& provider,
-                                    int threads);
-  // If there is one, it first makes kernels of its own for some of the nodes.
-  absl::StatusOr<FusedGraph> (*start)(const Graph&, const SplitRules&, Provider&) = nullptr;
-  // If there is one, it gets the fused graph and gives the final one.
-  absl::StatusOr<FusedGraph> (*finish)(const Backend&, FusedGraph, const RecordedRegions&,
-                                       int threads) = nullptr;
+struct Partition {
+  FusedGraph fused;
+  std::map<size_t, std::shared_ptr<const RecordedRegion>> regions = {};  // by the node's position
 };
 
-absl::StatusOr<FusedGraph> Fuse(const Backend& backend, const Graph& graph, Provider& provider,
-                                int threads);
+// The kernel takes the program's inputs and outputs, and reports any item that fails a check.
+using RegionCompiler =
+    absl::FunctionRef<absl::StatusOr<Kernel>(const ItemProgram& program, int64_t items)>;
+
+// Nodes that are fused already stay as they are.
+absl::StatusOr<Partition> FuseRegions(const FusedGraph& given, const CostModel& costs,
+                                      RegionCompiler compile);
 
 }  // namespace cofactor::fusion

@@ -8,37 +8,39 @@
 namespace cofactor::fusion {
 
 // A value that aliases another has the same numbers in the same order, so a region knows each by
-// the first in its chain, its root.
+// the first in its chain of aliases, its root.
 class Region {
  public:
-  Region(const Graph& graph, const std::vector<ValueId>& roots, int64_t items, DType precision)
-      : graph_(graph), roots_(roots), items_(items), program_{precision}, recorder_(program_) {}
+  // With the items and the precision of `first`, which is yet to be added.
+  Region(const Graph& graph, const std::vector<ValueId>& roots, const SplitNode& first)
+      : graph_(graph),
+        roots_(roots),
+        recorded_{.program = {first.work.precision == kNoType ? kFloat32 : first.work.precision},
+                  .items = first.items,
+                  .nodes = 0,
+                  .unfused_traffic = 0,
+                  .is_flat = true},
+        recorder_(recorded_.program) {}
 
-  int64_t items() const { return items_; }
-  size_t instructions() const { return program_.code.size(); }
+  size_t instructions() const { return recorded_.program.code.size(); }
   const std::vector<int>& nodes() const { return nodes_; }
-  // The real numbers that its nodes would read and write for one item, were they not fused.
-  int64_t unfused_traffic() const { return traffic_; }
-  // Whether all of its nodes are.
-  bool is_flat() const { return is_flat_; }
 
-  bool Accepts(const SplitNode& split) const;
-  void Add(int node, const SplitNode& split);
+  // Why a node cannot join, as the end of a sentence that begins with the node. Empty if it can.
+  std::string_view Objection(const SplitNode& split) const;
+  // Fails if the node's item rule gives results of the wrong size.
+  absl::Status Add(int position, const SplitNode& split);
 
-  // Stores the results of its nodes that are wanted outside.
-  ItemProgram Finish(absl::FunctionRef<bool(ValueId)> is_wanted) &&;
+  // Stores the results of its nodes that are wanted outside, and checks the program.
+  absl::StatusOr<RecordedRegion> Finish(absl::FunctionRef<bool(ValueId)> is_wanted) &&;
 
  private:
   const ScalarIds& Read(ValueId root, const ItemMap& map);
 
   const Graph& graph_;
   const std::vector<ValueId>& roots_;
-  int64_t items_;
-  ItemProgram program_;
+  RecordedRegion recorded_;
   Recorder recorder_;
   std::vector<int> nodes_;
-  int64_t traffic_ = 0;
-  bool is_flat_ = true;
   std::map<std::pair<ValueId, ItemMap>, ScalarIds> scalars_;  // by root
   absl::flat_hash_set<ValueId> results_;
 };

@@ -6,7 +6,7 @@
 
 namespace cofactor::fusion {
 
-Levels::Levels(const Graph& graph, CutInputs cut_inputs_of)
+RowGroups::RowGroups(const Graph& graph, CutInputs cut_inputs_of)
     : roots(graph.values.size()), made_in(graph.values.size()), last_read_in(graph.values.size()) {
   std::iota(roots.begin(), roots.end(), 0);
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
@@ -17,24 +17,23 @@ Levels::Levels(const Graph& graph, CutInputs cut_inputs_of)
       continue;
     }
     const std::optional<std::vector<bool>> cut = cut_inputs_of(n);
-    int level = 0;
+    GroupId group;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kNoValue) continue;
-      const int source = made_in[roots[node.inputs[i]]];
-      level = std::max(level, cut && (*cut)[i] ? source : source + source % 2);
+      const GroupId source = made_in[roots[node.inputs[i]]];
+      const bool needs_all_rows = source.by_rows && !(cut && (*cut)[i]);
+      group = std::max(group, needs_all_rows ? GroupId{source.round + 1} : source);
     }
-    if (cut) {
-      level |= 1;
-      cut_inputs[n] = *cut;
-    }
+    group.by_rows = cut.has_value();
+    if (cut) cut_inputs[n] = *cut;
     for (const ValueId input : node.inputs) {
       if (input != kNoValue)
-        last_read_in[roots[input]] = std::max(last_read_in[roots[input]], level);
+        last_read_in[roots[input]] = std::max(last_read_in[roots[input]], group);
     }
-    for (const ValueId output : node.outputs) made_in[output] = level;
-    nodes[level].push_back(n);
+    for (const ValueId output : node.outputs) made_in[output] = group;
+    nodes[group].push_back(n);
   }
-  for (const GraphOutput& output : graph.outputs) last_read_in[roots[output.value]] = INT_MAX;
+  for (const GraphOutput& output : graph.outputs) last_read_in[roots[output.value]] = {INT_MAX};
 }
 
 }  // namespace cofactor::fusion

@@ -1,9 +1,8 @@
-#include "cofactor/ops/linalg/composed/condition.h"
-
 #include <cmath>
 
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/linalg/composed/norms.h"
+#include "cofactor/ops/linalg/definitions.h"
 #include "cofactor/ops/linalg/linalg.h"
 #include "cofactor/ops/linalg/matrix_failure.h"
 #include "cofactor/ops/register.h"

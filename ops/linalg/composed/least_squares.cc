@@ -1,9 +1,8 @@
-#include "cofactor/ops/linalg/composed/least_squares.h"
-
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/linalg/composed/norms.h"
 #include "cofactor/ops/linalg/composed/rank.h"
+#include "cofactor/ops/linalg/definitions.h"
 #include "cofactor/ops/matmul/matmul.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"

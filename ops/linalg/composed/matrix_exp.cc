@@ -3,14 +3,13 @@
 // The power is held as D + E, where D is diagonal, with 1 where the power's diagonal is still near
 // 1 and 0 elsewhere. So a part of A that is small beside its norm keeps its digits through any
 // number of squarings, as in expm1, and so does a part that decays.
-#include "cofactor/ops/linalg/composed/matrix_exp.h"
-
 #include <cmath>
 #include <numbers>
 
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/linalg/composed/norms.h"
+#include "cofactor/ops/linalg/definitions.h"
 #include "cofactor/ops/linalg/matrix_op.h"
 #include "cofactor/ops/matmul/matmul.h"
 #include "cofactor/ops/reduce/reduce.h"
@@ -81,7 +80,7 @@ void DefineMatrixExp(Registry& registry) {
   Define(registry, ToOpDef({.name = "MatrixExp",
                             .inputs = {{{"A"}}},
                             .outputs = {{"Y"}},
-                            .item_rule = SquareToSquare}));
+                            .item_dims = SquareToSquare}));
   // A lowering rule would come too late, since a loop cuts the graph into stages.
   registry.AddPass([op = registry.FindOp("MatrixExp")](
                        Graph graph, const SessionOptions&) -> absl::StatusOr<Graph> {

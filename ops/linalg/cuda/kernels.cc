@@ -1,6 +1,7 @@
 // Chooses a tier.
 #include "cofactor/ops/linalg/decomposition/cuda/library.h"
 #include "cofactor/ops/linalg/decomposition/cuda/tiers.h"
+#include "cofactor/ops/linalg/elimination/cuda/group_sizes.h"
 #include "cofactor/ops/linalg/elimination/cuda/library_solver.h"
 #include "cofactor/ops/linalg/elimination/cuda/lu_tiers.h"
 #include "cofactor/ops/linalg/elimination/cuda/triangular_tiles.h"
@@ -65,7 +66,8 @@ absl::StatusOr<DecompositionSolver> ChooseDecompositionTier(const DecompositionP
     const int shared_bytes = provider.max_shared_bytes();
     if (p.count >= 2048 && s.WorkElements() * sizeof(T) <= kMaxWarpWorkBytes)
       return OneLaunch(LaunchWarpDecomposition<T>);
-    if (s.WorkElements(kBlockSubgroup) <= shared_bytes / Index{sizeof(T)} && BlocksBeatLibrary<T>(p))
+    if (s.WorkElements(kBlockSubgroup) <= shared_bytes / Index{sizeof(T)} &&
+        BlocksBeatLibrary<T>(p))
       return OneLaunch(LaunchBlockDecomposition<T>, shared_bytes);
   }
   return LibraryDecomposition<T>(p, provider);
@@ -88,7 +90,7 @@ void RegisterLinalgKernels(Registry& registry) {
     RegisterDecompositionKernels(registry, DeviceKind::kCuda, DTypeOf<T>(),
                                  ChooseDecompositionTier<T>);
     const KernelFactory* eig =
-        registry.FindKernel(*registry.FindOp("Eig"), DeviceKind::kCuda, DTypeOf<T>());
+        registry.FindKernel(*Registry::Default().FindOp("Eig"), DeviceKind::kCuda, DTypeOf<T>());
     registry.AddKernel("Eig", DeviceKind::kCuda, DTypeOf<T>(), WithSmallEigOnCpu(*eig));
   });
 }

@@ -1,4 +1,6 @@
 // The definitions of Qr, Eigh, Svd and Eig, and of the operators that are made from Svd.
+#include "cofactor/ops/linalg/definitions.h"
+
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/linalg/composed/rank.h"
 #include "cofactor/ops/linalg/matrix_op.h"
@@ -90,35 +92,36 @@ std::vector<MatrixOp> DecompositionOps() {
   return {{.name = "Qr",
            .inputs = {a},
            .outputs = {optional("Q"), {"R"}},
-           .item_rule = QrRule,
+           .item_dims = QrRule,
+           .item_rule = QrWork,
            .attributes = {{"complete", 0}}},
           {.name = "Eigh",
            .inputs = {a},
            .outputs = {{.name = "w", .from_type = RealTypeOf}, optional("V")},
-           .item_rule = EigenPairsRule,
+           .item_dims = EigenPairsRule,
            .has_info = true,
            .attributes = {{"upper", 0}, {"symmetric_grad", 0}}},
           {.name = "Eig",
            .inputs = {a},
            .outputs = {{.name = "w", .from_type = ComplexTypeOf}, optional("V", ComplexTypeOf)},
-           .item_rule = EigenPairsRule,
+           .item_dims = EigenPairsRule,
            .has_info = true},
           {.name = "Svd",
            .inputs = {a},
            .outputs = {optional("U"), {.name = "S", .from_type = RealTypeOf}, optional("Vh")},
-           .item_rule = SvdRule,
+           .item_dims = SvdRule,
            .has_info = true,
            .attributes = {{"full_matrices", 0}}},
           {.name = "Pinv",
            .inputs = {a, rtol, atol},
            .outputs = {{"Y"}},
-           .item_rule = PinvRule,
+           .item_dims = PinvRule,
            .has_info = true,
            .lower = LowerPinv},
           {.name = "Lstsq",
            .inputs = {a, {{"B"}}, rtol, atol},
            .outputs = {{"X"}, {"rank", kInt32, true}, optional("S", RealTypeOf)},
-           .item_rule = LstsqRule,
+           .item_dims = LstsqRule,
            .has_info = true,
            .lower = LowerLstsq}};
 }

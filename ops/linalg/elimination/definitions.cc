@@ -1,4 +1,6 @@
 // The definitions of the operators that rest on Gaussian elimination.
+#include "cofactor/ops/linalg/definitions.h"
+
 #include "cofactor/ops/batch.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/linalg/linalg.h"
@@ -106,53 +108,56 @@ Value ProductOfCholesky(const Node& node, Value factor) {
 
 std::vector<MatrixOp> EliminationOps() {
   std::vector<MatrixOp> ops;
-  const auto define = [&](MatrixOp op) { ops.push_back(std::move(op)); };
+  const auto define = [&](MatrixOp op) {
+    op.item_rule = EliminationWork;
+    ops.push_back(std::move(op));
+  };
   const MatrixInput a = {{"A"}};
   const MatrixInput b = {{"B"}};
   define({.name = "Inverse",
           .inputs = {a},
           .outputs = {{"Y"}},
-          .item_rule = SquareToSquare,
+          .item_dims = SquareToSquare,
           .has_info = true,
           .system_matrix = AsGiven});
   define({.name = "Solve",
           .inputs = {a, b},
           .outputs = {{"X"}},
-          .item_rule = SolveRule,
+          .item_dims = SolveRule,
           .has_info = true,
           .lower = LowerSolve,
           .system_matrix = AsGiven});
   define({.name = "LuFactor",
           .inputs = {a},
           .outputs = {{"LU"}, {"pivots", kInt32}},
-          .item_rule = LuFactorRule,
+          .item_dims = LuFactorRule,
           .has_info = true,
           .system_matrix = IfSquare});
   define({.name = "LuSolve",
           .inputs = {{{"LU"}}, {{"pivots", kInt32}, 1}, b},
           .outputs = {{"X"}},
-          .item_rule = LuSolveRule,
+          .item_dims = LuSolveRule,
           .has_info = true,
           .attributes = {{"adjoint", 0}},
           .system_matrix = ProductOfLu});
   define({.name = "TriangularSolve",
           .inputs = {a, b},
           .outputs = {{"X"}},
-          .item_rule = TriangularSolveRule,
+          .item_dims = TriangularSolveRule,
           .has_info = true,
           .attributes = {{"upper", 0}, {"left", 1}, {"unit_diagonal", 0}},
           .system_matrix = TriangleThatIsRead});
   define({.name = "Cholesky",
           .inputs = {a},
           .outputs = {{"L"}},
-          .item_rule = SquareToSquare,
+          .item_dims = SquareToSquare,
           .has_info = true,
           .attributes = {{"upper", 0}, {"symmetric_grad", 0}},
           .system_matrix = HermitianFromTriangle});
   define({.name = "CholeskySolve",
           .inputs = {{{"L"}}, b},
           .outputs = {{"X"}},
-          .item_rule = SolveRule,
+          .item_dims = SolveRule,
           .has_info = true,
           .attributes = {{"upper", 0}},
           .lower = LowerCholeskySolve,
@@ -160,17 +165,17 @@ std::vector<MatrixOp> EliminationOps() {
   define({.name = "CholeskyInverse",
           .inputs = {{{"L"}}},
           .outputs = {{"Y"}},
-          .item_rule = SquareToSquare,
+          .item_dims = SquareToSquare,
           .has_info = true,
           .attributes = {{"upper", 0}},
           .lower = LowerCholeskyInverse,
           .system_matrix = ProductOfCholesky});
-  define({.name = "Det", .inputs = {a}, .outputs = {{"det"}}, .item_rule = SquareToScalars});
+  define({.name = "Det", .inputs = {a}, .outputs = {{"det"}}, .item_dims = SquareToScalars});
   define({.name = "Slogdet",
           .inputs = {a},
           .outputs = {{"sign"}, {.name = "logabsdet", .from_type = RealTypeOf}},
-          .item_rule = SquareToScalars});
-  define({.name = "Cofactor", .inputs = {a}, .outputs = {{"Y"}}, .item_rule = SquareToSquare});
+          .item_dims = SquareToScalars});
+  define({.name = "Cofactor", .inputs = {a}, .outputs = {{"Y"}}, .item_dims = SquareToSquare});
   return ops;
 }
 

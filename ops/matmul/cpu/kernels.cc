@@ -1,6 +1,5 @@
 #include "cofactor/ops/lanes/complex-inl.h"
-#include "cofactor/ops/matmul/cpu/panels.h"
-#include "cofactor/ops/matmul/cpu/small.h"
+#include "cofactor/ops/matmul/cpu/loops.h"
 #include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/blas.h"

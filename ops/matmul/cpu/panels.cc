@@ -1,8 +1,8 @@
 // A panel of B, two vectors wide, stays in the first-level cache while the rows of A pass it.
 // Compiled once for each of Highway's targets.
-#include "cofactor/ops/matmul/cpu/panels.h"
-
 #include <algorithm>
+
+#include "cofactor/ops/matmul/cpu/loops.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -1,7 +1,6 @@
 // Small real products, with the rows of B as vectors. Compiled once for each of Highway's targets.
-#include "cofactor/ops/matmul/cpu/small.h"
-
 #include "cofactor/ops/lanes/bulk.h"
+#include "cofactor/ops/matmul/cpu/loops.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

@@ -2,7 +2,8 @@
 #include "cofactor/ops/nn/cpu/convolution.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "cofactor/runtime/cpu/thread_pool.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -15,71 +16,167 @@
 HWY_BEFORE_NAMESPACE();
 namespace cofactor::cpu::HWY_NAMESPACE {
 
-// Three vectors of offsets, of which the last may overlap the others.
+// Some output channels of one item, at some offsets.
 template <class T>
-struct ConvolutionTile {
+struct ConvolutionTask {
   using D = hn::ScalableTag<T>;
-  static constexpr Index kLanes = sizeof(hn::Vec<D>) / sizeof(T);
-  static constexpr int kVectors = 3;
+  using V = hn::Vec<D>;
+  static constexpr Index kLanes = sizeof(V) / sizeof(T);
 
-  template <int kChannels = (sizeof(hn::Vec<D>) == 64 ? 8 : 4)>
-  void Sum(const T* w, T* y, Index channels) const {
-    const Index depth = std::ssize(c.taps);
-    for (; channels >= kChannels; channels -= kChannels, w += kChannels * depth) {
-      hn::Vec<D> sums[kChannels][kVectors];
-      for (auto& of_channel : sums) std::fill_n(of_channel, kVectors, hn::Zero(D()));
-      for (Index tap = 0; tap < depth; ++tap) {
-        hn::Vec<D> elements[kVectors];
+  // The sums of kChannels × kVectors vectors stay in registers.
+  template <int kVectors, int kChannels = (sizeof(V) == 64 ? 8 : 4)>
+  void Sum(Index offset, Index channel) const {
+    const Index depth = std::ssize(layout.taps);
+    for (; channel + kChannels <= channels; channel += kChannels) {
+      V sums[kChannels][kVectors];
+      for (int i = 0; i < kChannels; ++i)
+        std::fill_n(sums[i], kVectors, hn::Set(D(), bias != nullptr ? bias[channel + i] : 0));
+      const T* weights = w + channel * depth;
+      for (const Index tap : layout.taps) {
+        V elements[kVectors];
         HWY_UNROLL(3)
         for (int v = 0; v < kVectors; ++v)
-          elements[v] = hn::LoadU(D(), x + offsets[v] + c.taps[tap]);
+          elements[v] = hn::LoadU(D(), planes + offset + tap + v * kLanes);
         HWY_UNROLL(8)
         for (int i = 0; i < kChannels; ++i) {
-          const auto weight = hn::Set(D(), w[i * depth + tap]);
+          const V weight = hn::Set(D(), weights[i * depth]);
           HWY_UNROLL(3)
           for (int v = 0; v < kVectors; ++v)
             sums[i][v] = hn::MulAdd(weight, elements[v], sums[i][v]);
         }
+        ++weights;
       }
-      HWY_UNROLL(8)
-      for (int i = 0; i < kChannels; ++i, y += c.p.positions.count) {
-        HWY_UNROLL(3)
-        for (int v = 0; v < kVectors; ++v) Store(sums[i][v], offsets[v], y);
+      HWY_UNROLL(3)
+      for (int v = 0; v < kVectors; ++v) {
+        const auto kept = hn::LoadU(D(), is_position + offset + v * kLanes) != hn::Zero(D());
+        T* const to = y + channel * positions + layout.positions_before[offset + v * kLanes];
+        HWY_UNROLL(8)
+        for (int i = 0; i < kChannels; ++i) Store(sums[i][v], kept, to + i * positions);
       }
     }
-    if constexpr (kChannels > 1) Sum<kChannels / 2>(w, y, channels);
+    if constexpr (kChannels > 1) Sum<kVectors, kChannels / 2>(offset, channel);
   }
 
-  // Only the lanes from `begin` on, since another thread may have those before.
-  HWY_INLINE void Store(hn::Vec<D> sum, Index offset, T* y) const {
-    const Index first = std::max(offset, begin);
-    const auto kept = hn::AndNot(hn::FirstN(D(), first - offset),
-                                 hn::LoadU(D(), &c.is_position[offset]) != hn::Zero(D()));
-    StoreUpTo(hn::Compress(sum, kept), D(), y + c.positions_before[first],
+  HWY_INLINE void Store(V sum, hn::Mask<D> kept, T* to) const {
+    const V floor = hn::Set(D(), least);
+    StoreUpTo(hn::Compress(hn::IfThenElse(sum < floor, floor, sum), kept), D(), to,
               hn::CountTrue(D(), kept));
   }
 
-  const Convolution<T>& c;
-  const T* x;
-  Index begin;
-  Index offsets[kVectors];
+  const PlaneLayout& layout;
+  const T* is_position;  // 1 or 0 for each offset
+  Index positions, channels;
+  T least;  // 0 for a Relu
+  const T *planes, *w, *bias;
+  T* y;
 };
 
 template <class T>
-void Convolve(const Convolution<T>& c, const T* x, const T* w, T* y, Index begin, Index end) {
-  using Tile = ConvolutionTile<T>;
-  const ConvolutionProblem& p = c.p;
-  const Index span = std::ssize(c.is_position);
-  for (Index task = begin; task < end; ++task) {
-    const Index item = task / c.stretches;
-    const Index start = task % c.stretches * c.kStretch;
-    for (Index offset = start; offset < std::min(span, start + c.kStretch);) {
-      Tile tile{c, x + item * p.item_size, offset};
-      for (Index& own : tile.offsets)
-        own = std::min(std::exchange(offset, offset + Tile::kLanes), span - Tile::kLanes);
-      tile.Sum(w + item % p.groups * p.m * p.taps.count, y + item * p.m * p.positions.count, p.m);
+class Convolver {
+ public:
+  explicit Convolver(const KernelRequest& request)
+      : sizes_(request.node, request.inputs[0].shape, request.inputs[1].shape,
+               request.outputs[0].shape),
+        layout_(sizes_),
+        threads_(request.threads),
+        item_size_(sizes_.channels * layout_.channel_size + kLanes),
+        items_at_once_(std::clamp<Index>(threads_ * kCacheElements / item_size_, 1, sizes_.items)),
+        is_position_(layout_.positions_before.size() + kLanes) {
+    const std::vector<Index>& before = layout_.positions_before;
+    for (size_t i = 0; i < before.size(); ++i)
+      is_position_[i] = i + 1 == before.size() || before[i + 1] > before[i];
+  }
+
+  size_t workspace_bytes() const { return items_at_once_ * item_size_ * sizeof(T); }
+
+  void Run(const KernelArgs& args) const {
+    T* const planes = reinterpret_cast<T*>(args.workspace);
+    const Index stretches = (span() - 1) / kStretch + 1;
+    const Index tasks = stretches * ((sizes_.m - 1) / kChannelsOfTask + 1);
+    const Index cycles = 50 + std::min(span(), kStretch) / kLanes *
+                                  std::min(sizes_.m, kChannelsOfTask) * std::ssize(layout_.taps) /
+                                  2;
+    for (Index first = 0; first < sizes_.items; first += items_at_once_) {
+      const Index items = std::min(items_at_once_, sizes_.items - first);
+      ParallelFor(threads_, items * sizes_.channels, layout_.channel_size,
+                  [&](Index begin, Index end, int) {
+                    for (Index i = begin; i < end; ++i)
+                      CopyChannel(args.in<T>(0) + first * sizes_.channels * Product(sizes_.image),
+                                  i, planes);
+                  });
+      ParallelFor(threads_, items * tasks, cycles, [&](Index begin, Index end, int) {
+        for (Index i = begin; i < end; ++i) {
+          Convolve(args, first + i / tasks, planes + i / tasks * item_size_,
+                   i % tasks / stretches * kChannelsOfTask, i % stretches * kStretch);
+        }
+      });
     }
   }
+
+ private:
+  static constexpr Index kLanes = ConvolutionTask<T>::kLanes;
+  static constexpr Index kStretch = 12 * kLanes;  // the offsets of a task
+  static constexpr Index kChannelsOfTask = 32;    // whose weights stay in the cache
+  static constexpr Index kCacheElements = (64 << 10) / sizeof(T);
+
+  Index span() const { return std::ssize(layout_.positions_before); }
+
+  // The last vector of an item may reach kLanes past its last channel.
+  void CopyChannel(const T* x, Index i, T* planes) const {
+    const Index channel = i % sizes_.channels;
+    const T* const image = x + i * Product(sizes_.image);
+    T* const own = planes + i / sizes_.channels * item_size_ + channel * layout_.channel_size;
+    std::fill_n(own, layout_.channel_size + (channel + 1 == sizes_.channels ? kLanes : 0), T{0});
+    const hn::ScalableTag<T> d;
+    const Index stride = layout_.row_stride;
+    for (const auto [from, to, count] : layout_.rows) {
+      if (stride == 1) {
+        for (Index j = 0; j < count; j += kLanes)
+          StoreUpTo(LoadUpTo(d, image + from + j, count - j), d, own + to + j, count - j);
+      } else {
+        for (Index j = 0; j < count; ++j) own[to + j] = image[from + j * stride];
+      }
+    }
+  }
+
+  void Convolve(const KernelArgs& args, Index item, const T* planes, Index channel,
+                Index offset) const {
+    const Index positions = Product(sizes_.positions);
+    const Index row_of_w = item % sizes_.how.groups * sizes_.m + channel;
+    const ConvolutionTask<T> task{
+        .layout = layout_,
+        .is_position = is_position_.data(),
+        .positions = positions,
+        .channels = std::min(kChannelsOfTask, sizes_.m - channel),
+        .least = sizes_.has_relu ? T{0} : T{-INFINITY},
+        .planes = planes,
+        .w = args.in<T>(1) + row_of_w * std::ssize(layout_.taps),
+        .bias = args.inputs[2] != nullptr ? args.in<T>(2) + row_of_w : nullptr,
+        .y = args.out<T>(0) + (item * sizes_.m + channel) * positions};
+    Index vectors = (std::min(span() - offset, kStretch) - 1) / kLanes + 1;
+    // One vector alone would wait for its loads, so four go as two pairs.
+    for (; vectors >= 3 && vectors != 4; vectors -= 3, offset += 3 * kLanes)
+      task.template Sum<3>(offset, 0);
+    for (; vectors >= 2; vectors -= 2, offset += 2 * kLanes) task.template Sum<2>(offset, 0);
+    if (vectors == 1) task.template Sum<1>(offset, 0);
+  }
+
+  ConvolutionSizes sizes_;
+  PlaneLayout layout_;
+  int threads_;
+  Index item_size_;
+  Index items_at_once_;  // so that the workspace does not grow with the batch
+  std::vector<T> is_position_;
+};
+
+template <class T>
+Kernel MakeConvolution(const KernelRequest& request) {
+  const auto convolver = std::make_shared<const Convolver<T>>(request);
+  const auto run = [convolver](const KernelArgs& args) {
+    convolver->Run(args);
+    return absl::OkStatus();
+  };
+  return {run, convolver->workspace_bytes()};
 }
 
 }  // namespace cofactor::cpu::HWY_NAMESPACE
@@ -89,26 +186,13 @@ HWY_AFTER_NAMESPACE();
 namespace cofactor::cpu {
 
 template <class T>
-Convolution<T>::Convolution(const ConvolutionProblem& problem)
-    : p(problem),
-      taps(p.taps.count),
-      is_position(p.positions(p.positions.count - 1)[0] + 1),
-      positions_before(is_position.size()),
-      stretches((std::ssize(is_position) + kStretch - 1) / kStretch) {
-  for (Index i = 0; i < p.taps.count; ++i) taps[i] = p.taps(i)[0];
-  for (Index i = 0; i < p.positions.count; ++i) is_position[p.positions(i)[0]] = 1;
-  for (size_t i = 1; i < is_position.size(); ++i)
-    positions_before[i] = positions_before[i - 1] + static_cast<Index>(is_position[i - 1]);
+Kernel ConvolutionKernel(const KernelRequest& request) {
+  HWY_EXPORT_T(Targets, MakeConvolution<T>);
+  return HWY_DYNAMIC_DISPATCH_T(Targets)(request);
 }
 
-template <class T>
-void Convolution<T>::Run(const T* x, const T* w, T* y, Index begin, Index end) const {
-  HWY_EXPORT_T(Targets, Convolve<T>);
-  HWY_DYNAMIC_DISPATCH_T(Targets)(*this, x, w, y, begin, end);
-}
-
-template struct Convolution<float>;
-template struct Convolution<double>;
+template Kernel ConvolutionKernel<float>(const KernelRequest& request);
+template Kernel ConvolutionKernel<double>(const KernelRequest& request);
 
 }  // namespace cofactor::cpu
 #endif

@@ -1,29 +1,33 @@
-// With strides of 1, neighbouring positions read neighbouring elements. So vectors run straight
-// through an image, and what they find in its margins is left out when they are stored.
+// An image is first copied, with its padding, into planes in which neighbouring positions read
+// neighbouring elements: with a stride of 2, its even and its odd columns go to different planes.
+// Vectors then run straight through a plane, and what they find in the margins between its rows is
+// left out when they are stored.
 #pragma once
 
-#include <vector>
-
-#include "cofactor/ops/nn/problem.h"
+#include "cofactor/ops/nn/convolution.h"
+#include "cofactor/runtime/kernel/kernel.h"
 
 namespace cofactor::cpu {
 
-// For float and double.
-template <class T>
-struct Convolution {
-  static constexpr Index kStretch = 48;  // of offsets: a whole number of any target's tiles
+// Offsets count elements of an item's planes.
+struct PlaneLayout {
+  // Elements of a channel that go to consecutive offsets.
+  struct Row {
+    Index from, to, count;
+  };
 
-  explicit Convolution(const ConvolutionProblem& problem);
+  explicit PlaneLayout(const ConvolutionSizes& sizes);
 
-  // The stretches [begin, end) of the whole batch.
-  void Run(const T* x, const T* w, T* y, Index begin, Index end) const;
-
-  ConvolutionProblem p;
-  std::vector<Index> taps;
-  // For each offset up to the last position's: 1 if it is one, and how many come before it.
-  std::vector<T> is_position;
+  std::vector<Row> rows;
+  Index row_stride;         // in the image
+  Index channel_size = 1;   // of all its planes
+  std::vector<Index> taps;  // the offset of each weight's element, for the first position
+  // For each offset up to the last position's: how many positions come before it.
   std::vector<Index> positions_before;
-  Index stretches;  // of one item
 };
+
+// For float and double, and for sizes of which none is 0.
+template <class T>
+Kernel ConvolutionKernel(const KernelRequest& request);
 
 }  // namespace cofactor::cpu

@@ -1,29 +1,12 @@
 #include "cofactor/ops/nn/kernels.h"
 
 #include "cofactor/ops/nn/cpu/convolution.h"
-#include "cofactor/ops/nn/cpu/rows.h"
-#include "cofactor/ops/nn/cpu/sampling.h"
+#include "cofactor/ops/nn/cpu/loops.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
 
 namespace cofactor::cpu {
 namespace {
-
-template <class T>
-absl::StatusOr<Kernel> ConvolutionKernel(const KernelRequest& request) {
-  COFACTOR_ASSIGN_OR_RETURN(
-      const ConvolutionProblem problem,
-      ConvolutionProblemOf(request.node, request.inputs[0].shape, request.inputs[1].shape));
-  const auto convolution = std::make_shared<const Convolution<T>>(problem);
-  return Kernel{[=, threads = request.threads](const KernelArgs& args) {
-    const Index stretches = convolution->stretches;
-    ParallelFor(threads, problem.items * stretches, 50 + 2 * problem.m * problem.taps.count,
-                [&](Index begin, Index end, int) {
-                  convolution->Run(args.in<T>(0), args.in<T>(1), args.out<T>(0), begin, end);
-                });
-    return absl::OkStatus();
-  }};
-}
 
 template <class T>
 Kernel SamplingKernel(const KernelRequest& request) {
@@ -44,8 +27,10 @@ void RegisterNnKernels(Registry& registry) {
                   [&](Index begin, Index end, int) { NormalizeRows<T>(problem, begin, end); });
     };
     RegisterRowKernels(registry, DeviceKind::kCpu, DTypeOf<T>(), loop);
-    registry.AddKernel("DirectConv", DeviceKind::kCpu, DTypeOf<T>(), ConvolutionKernel<T>);
-    registry.AddKernel("BilinearSample", DeviceKind::kCpu, DTypeOf<T>(), SamplingKernel<T>);
+    for (const std::string_view op : kConvolutionOps)
+      registry.AddKernel(op, DeviceKind::kCpu, DTypeOf<T>(), ConvolutionKernel<T>);
+
+    registry.AddKernel("GridSample", DeviceKind::kCpu, DTypeOf<T>(), SamplingKernel<T>);
   });
 }
 

@@ -1,7 +1,7 @@
 // A point in each lane. Compiled once for each of Highway's targets.
-#include "cofactor/ops/nn/cpu/sampling.h"
-
 #include <algorithm>
+
+#include "cofactor/ops/nn/cpu/loops.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE

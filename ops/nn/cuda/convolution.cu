@@ -14,7 +14,7 @@ constexpr int kStretch = kThreads * kPositions;
 
 template <class T>
 struct Layer {
-  LayerProblem p;
+  ConvolutionProblem p;
   const T* x;
   const T* w;
   const T* bias;
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(kThreads) Convolve(const __grid_constant__ Lay
   __shared__ __align__(16) T weights[kThreads][kChannels];
   __shared__ Place taps[kThreads];
   __shared__ Place windows[kStretch];
-  const LayerProblem& p = c.p;
+  const ConvolutionProblem& p = c.p;
   const unsigned m = p.m, groups = p.groups, depth = p.taps.count, count = p.positions.count;
   const unsigned tiles = (m + kChannels - 1) / kChannels;
   const unsigned top = blockIdx.x % tiles * kChannels;
@@ -141,15 +141,15 @@ __global__ void __launch_bounds__(kThreads) Convolve(const __grid_constant__ Lay
 }  // namespace
 
 template <class T>
-void LaunchLayer(const LayerProblem& problem, const T* x, const T* w, const T* bias, T* y,
-                 cudaStream_t stream) {
+void LaunchConvolution(const ConvolutionProblem& problem, const T* x, const T* w, const T* bias,
+                       T* y, cudaStream_t stream) {
   const Layer<T> layer{problem, x, w, bias, y};
   const Index stretches = BlocksFor(layer.all_positions, kStretch);
   Convolve<<<stretches * problem.groups * BlocksFor(problem.m, kChannels), kThreads, 0, stream>>>(
       layer);
 }
 
-template decltype(LaunchLayer<float>) LaunchLayer<float>;
-template decltype(LaunchLayer<double>) LaunchLayer<double>;
+template decltype(LaunchConvolution<float>) LaunchConvolution<float>;
+template decltype(LaunchConvolution<double>) LaunchConvolution<double>;
 
 }  // namespace cofactor::cuda

@@ -2,22 +2,13 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstdint>
-#include <numeric>
-#include <span>
-
 #include "cofactor/ops/nn/problem.h"
 
 namespace cofactor::cuda {
 
-// The zeros around an image, which are not in memory.
+// The zeros around an image, which are not in memory. See ConvolutionSizes::WindowFitsMask.
 struct Margins {
   static constexpr int kMaxRank = 3;
-  // Each element of a window gets a bit.
-  static bool CanHave(std::span<const int64_t> window) {
-    return window.size() <= kMaxRank &&
-           std::reduce(window.begin(), window.end(), int64_t{1}, std::multiplies()) <= 32;
-  }
 
   struct Axis {
     int size, before, window, dilation, positions;
@@ -29,7 +20,11 @@ struct Margins {
   Axis axes[kMaxRank] = {};
 };
 
-struct LayerProblem : ConvolutionProblem {
+// y[item][i][p] = Σₜ w[item mod groups][i][t]·x[item][taps(t) + positions(p)]
+struct ConvolutionProblem {
+  Index items, groups, m;
+  Index item_size;  // of x
+  Strided<1> taps = {}, positions = {};
   Margins margins;
   bool has_relu;
 };
@@ -39,8 +34,9 @@ template <class T>
 void LaunchRows(const RowProblem& problem, cudaStream_t stream);
 // `bias` may be null.
 template <class T>
-void LaunchLayer(const LayerProblem& problem, const T* x, const T* w, const T* bias, T* y,
-                 cudaStream_t stream);
+void LaunchConvolution(const ConvolutionProblem& problem, const T* x, const T* w, const T* bias,
+                       T* y, cudaStream_t stream);
+
 template <class T>
 void LaunchSampling(const SamplingProblem& problem, const T* x, const T* grid, T* y,
                     cudaStream_t stream);

@@ -77,8 +77,7 @@ void RunLines(const CumulativeProblem& problem, Stream& /*stream*/, int threads)
 
 void RegisterReduceKernels(Registry& registry) {
   Reducers::ForEach([&]<class Reducer>() {
-    registry.AddKernel(Reducer::kName, DeviceKind::kCpu, Reducer::kType,
-                       ReduceKernel(ReduceAll<Reducer>));
+    AddReduceKernel(registry, Reducer::kName, DeviceKind::kCpu, Reducer::kType, ReduceAll<Reducer>);
   });
   ForEachCumulative([&]<class Reducer>(const char* op) {
     registry.AddKernel(op, DeviceKind::kCpu, Reducer::kType, CumulativeKernel(RunLines<Reducer>));

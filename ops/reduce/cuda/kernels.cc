@@ -10,8 +10,8 @@ void RegisterReduceKernels(Registry& registry) {
     const auto loop = [launcher](const ReduceProblem& problem, const KernelArgs& args, int) {
       launcher.launch(problem, args.workspace, NativeStream(args.stream));
     };
-    registry.AddKernel(launcher.op, DeviceKind::kCuda, launcher.dtype,
-                       ReduceKernel(loop, kMaxPartialTotals * sizeof(std::complex<double>)));
+    AddReduceKernel(registry, launcher.op, DeviceKind::kCuda, launcher.dtype, loop,
+                    kMaxPartialTotals * sizeof(std::complex<double>));
   }
   for (const CumulativeLauncher& launcher : CumulativeLaunchers()) {
     const auto loop = [launcher](const CumulativeProblem& problem, Stream& stream, int) {

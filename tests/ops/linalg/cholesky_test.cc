@@ -62,6 +62,7 @@ TEST_P(CholeskyCase, MessagesNameTheMinorOrTheDiagonalElement) {
 }
 
 TEST_P(CholeskyCase, EmptyMatricesAndBatches) {
+  COFACTOR_SKIP_IF_FUSED("the values are empty");
   const auto all = [](const Values& x) {
     return Values{Cholesky(x[0]), CholeskySolve(x[0], x[0]), CholeskyInverse(x[0])};
   };
@@ -82,6 +83,7 @@ TEST_P(CholeskyCase, GradientOfTheLogDeterminantIsInTheTriangleThatIsRead) {
 }
 
 TEST_P(CholeskyCase, CheckConditionJudgesTheMatrixAndNotItsFactor) {
+  COFACTOR_SKIP_IF_FUSED("check_condition turns fusion off");
   std::vector<std::string> warnings;
   SessionOptions careful = options();
   careful.check_condition = true;

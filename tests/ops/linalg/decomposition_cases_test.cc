@@ -25,6 +25,7 @@ class DecompositionCase : public DeviceTest {
 };
 
 TEST_P(DecompositionCase, SignsAreTheSameOnEveryDevice) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   const double r = std::sqrt(0.5);
   EXPECT_THAT(Evaluate(All("Eigh"), {Make({2, 2}, {2, 1, 1, 2})}),
               ElementsAre(Holds({2}, {1, 3}), Holds({2, 2}, {r, r, -r, r}), Holds({}, {0})));
@@ -38,6 +39,7 @@ TEST_P(DecompositionCase, SignsAreTheSameOnEveryDevice) {
 }
 
 TEST_P(DecompositionCase, TinyValuesBesideLargeOnesKeepTheirOrderAndDigits) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   const Tensor a = Make({3, 3}, {1e-30, 0, 0, 0, 1, 0, 0, 0, 1e-25}, kFloat32);
   EXPECT_THAT(Elements(Evaluate(All("Svd"), {a})[1]), ElementsAre(1, 1e-25F, 1e-30F));
   EXPECT_THAT(Elements(Evaluate(All("Qr"), {Make({2, 2}, {1e30, 0, 0, 1e-30}, kFloat32)})[1]),

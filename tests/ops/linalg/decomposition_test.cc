@@ -193,6 +193,7 @@ TEST_P(Decompositions, QrHasTheSignsOfLapack) {
 }
 
 TEST_P(Decompositions, Eigh) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   ForEachBatch(
       Squares({1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 18, 19, 20, 24, 25, 32, 33, 48, 70}), [&] {
         const HermitianOptions form = {.upper = n_ % 2 == 0};
@@ -221,6 +222,7 @@ TEST_P(Decompositions, Eigh) {
 }
 
 TEST_P(Decompositions, Svd) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   ForEachBatch(SquareTallAndWide(), [&] {
     for (const bool full : m_ != n_ ? std::vector{false, true} : std::vector{n_ % 2 == 0}) {
       const Tensors found = Apply([&](const Values& x) {
@@ -293,6 +295,7 @@ TEST_P(Decompositions, ThroughLapack) {
 
 // [[d, e], [e, d]] has the values d ± e, which round to d or to its neighbours.
 TEST_P(Decompositions, ValuesThatDifferByRoundingConverge) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   ForEachBatch(Squares({2, 8, 31, 50}), [&] {
     a_.clear();
     for (const double d : {1.0, 1.25, 1.5, 1.9}) {
@@ -311,6 +314,7 @@ TEST_P(Decompositions, ValuesThatDifferByRoundingConverge) {
 }
 
 TEST_P(Decompositions, VhFollowsUAlsoWhenThatIsLeftOut) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   ForEachBatch({{3, 3}, {7, 4}, {4, 7}, {70, 66}}, [&] {
     for (Matrix& a : a_) a = Gaussian(m_, n_, random_);
     EXPECT_EQ(Elements(Apply([](const Values& x) { return Values{Svd(x[0]).vh}; })[0]),
@@ -319,6 +323,7 @@ TEST_P(Decompositions, VhFollowsUAlsoWhenThatIsLeftOut) {
 }
 
 TEST_P(Decompositions, Eig) {
+  COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   ForEachBatch(Squares({1, 2, 3, 9, on_gpu() ? 129 : 40}), [&] {
     const Tensors found = Apply([](const Values& x) { return ApplyAll("Eig", x, {}, true); });
     const Matrices w = Diagonals(found[0]);

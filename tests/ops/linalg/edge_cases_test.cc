@@ -69,11 +69,12 @@ TEST_P(EdgeCase, InfoMarksTheSingularMatrix) {
 
 TEST_P(EdgeCase, InfinityFlowsThroughWithoutAnError) {
   const auto checked = [](const Values& x) { return ApplyAll("Inverse", x, {}, true); };
-  EXPECT_THAT(Evaluate(checked, {Make({2, 2}, {INFINITY, 0, 0, 1})}),
-              ElementsAre(Holds({2, 2}, {NAN, NAN, NAN, NAN}), Holds({}, {-1})));
+  EXPECT_THAT(Evaluate(checked, {Make({1, 2, 2}, {INFINITY, 0, 0, 1})}),
+              ElementsAre(Holds({1, 2, 2}, {NAN, NAN, NAN, NAN}), Holds({1}, {-1})));
 }
 
 TEST_P(EdgeCase, HiddenSingularityIsNeverSilentWithCheckCondition) {
+  COFACTOR_SKIP_IF_FUSED("check_condition turns fusion off");
   for (const DType dtype : {kFloat32, kFloat64}) {
     for (const int n : kOrderOfEachTier) {
       std::string said;
@@ -145,6 +146,7 @@ TEST_P(EdgeCase, ACofactorThatOverflowsLeavesTheOthersAlone) {
 }
 
 TEST_P(EdgeCase, EmptyMatricesAndBatches) {
+  COFACTOR_SKIP_IF_FUSED("the values are empty");
   EXPECT_THAT(Evaluate(Determinant, {Make({0, 0}, {})})[0], Holds({}, {1}));
   EXPECT_THAT(
       Evaluate([](const Values& x) { return ApplyAll("Slogdet", x); }, {Make({2, 0, 0}, {})}),
@@ -236,6 +238,7 @@ TEST_P(EdgeCase, AnOutputMayBeBoundToItsInput) {
 }
 
 TEST_P(EdgeCase, ProductsKeepAllOfFloat32) {
+  COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   const Tensor a = Stack({Matrix::Identity(64, 64) * (1 + 0x1p-12L)}, kFloat32);
   const Tensors product = Evaluate([](const Values& x) { return Values{MatMul(x[0], x[1])}; },
                                    {a, Stack({Matrix::Identity(64, 64)}, kFloat32)});

@@ -103,6 +103,7 @@ TEST_P(Failure, OnlyTheFailedMatricesAreNanAndTheOthersKeepTheirBits) {
 
 // Zeros in X must not hide it, whichever way the triangle is read.
 TEST_P(Failure, InfinityAnywhereInATriangleIsFoundAndOutsideItIsNot) {
+  COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   const int n = 67;
   Matrices a;
   std::vector<double> in_upper;
@@ -212,9 +213,11 @@ TEST_P(Failure, APivotOutOfRangeIsAnErrorEvenWithoutCheck) {
       const auto solve = [](const Values& x) {
         return Values{LuSolveWithInfo({x[0], x[1]}, x[2]).result};
       };
-      EXPECT_THAT(ErrorOf(Try(solve, {Stack({Matrix::Identity(n, n)}, kFloat64),
-                                      Make({2, n}, pivots, kInt32), Ones(n)})),
-                  HasSubstr(absl::StrCat("matrix [1] has a pivot outside 1 to ", n)));
+      for (const int factors : {1, 2}) {
+        const Tensor lu = Stack(Matrices(factors, Matrix::Identity(n, n)), kFloat64);
+        EXPECT_THAT(ErrorOf(Try(solve, {lu, Make({2, n}, pivots, kInt32), Ones(n)})),
+                    HasSubstr(absl::StrCat("matrix [1] has a pivot outside 1 to ", n)));
+      }
     }
   }
 }
@@ -265,6 +268,7 @@ TEST_P(Failure, ASessionRunsAgainAfterAFailure) {
 }
 
 TEST_P(Failure, CheckConditionWarnsOfEachOperatorsMatrix) {
+  COFACTOR_SKIP_IF_FUSED("check_condition turns fusion off");
   std::vector<std::string> warnings;
   SessionOptions careful = options();
   careful.check_condition = true;

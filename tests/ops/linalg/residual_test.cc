@@ -117,6 +117,7 @@ TEST_P(Residual, Inverse) {
 
 // The threads of a CPU share it, and a GPU solves for its columns in parts.
 TEST_P(Residual, OneLargeInverse) {
+  COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   constexpr int kOrder = 1100;
   dtype_ = kFloat64;
   const Matrix a = Gaussian(kOrder, kOrder, random_);
@@ -245,6 +246,7 @@ TEST_P(Residual, OneVeryLargeInverse) {
 
 // On the CPU it goes by blocks of eight rows, along the rows or the columns of the matrix.
 TEST_P(Residual, OneRightHandSideWithAnyLastBlock) {
+  COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   for (n_ = 49; n_ < 81; ++n_) {
     dtype_ = kComputedTypes[n_ / 8 % 4];
     random_.complex = kComplexTypes.Has(dtype_);
@@ -339,6 +341,7 @@ TEST_P(Residual, CofactorsOfSingularMatrices) {
 // Only the column that is zero has cofactors, and they are those of any matrix with its other
 // columns.
 TEST_P(Residual, CofactorsOfALargeSingularMatrix) {
+  COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   constexpr int kOrder = 260;
   constexpr int kZeroColumn = 50;
   Matrix a = WithCondition(kOrder, 4, random_) * 2;
@@ -462,6 +465,7 @@ TEST_P(Residual, EveryOperandBroadcasts) {
 }
 
 TEST_P(Residual, OneComplexMatrixWhoseSquaresLeaveTheRange) {
+  COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   dtype_ = kComplex64;
   random_.complex = true;
   for (const double scale : {0x1p100, 0x1p-100}) {
@@ -476,6 +480,7 @@ TEST_P(Residual, OneComplexMatrixWhoseSquaresLeaveTheRange) {
 }
 
 TEST_P(Residual, OneLargeMatrix) {
+  COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   dtype_ = kFloat32;
   const Tensor a = Stack({Gaussian(400, 400, random_)}, kFloat32);
   const Tensor b = Stack({Gaussian(400, 3, random_)}, kFloat32);

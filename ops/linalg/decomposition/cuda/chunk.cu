@@ -32,7 +32,8 @@ enum class ChunkStep { kMeasure, kLoad, kFinish };
 
 template <ChunkStep kStep, Decomposition kTask, class T>
 struct ChunkLine {
-  using Subgroup = std::conditional_t<kTask == Decomposition::kEig, scalar::Solo, LaneSubgroup<kWarpSize>>;
+  using Subgroup =
+      std::conditional_t<kTask == Decomposition::kEig, scalar::Solo, LaneSubgroup<kWarpSize>>;
 
   void Launch(Index items, cudaStream_t stream) const {
     ForEach(items * lines * Subgroup::size(), *this, stream);
@@ -42,7 +43,7 @@ struct ChunkLine {
     const Index slot = thread / Subgroup::size() / lines;
     const auto j = static_cast<int>(thread / Subgroup::size() % lines);
     const scalar::LibraryItem<kTask, T, Subgroup> item(p, min(chunk.first + slot, p.count - 1),
-                                                   chunk.work, chunk.capacity, slot);
+                                                       chunk.work, chunk.capacity, slot);
     if constexpr (kStep == ChunkStep::kMeasure) return item.Measure(j);
     constexpr bool kGuarded = kTask == Decomposition::kEigh || kTask == Decomposition::kSvd;
     const auto largest = item.Largest();

@@ -130,8 +130,8 @@ template <class T>
 void LaunchBlockDecomposition(const DecompositionProblem& problem, int max_shared_bytes,
                               cudaStream_t stream) {
   const int pairs = scalar::Tournament{problem.shape.lines()}.pairs();
-  const int threads =
-      std::min<int>(BlocksFor(pairs * kBlockSubgroup, kWarpSize) * kWarpSize, BlockGroup::kMaxThreads);
+  const int threads = std::min<int>(BlocksFor(pairs * kBlockSubgroup, kWarpSize) * kWarpSize,
+                                    BlockGroup::kMaxThreads);
   VisitLaneTask(problem.shape.task, [&]<Decomposition kTask>() {
     const auto kernel = BlockDecompositionKernel<kTask, scalar::Number<T>>;
     cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);

@@ -5,8 +5,8 @@
 
 namespace cofactor::cuda {
 
-// A Subgroup, as thread_group-inl.h has it, of neighbouring threads along x. Those of a warp need not keep
-// step.
+// A Subgroup, as thread_group-inl.h has it, of neighbouring threads along x. Those of a warp need
+// not keep step.
 template <int kLanes>
 struct LaneSubgroup {
   static __device__ int first() { return threadIdx.x % kLanes; }

@@ -26,7 +26,8 @@ class Decomposer {
   // Returns `info`.
   COFACTOR_PORTABLE R Run() const {
     COFACTOR_UNROLL
-    for (int j = ThreadGroup::first(); j < shape_.columns(); j += ThreadGroup::size()) steps_.Measure(j);
+    for (int j = ThreadGroup::first(); j < shape_.columns(); j += ThreadGroup::size())
+      steps_.Measure(j);
     ThreadGroup::Sync();
     const R largest = steps_.Largest();
     COFACTOR_UNROLL
@@ -56,10 +57,11 @@ class Decomposer {
       Orthonormalise();
       return IsZero(Splat<R>(0));
     } else if constexpr (kTask == Decomposition::kEigh) {
-      const auto converged = Converge<ThreadGroup>(
-          TwoSidedJacobi<V, ThreadGroup>{n, work_.a, vector_rows(), work_.v, work_.factors, work_.values});
+      const auto converged = Converge<ThreadGroup>(TwoSidedJacobi<V, ThreadGroup>{
+          n, work_.a, vector_rows(), work_.v, work_.factors, work_.values});
       COFACTOR_UNROLL
-      for (int j = ThreadGroup::first(); j < n; j += ThreadGroup::size()) SetValue(j, Re(work_.a(j, j)));
+      for (int j = ThreadGroup::first(); j < n; j += ThreadGroup::size())
+        SetValue(j, Re(work_.a(j, j)));
       Sort(0);
       return converged;
     } else {
@@ -81,7 +83,8 @@ class Decomposer {
   }
 
   COFACTOR_PORTABLE void Orthonormalise() const {
-    const Householder<V, ThreadGroup> householder{shape_.rows(), shape_.columns(), work_.a, work_.factors};
+    const Householder<V, ThreadGroup> householder{shape_.rows(), shape_.columns(), work_.a,
+                                                  work_.factors};
     householder.Factor();
     if (!shape_.with_vectors) return;
     COFACTOR_UNROLL
@@ -111,7 +114,8 @@ class Decomposer {
     COFACTOR_UNROLL
     for (int round = 0; round < shape_.columns(); ++round) {
       COFACTOR_UNROLL
-      for (int j = round % 2 + 2 * ThreadGroup::first(); j + 1 < shape_.columns(); j += 2 * ThreadGroup::size()) {
+      for (int j = round % 2 + 2 * ThreadGroup::first(); j + 1 < shape_.columns();
+           j += 2 * ThreadGroup::size()) {
         const auto swapped = kTask == Decomposition::kEigh ? values(0, j + 1) < values(0, j)
                                                            : values(0, j) < values(0, j + 1);
         if (!AnyLane(swapped)) continue;

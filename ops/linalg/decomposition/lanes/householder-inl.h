@@ -67,7 +67,8 @@ struct Householder {
     const R zero = Splat<R>(0);
     R rest = Abs(Im(a(k, k)));
     COFACTOR_UNROLL
-    for (int i = Below(k); i < rows; i += Subgroup::size()) rest = Larger(LargerPart(a(i, k)), rest);
+    for (int i = Below(k); i < rows; i += Subgroup::size())
+      rest = Larger(LargerPart(a(i, k)), rest);
     rest = Subgroup::Greatest(rest);
     const auto reflects = rest > zero;
     const R scale = PowerOfTwoBelow(Larger(Abs(Re(a(k, k))), rest));

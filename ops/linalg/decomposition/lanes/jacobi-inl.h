@@ -60,7 +60,8 @@ struct Rotation {
   template <class Subgroup>
   COFACTOR_PORTABLE void TurnColumns(View<V> a, int rows, Tournament::Pair pair) const {
     COFACTOR_UNROLL
-    for (int i = Subgroup::first(); i < rows; i += Subgroup::size()) Turn(a(i, pair.p), a(i, pair.q));
+    for (int i = Subgroup::first(); i < rows; i += Subgroup::size())
+      Turn(a(i, pair.p), a(i, pair.q));
   }
 
   R cosine;

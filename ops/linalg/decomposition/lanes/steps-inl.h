@@ -1,5 +1,5 @@
-// What comes before and after the arithmetic of a decomposition, in every tier. In each step a subgroup
-// works on one column, and all of one step come before any of the next.
+// What comes before and after the arithmetic of a decomposition, in every tier. In each step a
+// subgroup works on one column, and all of one step come before any of the next.
 #if defined(COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_
 #undef COFACTOR_LANES_DECOMPOSITION_STEPS_INL_H_
@@ -18,9 +18,9 @@ template <class V>
 struct DecompositionWork {
   using R = RealOf<V>;
 
-  // `memory` has shape.WorkElements(subgroup) for each of `items` matrices. For a library each array is
-  // dense, and those of one kind follow one another. Otherwise the matrices are interleaved, and
-  // their columns are padded.
+  // `memory` has shape.WorkElements(subgroup) for each of `items` matrices. For a library each
+  // array is dense, and those of one kind follow one another. Otherwise the matrices are
+  // interleaved, and their columns are padded.
   COFACTOR_PORTABLE DecompositionWork(const DecompositionShape& shape, V* memory, Index items,
                                       Index slot, bool for_library, int subgroup = 1)
       : next_(memory), items_(items), slot_(slot), dense_(for_library), subgroup_(subgroup) {

@@ -31,7 +31,8 @@ class BlockFactor {
         VisitRowsOfLane(k, [&]<int kRows>() { FactorPanel<kRows>(k, steps, pivots); });
       }
       ThreadGroup::Sync();
-      for (int other = ThreadGroup::thread(); other < max(k, n_ - kPanel); other += ThreadGroup::size())
+      for (int other = ThreadGroup::thread(); other < max(k, n_ - kPanel);
+           other += ThreadGroup::size())
         FollowPanel(other < k ? other : other + kPanel, k, steps, pivots);
       ThreadGroup::Sync();
       UpdateRest<false>(k);
@@ -55,7 +56,6 @@ class BlockFactor {
   }
 
  private:
-  static __device__ int lane() { return threadIdx.x % kLanes; }
   __device__ T& at(int i, int j) const { return a_[j * stride_ + i]; }
 
   template <int kRows = 1, class Visitor>
@@ -86,7 +86,7 @@ class BlockFactor {
     LaneLu<T, kLanes, kRows, kPanel> panel;
     Load(k, panel);
     panel.template Eliminate<Elimination::kFactor>(m_ - k, steps, [&](int step, int row, int, T) {
-      if (lane() == 0) pivots[k + step] = k + row + 1;
+      if (LaneOfThread<kLanes>() == 0) pivots[k + step] = k + row + 1;
     });
     Store(k, panel, [&](int r) { return panel.Position(r); });
   }
@@ -112,14 +112,14 @@ class BlockFactor {
   __device__ void SwapInPivotRow(int k, int first, int columns, int* pivots) const {
     scalar::RealOf<T> own = 0;
     int row = k;
-    for (int i = k + lane(); i < m_; i += kWarpSize) {
+    for (int i = k + LaneOfThread<kLanes>(); i < m_; i += kWarpSize) {
       if (scalar::SumOfParts(at(i, k)) > own) row = i;
       own = max(own, scalar::SumOfParts(at(i, k)));
     }
     row = LeastOfLanes<kWarpSize>(own == GreatestOfLanes<kWarpSize>(own) ? row : kLargestInt);
     __syncwarp();
-    if (lane() == 0) pivots[k] = row + 1;
-    if (lane() < columns) Swap(k, row, first + lane());
+    if (LaneOfThread<kLanes>() == 0) pivots[k] = row + 1;
+    if (LaneOfThread<kLanes>() < columns) Swap(k, row, first + LaneOfThread<kLanes>());
   }
 
   __device__ void Swap(int row, int other, int j) const {
@@ -164,7 +164,7 @@ class BlockFactor {
   template <bool kHermitian, int kRows>
   __device__ __forceinline__ void UpdateRows(int k, int bottom) const {
     const int first = k + kPanel;
-    const auto row = [&](int r) { return bottom - (r + 1) * kLanes + lane(); };
+    const auto row = [&](int r) { return bottom - (r + 1) * kLanes + LaneOfThread<kLanes>(); };
     T l[kRows][kPanel];
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {

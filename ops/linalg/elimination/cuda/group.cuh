@@ -2,15 +2,10 @@
 // blockDim.y groups. Those of one warp keep step, so nothing may synchronise conditionally on data.
 #pragma once
 
-#include "cofactor/ops/linalg/elimination/cuda/lu_tiers.h"
+#include "cofactor/ops/linalg/elimination/cuda/group_sizes.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
 
 namespace cofactor::cuda {
-
-inline constexpr int kSmallestGroup = 8;
-inline constexpr int kMaxGroup = 256;
-// Blocks must not be tiny, or starting them takes longer than running them.
-inline constexpr int kThreadsPerBlockOfGroups = 128;
 
 struct ThreadGroup {
   static __device__ int thread() { return threadIdx.x; }
@@ -62,15 +57,15 @@ struct ThreadGroup {
 // Queues kernel(arguments..., bytes for each group).
 template <class... Parameters>
 void LaunchGroups(void (*kernel)(Parameters...), Index count, int group_size, Index group_bytes,
-                 int max_shared_bytes, cudaStream_t stream, const auto&... arguments) {
+                  int max_shared_bytes, cudaStream_t stream, const auto&... arguments) {
   constexpr int kBytesPerBlock = 32 << 10;
   const auto bytes = static_cast<int>(PaddedGroupBytes(group_bytes));
   const int groups = group_size > kWarpSize ? 1
-                                          : std::clamp(kBytesPerBlock / bytes, 1,
-                                                       kThreadsPerBlockOfGroups / group_size);
+                                            : std::clamp(kBytesPerBlock / bytes, 1,
+                                                         kThreadsPerBlockOfGroups / group_size);
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, max_shared_bytes);
-  kernel<<<BlocksFor(count, groups), dim3(group_size, groups), groups * bytes, stream>>>(arguments...,
-                                                                                     bytes);
+  kernel<<<BlocksFor(count, groups), dim3(group_size, groups), groups * bytes, stream>>>(
+      arguments..., bytes);
 }
 
 }  // namespace cofactor::cuda

@@ -6,6 +6,19 @@
 
 namespace cofactor::cuda {
 
+// Forward substitution in a diagonal block of `rows` rows, with a row in each lane. Returns this
+// lane's unknown. `rest` is its right-hand side, element(j) its row, and divide(x) is x over its
+// diagonal element.
+template <int kLanes, class T>
+__device__ __forceinline__ T SolveDiagonalBlock(int rows, T rest, auto element, auto divide) {
+#pragma unroll 4
+  for (int j = 0; j < rows - 1; ++j) {
+    const T less = scalar::NegMulAdd(element(j), FromLane<kLanes>(divide(rest), j), rest);
+    rest = LaneOfThread<kLanes>() > j ? less : rest;
+  }
+  return divide(rest);
+}
+
 // A lower triangle and its right-hand sides. Read backwards, an upper triangle is a lower one.
 template <class T>
 struct LowerSystem {
@@ -51,14 +64,11 @@ struct LowerSystem {
 #pragma unroll 8
         for (int j = 0; j < top; ++j) rest = scalar::NegMulAdd(t(i, j), x(j, c), rest);
         const scalar::Divisor<T> divisor(t(i, i));
-        const auto unknown = [&] { return unit_diagonal ? rest : divisor.Divide(rest); };
-#pragma unroll 4
-        for (int j = top; j < min(top + kLanes, n) - 1; ++j) {
-          const T less = scalar::NegMulAdd(t(i, j), FromLane<kLanes>(unknown(), j), rest);
-          rest = i > j ? less : rest;
-        }
+        const T unknown = SolveDiagonalBlock<kLanes>(
+            min(kLanes, n - top), rest, [&](int j) { return t(i, top + j); },
+            [&](T sum) { return unit_diagonal ? sum : divisor.Divide(sum); });
         __syncwarp();
-        if (own < n) x(i, c) = unknown();
+        if (own < n) x(i, c) = unknown;
         __syncwarp();
       }
     }

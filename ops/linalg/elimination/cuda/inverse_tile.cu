@@ -39,8 +39,8 @@ void LaunchTileInverse(const LuProblem& p, int max_shared_bytes, cudaStream_t st
   VisitTile<T, kMaxTileOrder<T>>(p.n, [&]<class Tile>() {
     static_assert(sizeof(InverseShared<T, Tile>) <= kMaxTileBytes);
     LaunchGroups(TileInverseKernel<T, Tile>, p.count(), Tile::kThreads,
-                sizeof(InverseShared<T, Tile>) + p.n * p.n * sizeof(T), max_shared_bytes, stream,
-                p);
+                 sizeof(InverseShared<T, Tile>) + p.n * p.n * sizeof(T), max_shared_bytes, stream,
+                 p);
   });
 }
 

@@ -20,13 +20,19 @@ __device__ T FromLane(T x, int lane) {
   }
 }
 
+// Of this thread, in its group of kLanes.
+template <int kLanes>
+__device__ int LaneOfThread() {
+  return threadIdx.x % kLanes;
+}
+
 template <class T, int kLanes, int kRows, int kOrder = kLanes * kRows>
 struct LaneRows {
   using R = scalar::RealOf<T>;
   using Vector = T[kRows];  // the lane's elements of one
 
   static __device__ int thread() { return threadIdx.x % kWarpSize; }
-  static __device__ int lane() { return thread() % kLanes; }
+  static __device__ int lane() { return LaneOfThread<kLanes>(); }
   static __device__ int OwnRow(int r) { return r * kLanes + lane(); }
 
   // Calls body(r, j, the lane's element of its row r and column j).

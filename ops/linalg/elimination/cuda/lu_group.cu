@@ -9,6 +9,8 @@ namespace {
 
 using scalar::LuStep;
 
+static_assert(kMaxGroupOrder <= BlockFactor<float>::kMaxRowsInRegisters, "Cholesky takes no more");
+
 // An engine for lu_steps-inl.h. The group is kLanes threads, or several whole warps.
 template <LuTask kTask, class T, int kLanes>
 struct GroupEngine {
@@ -68,7 +70,7 @@ struct GroupEngine {
 template <LuTask kTask, class T, int kLanes>
 __global__ void __launch_bounds__(kMaxGroup, sizeof(T) == 4 ? 4 : 2)
     GroupLuKernel(const __grid_constant__ LuProblem p, const __grid_constant__ LuLayout layout,
-                 int group_bytes) {
+                  int group_bytes) {
   ThreadGroup::ForEachItem(p.count(), group_bytes, [&](Index item, char* memory) {
     const GroupEngine<kTask, T, kLanes> engine{p, {p, layout, memory, item}};
     ThreadGroup::Prefetch(engine.item.given_matrix(), p.m * p.n);
@@ -93,8 +95,8 @@ void LaunchGroupLu(const LuProblem& p, int max_shared_bytes, cudaStream_t stream
   VisitTask(p.task, [&]<LuTask kTask>() {
     if constexpr (kTask != LuTask::kInverse) {
       LaunchGroups(group_size == kSmallestGroup ? GroupLuKernel<kTask, T, kSmallestGroup>
-                                             : GroupLuKernel<kTask, T, kWarpSize>,
-                  p.count(), group_size, layout.bytes, max_shared_bytes, stream, p, layout);
+                                                : GroupLuKernel<kTask, T, kWarpSize>,
+                   p.count(), group_size, layout.bytes, max_shared_bytes, stream, p, layout);
     }
   });
 }

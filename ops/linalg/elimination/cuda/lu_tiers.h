@@ -43,8 +43,7 @@ void LaunchWarpLu(const LuProblem& problem, cudaStream_t stream);
 
 // Small, for the rest: a group of threads for each matrix, which lies in their shared memory.
 inline constexpr int kMaxGroupOrder = 128;
-// Groups that share a warp start in different banks.
-inline Index PaddedGroupBytes(Index bytes) { return (bytes + 95) / 128 * 128 + 32; }
+
 template <class T>
 LuLayout GroupLayout(const LuProblem& p) {
   return {p, sizeof(T), p.m | 1, p.k};  // odd, so that a row does not lie in one bank

@@ -1,6 +1,7 @@
 // TriangularSolve with few right-hand sides, above the smaller tiers. A warp for each reads the
 // triangle once, a tile at a time. An upper one is solved as a lower one, counted from the end.
 #include "cofactor/ops/lanes/complex-inl.h"
+#include "cofactor/ops/linalg/elimination/cuda/group_substitution.cuh"
 #include "cofactor/ops/linalg/elimination/cuda/largest.cuh"
 #include "cofactor/ops/linalg/elimination/cuda/triangular_tiles.h"
 #include "cofactor/runtime/cuda/for_each.cuh"
@@ -74,11 +75,10 @@ class TiledTriangle {
     const T diagonal = shared_.tile[lane_][lane_];
     if (scalar::IsZero(diagonal)) zero_at_ = min(zero_at_, p_.RowOfLower(top + lane_) + 1);
     const scalar::Divisor<T> divisor(diagonal);
-    for (int j = 0; j < min(kWarpSize, p_.n - top); ++j) {
-      if (lane_ == j) shared_.x[top + j] = divisor.Divide(rest);
-      __syncwarp();
-      rest = scalar::NegMulAdd(shared_.tile[lane_][j], shared_.x[top + j], rest);
-    }
+    shared_.x[top + lane_] = SolveDiagonalBlock<kWarpSize>(
+        min(kWarpSize, p_.n - top), rest, [&](int j) { return shared_.tile[lane_][j]; },
+        [&](T sum) { return divisor.Divide(sum); });
+    __syncwarp();
   }
 
   const LuProblem& p_;

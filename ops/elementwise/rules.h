@@ -1,0 +1,23 @@
+// The shape rule and the item rule that the elementwise operators share.
+#pragma once
+
+#include "cofactor/runtime/graph/op_def.h"
+
+namespace cofactor {
+
+// The shape rule of an operator whose inputs all broadcast to its output.
+inline absl::Status BroadcastRule(ShapeContext& context) {
+  Dims dims;
+  for (size_t i = 0; i < context.num_inputs(); ++i) {
+    COFACTOR_ASSIGN_OR_RETURN(dims, Broadcast(dims, context.dims(i)));
+  }
+  return context.SetDims(dims);
+}
+
+// The item rule of every operator of this family.
+std::optional<ItemWork> ElementwiseWork(const NodeView& view);
+
+// Whether functions.h has an operator of this name from so many real numbers to another.
+bool IsRealFunction(std::string_view op, size_t operands);
+
+}  // namespace cofactor

@@ -1,0 +1,68 @@
+// NVRTC needs no GPU, so the sources that fusion writes for one are compiled wherever CUDA is
+// built.
+#include <set>
+
+#include "cofactor/ops/fusion/cuda/gpu_fusion.h"
+#include "cofactor/runtime/session/program.h"
+#include "support/device_test.h"
+
+namespace cofactor::testing {
+namespace {
+
+constexpr int kSharedBytesOfHopper = 227 << 10;
+
+// Those of the graph and of its subgraphs, where shapes are known once each open size is `batch`.
+void AddSources(Graph graph, int64_t batch, std::set<std::string>& sources) {
+  for (const GraphInput& input : graph.inputs) {
+    std::optional<Dims>& dims = graph.values[input.value].type.dims;
+    for (Dim& dim : dims ? std::span(*dims) : std::span<Dim>()) dim = dim.size.value_or(batch);
+  }
+  const auto keep = [&](const std::string& source) {
+    sources.insert(source);
+    return nullptr;
+  };
+  for (const Stage& stage :
+       Must(SplitIntoStages(Must(Prepare(graph, {.device = "cuda"})), false))) {
+    if (stage.is_control_flow()) {
+      for (const auto& [name, body] : stage.graph.nodes[0].Subgraphs())
+        AddSources(*body, batch, sources);
+    } else if (std::ranges::all_of(stage.graph.values,
+                                   [](const ValueInfo& v) { return v.type.shape().has_value(); })) {
+      Must(fusion::FuseForGpu(stage.graph, {kSharedBytesOfHopper, keep}));
+    }
+  }
+}
+
+std::set<std::string> ExpectSourcesCompile(const Graph& graph, int64_t batch) {
+  std::set<std::string> sources;
+  AddSources(graph, batch, sources);
+  for (const std::string& source : sources)
+    EXPECT_EQ(ErrorOf(fusion::CompileToBinary(source, "--gpu-architecture=sm_90")), "no error");
+  return sources;
+}
+
+TEST(GeneratedCuda, CompilesForThreadsAndForBlocks) {
+  for (const auto& [order, prelude] : {std::pair(3, "/prelude.h"), {20, "/group_task.cuh"}}) {
+    GraphBuilder g;
+    const Value a = g.Input("a", kFloat32, {"batch", order, order});
+    g.Output("y", Grad(Sum(Tanh(Solve(a, Sin(a)))), a));
+    EXPECT_THAT(ExpectSourcesCompile(Must(g.Build()), 4096),
+                ::testing::Contains(::testing::HasSubstr(prelude)));
+  }
+}
+
+TEST(GeneratedCuda, CompilesForTheSharedModels) {
+  const char* const folder = std::getenv("COFACTOR_MODEL_CASES");
+  if (folder == nullptr) GTEST_SKIP() << "COFACTOR_MODEL_CASES is not set";
+  size_t sources = 0;
+  size_t models = 0;
+  for (const auto& model : std::filesystem::directory_iterator(folder)) {
+    SCOPED_TRACE(model.path().string());
+    sources += ExpectSourcesCompile(Must(LoadOnnx(model.path() / "model.onnx")), 4096).size();
+    ++models;
+  }
+  EXPECT_GE(sources, std::max<size_t>(models, 1));
+}
+
+}  // namespace
+}  // namespace cofactor::testing
