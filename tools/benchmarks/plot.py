@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .rows import ROWS
+from .operators import ROWS
 
 LINES: dict[str, dict[str, Any]] = {
     "cofactor": {"color": "crimson", "linewidth": 3, "marker": "o"},

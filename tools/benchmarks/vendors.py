@@ -1,4 +1,4 @@
-"""Routines made for batches of small matrices. They pivot, and are timed but set no ratio.
+"""Routines made for batches of small matrices. They pivot, and get a ratio of their own.
 
 LAPACK's conventions make each see the transpose of a row-major matrix, so a solve is transposed.
 Those that work in place copy their input first, as a caller that keeps it would.
@@ -9,22 +9,23 @@ import importlib.metadata
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .peers import Inputs, NotOfferedError, Prepared, on_torch
-from .rows import Row
+from .row import Inputs, NotOfferedError, Prepared
+from .runners import built, on_torch
 
-EIGEN_LIBRARY = "COFACTOR_BENCH_EIGEN"  # the environment variable with the path of eigen.cc's
+if TYPE_CHECKING:
+    from .operators import OperatorRow
 
 
-def _check_offered(row: Row, on_this_device: bool) -> None:
+def _check_offered(row: "OperatorRow", on_this_device: bool) -> None:
     if not on_this_device or row.op not in ("Inverse", "Solve") or row.count is not None:
         raise NotOfferedError
 
 
-def _blas_letter(row: Row) -> str:
+def _blas_letter(row: "OperatorRow") -> str:
     return {"float32": "s", "float64": "d", "complex64": "c"}[row.dtype]
 
 
@@ -52,7 +53,7 @@ def _with_buffers(inputs: Inputs, device: str, make: Callable[..., Callable[[], 
     return on_torch(run, inputs, device)
 
 
-def cublas(row: Row, inputs: Inputs, device: str) -> Prepared:
+def cublas(row: "OperatorRow", inputs: Inputs, device: str) -> Prepared:
     _check_offered(row, device == "cuda")
     import torch
 
@@ -81,7 +82,7 @@ def cublas(row: Row, inputs: Inputs, device: str) -> Prepared:
     return Prepared(f"of CUDA {torch.version.cuda}", prepared.run, prepared.fetch)
 
 
-def mkl(row: Row, inputs: Inputs, device: str) -> Prepared:
+def mkl(row: "OperatorRow", inputs: Inputs, device: str) -> Prepared:
     _check_offered(row, device == "cpu")
     package = importlib.metadata.distribution("mkl")
     path = next(file for file in package.files or [] if file.name.startswith("libmkl_rt.so"))
@@ -109,9 +110,9 @@ def mkl(row: Row, inputs: Inputs, device: str) -> Prepared:
     return Prepared(package.version, prepared.run, prepared.fetch)
 
 
-def eigen(row: Row, inputs: Inputs, device: str) -> Prepared:
-    _check_offered(row, device == "cpu" and EIGEN_LIBRARY in os.environ)
-    library = ctypes.CDLL(os.environ[EIGEN_LIBRARY])
+def eigen(row: "OperatorRow", inputs: Inputs, device: str) -> Prepared:
+    _check_offered(row, device == "cpu")
+    library = ctypes.CDLL(str(built("lib/libeigen_batches.so")))
     result = np.empty_like(inputs.get("b", inputs["a"]))
     threads = len(os.sched_getaffinity(0))
     pool = ThreadPoolExecutor(threads)

@@ -1,0 +1,1 @@
+"""The models that are timed, in PyTorch and in JAX. Matrices have their textbook names."""
