@@ -13,6 +13,13 @@ from onnx.backend.test.case.node import collect_testcases
 
 def tolerances(case):
     """Where a Fourier transform is 0, its tests hold NumPy's own rounding errors."""
+    if any(
+        y.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16 for y in case.model.graph.output
+    ):
+        return {
+            "rtol": max(case.rtol, 2**-6),
+            "atol": case.atol,
+        }  # as the runner of ONNX 1.24 has it
     if not case.name.startswith(("test_dft", "test_stft")):
         return {"rtol": case.rtol, "atol": case.atol}
     ((_, (y,)),) = case.data_sets

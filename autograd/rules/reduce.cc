@@ -63,7 +63,8 @@ Value LogSumExpGradient(const RuleContext& c, Value g, Value x, Value /*y*/) {
   const Value largest = ReduceAlike(c, "ReduceMax", x);
   const Value is_void = Equal(largest, -INFINITY);
   const Value powers = Exp(x - Where(is_void, 0, largest));
-  return powers * (g / Where(is_void, 1, ReduceAlike(c, "ReduceSum", powers)));
+  return powers *
+         (g / Where(Equal(Abs(largest), INFINITY), 1, ReduceAlike(c, "ReduceSum", powers)));
 }
 
 // For each element, the sum over the outputs that it enters.

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from node_tests import is_in_scope
+from node_tests import AGAINST_THEIR_GRAPHS, FOLDER, LESS_ACCURATE, has_doubtful_values, is_in_scope
 from numpy.testing import assert_allclose
+from onnx.reference import ReferenceEvaluator
 
 
 def assert_all_pass(cofactor, folders, device):
@@ -30,10 +31,39 @@ def test_the_models_that_pytorch_wrote_in_opset_6_pass(cofactor, device):
 
 
 def test_the_other_node_tests_pass_or_are_refused(cofactor, node_tests):
-    folders = [folder for folder in node_tests if not is_in_scope(folder)]
+    folders = [
+        folder for folder in node_tests if not (is_in_scope(folder) or has_doubtful_values(folder))
+    ]
     *lines, _ = cofactor("test", *folders, status=2).stdout.splitlines()
     accepted = re.compile("^PASS|unsupported operator|not supported|is not a tensor")
     assert [line for line in lines if not accepted.search(line)] == []
+
+
+def data_of(folder):
+    """The inputs by name, and the first expected output."""
+    files = sorted((folder / "test_data_set_0").iterdir())
+    tensors = [onnx.numpy_helper.to_array(onnx.load_tensor(file)) for file in files]
+    names = [value.name for value in onnx.load(folder / "model.onnx").graph.input]
+    return dict(zip(names, tensors, strict=False)), tensors[len(names)]
+
+
+def test_where_a_test_is_against_its_graph_we_agree_with_onnxs_evaluator(evaluate, node_tests):
+    folders = [folder for folder in node_tests if AGAINST_THEIR_GRAPHS.search(folder.name)]
+    assert folders
+    for folder in folders[::4]:
+        inputs, expected = data_of(folder)
+        (reference,) = ReferenceEvaluator(str(folder / "model.onnx")).run(None, inputs)
+        assert not np.allclose(reference, expected, rtol=1e-3, atol=0)
+        assert_allclose(evaluate(folder / "model.onnx", inputs)["y"], reference, rtol=1e-3)
+
+
+def test_attention_in_float16_is_as_near_the_truth_as_its_test(evaluate, node_tests):
+    inputs, expected = data_of(FOLDER / LESS_ACCURATE)
+    q, k, v = (x.astype(float) for x in inputs.values())
+    weights = np.tril(np.exp(q @ k.mT / np.sqrt(q.shape[-1])))
+    truth = weights / weights.sum(-1, keepdims=True) @ v
+    found = evaluate(FOLDER / LESS_ACCURATE / "model.onnx", inputs)["Y"]
+    assert np.linalg.norm(found - truth) <= np.linalg.norm(expected - truth)
 
 
 @pytest.mark.parametrize(

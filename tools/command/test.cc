@@ -55,6 +55,8 @@ absl::Status Compare(const Tensor& actual, const Tensor& expected, Tolerance tol
                     " is expected");
   }
   if (!IsDifferentiable(actual.dtype())) tolerance = {0, 0};
+  // Two units in the last place, as in ONNX's own runner.
+  if (actual.dtype() == kBFloat16) tolerance.relative = std::max(tolerance.relative, 0x1p-6);
   COFACTOR_ASSIGN_OR_RETURN(const Tensor got, AsDoubles(actual));
   COFACTOR_ASSIGN_OR_RETURN(const Tensor wanted, AsDoubles(expected));
   for (int64_t i = 0; i < got.size(); ++i) {

@@ -98,13 +98,22 @@ Expanded MoveBlocks(const Call& c) {
              : Regroup(c[0], {n, depth, b, b, h, w}, {0, 1, 4, 2, 5, 3}, merged);
 }
 
+Value PadsForAllAxes(const Call& c) {
+  const Value count = ElementCount(c[3]);
+  const Value axes = Expand(c[3], Concat({c.Size(2), count}, 0));
+  const Value zeros = Expand(ScalarLike(c[1], 0), c.node.builder.Vector({2, c[0].rank()}));
+  return Reshape(ScatterElements(zeros, axes, Reshape(c[1], ShapeOf(axes)), 1), Shape{-1});
+}
+
 // The modes that repeat elements are a Gather along each axis.
 Expanded PadInAnyMode(const Call& c) {
   const std::string& mode = c.Text("mode");
   if (mode == "constant") return Apply("Pad", c.inputs);
-  if (c[3] ? !ConstantInts(c[3]) : c[0].rank() < 0)
+  const bool knows_axes = c[3] && ConstantInts(c[3]);
+  if (!knows_axes && c[0].rank() < 0)
     return Unsupported("the mode \"", mode,
-                       "\" is not supported unless the axes are known at import");
+                       "\" is not supported unless the axes or the rank are known at import");
+  const Value pads = knows_axes || !c[3] ? c[1] : PadsForAllAxes(c);
   const Ints all = AxisRange(0, c[0].rank());
   const Shape axes = ConstantInts(c[3]).value_or(Shape(all.begin(), all.end()));
   const Border border = mode == "edge"   ? Border::kEdge
@@ -112,10 +121,10 @@ Expanded PadInAnyMode(const Call& c) {
                                          : Border::kReflect;
   const int64_t count = std::ssize(axes);
   Value x =
-      RequireEqual(c[0], ShapeOf(c[1]), c.Size(2 * count), "pads needs two entries for each axis");
+      RequireEqual(c[0], ShapeOf(pads), c.Size(2 * count), "pads needs two entries for each axis");
   for (int64_t i = 0; i < count; ++i) {
-    const Value before = Gather(c[1], c.Size(i));
-    const Value after = Gather(c[1], c.Size(count + i));
+    const Value before = Gather(pads, c.Size(i));
+    const Value after = Gather(pads, c.Size(count + i));
     if (ConstantInts(before) == Shape{0} && ConstantInts(after) == Shape{0}) continue;
     // Negative pads crop first, and the border repeats what is left.
     const Value start = Maximum(0 - before, 0);

@@ -1,5 +1,5 @@
 // Softmax and LayerNormalization along rows. Compiled once for each of Highway's targets.
-#include "cofactor/ops/nn/cpu/rows.h"
+#include "cofactor/ops/nn/cpu/loops.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -35,6 +35,8 @@ HWY_INLINE hn::Vec<D> Power(D d, hn::Vec<D> x) {
   return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(d, x));
 }
 
+// The largest elements each add 1 to the sum of powers. They are counted apart from the rest, which
+// may be far below the rounding of 1 and still decides their logarithm.
 template <class T>
 void SoftmaxRow(const T* x, T* y, Index n, bool logarithm) {
   const hn::ScalableTag<T> d;
@@ -42,14 +44,17 @@ void SoftmaxRow(const T* x, T* y, Index n, bool logarithm) {
   for (Index i = 0; i < n; i += hn::Lanes(d))
     largest = hn::Max(largest, hn::LoadNOr(largest, d, x + i, n - i));
   largest = hn::MaxOfLanes(d, largest);
-  const double sum = SumOfRow(d, n, [&](Index i) HWY_ATTR {
+  double ones = 0;
+  const double rest = SumOfRow(d, n, [&](Index i) HWY_ATTR {
     const auto shifted = hn::Sub(hn::LoadNOr(largest, d, x + i, n - i), largest);
     const auto power = Power(d, shifted);
     StoreUpTo(logarithm ? shifted : power, d, y + i, n - i);
-    return power;
+    const auto is_largest = hn::Eq(shifted, hn::Zero(d));
+    ones += static_cast<double>(hn::CountTrue(d, hn::And(is_largest, hn::FirstN(d, n - i))));
+    return hn::IfThenZeroElse(is_largest, power);
   });
-  const auto factor = hn::Set(d, static_cast<T>(logarithm ? 1 : 1 / sum));
-  const auto offset = hn::Set(d, static_cast<T>(logarithm ? -log(sum) : 0));
+  const auto factor = hn::Set(d, static_cast<T>(logarithm ? 1 : 1 / (rest + ones)));
+  const auto offset = hn::Set(d, static_cast<T>(logarithm ? -log1p(rest + (ones - 1)) : 0));
   for (Index i = 0; i < n; i += hn::Lanes(d))
     StoreUpTo(hn::MulAdd(LoadUpTo(d, y + i, n - i), factor, offset), d, y + i, n - i);
 }
@@ -64,16 +69,21 @@ void SoftmaxOfShortRows(const T* x, T* y, int n, bool logarithm) {
   Io::Load(x, n, row);
   auto largest = row[0];
   for (int i = 1; i < n; ++i) largest = hn::Max(largest, row[i]);
-  auto sum = hn::Zero(d);
+  const auto one = hn::Set(d, 1);
+  auto rest = hn::Zero(d);
+  auto more_ones = hn::Neg(one);
   for (int i = 0; i < n; ++i) {
     const auto shifted = hn::Sub(row[i], largest);
     const auto power = Power(d, shifted);
     row[i] = logarithm ? shifted : power;
-    sum = hn::Add(sum, power);
+    const auto is_largest = hn::Eq(shifted, hn::Zero(d));
+    rest = hn::Add(rest, hn::IfThenZeroElse(is_largest, power));
+    more_ones = hn::Add(more_ones, hn::IfThenElseZero(is_largest, one));
   }
-  const auto factor = logarithm ? hn::Set(d, 1) : hn::Div(hn::Set(d, 1), sum);
+  rest = hn::Add(rest, more_ones);
+  const auto factor = logarithm ? one : hn::Div(one, hn::Add(rest, one));
   const auto offset =
-      logarithm ? hn::IfThenElse(hn::IsNaN(sum), sum, hn::Log(d, sum)) : hn::Zero(d);
+      logarithm ? hn::IfThenElse(hn::IsNaN(rest), rest, hn::Log1p(d, rest)) : hn::Zero(d);
   for (int i = 0; i < n; ++i) row[i] = hn::MulSub(row[i], factor, offset);
   Io::Store(row, n, y);
 }

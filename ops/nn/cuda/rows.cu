@@ -22,11 +22,18 @@ struct NormalizeRow {
     for (Index i = lane; i < n; i += kLanes) largest = fmax(largest, x[i]);
     for (int distance = kLanes / 2; distance > 0; distance /= 2)
       largest = fmax(largest, __shfl_xor_sync(kWholeWarp, largest, distance));
-    double sum = 0;
-    for (Index i = lane; i < n; i += kLanes) sum += exp(x[i] - largest);
-    const auto total = static_cast<T>(SumOverLanes<kLanes>(sum));
+    // The sum of the powers less 1, which keeps the digits of those that are far below the largest.
+    double rest = 0;
+    int ones = 0;
+    for (Index i = lane; i < n; i += kLanes) {
+      const T shifted = x[i] - largest;
+      rest += shifted == 0 ? 0 : exp(shifted);
+      ones += shifted == 0;
+    }
+    rest = SumOverLanes<kLanes>(rest) + (SumOverLanes<kLanes>(ones) - 1);
+    const auto total = static_cast<T>(1 + rest);
     const bool logarithm = problem.function == RowFunction::kLogSoftmax;
-    const T log_total = log(total);
+    const T log_total = log1p(static_cast<T>(rest));
     for (Index i = lane; i < n; i += kLanes)
       y[i] = logarithm ? x[i] - largest - log_total : exp(x[i] - largest) / total;
   }

@@ -17,13 +17,15 @@ absl::Status CheckFft(cufftResult result) {
 
 // A plan holds its stream and its workspace, so runs take turns to queue it.
 struct FftPlan {
-  FftPlan() = default;
+  explicit FftPlan(int index) : device_index(index) {}
   FftPlan(const FftPlan&) = delete;
   FftPlan& operator=(const FftPlan&) = delete;
   ~FftPlan() {
+    const DeviceScope scope(device_index);
     if (handle != 0) cufftDestroy(handle);
   }
 
+  int device_index;
   cufftHandle handle = 0;
   std::mutex mutex;
 };
@@ -33,8 +35,8 @@ absl::StatusOr<Kernel> FourierKernel(const KernelRequest& request) {
   const FourierProblem p(request);
   constexpr cudaDataType kReal = ForType<T>(CUDA_R_32F, CUDA_R_64F);
   constexpr cudaDataType kComplex = ForType<T>(CUDA_C_32F, CUDA_C_64F);
-  const auto plan = std::make_shared<FftPlan>();
-  const DeviceScope scope(request.provider.device().index);
+  const auto plan = std::make_shared<FftPlan>(request.provider.device().index);
+  const DeviceScope scope(plan->device_index);
   COFACTOR_RETURN_IF_ERROR(CheckFft(cufftCreate(&plan->handle)));
   COFACTOR_RETURN_IF_ERROR(CheckFft(cufftSetAutoAllocation(plan->handle, 0)));
   long long n = p.n;
@@ -70,7 +72,8 @@ absl::StatusOr<Kernel> FourierKernel(const KernelRequest& request) {
     return Check(
         ForType<T>(cublasSscal_64, cublasDscal_64)(blas, reals, &scale, args.out<T>(0), 1));
   };
-  return Kernel{run, AlignUp(copied_bytes) + library_bytes};
+  // An empty work area could have the address of an operand, which cuFFT does not allow.
+  return Kernel{run, AlignUp(copied_bytes) + std::max<size_t>(library_bytes, 1)};
 }
 
 }  // namespace

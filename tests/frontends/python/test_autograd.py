@@ -92,13 +92,13 @@ def test_lazy_views_and_bfloat16(arrays, torch):
     assert (halved.dtype, halved.tolist()) == (torch.bfloat16, [[0.5, 0], [0, 0.5]])
 
 
-def test_forward_mode_is_refused(torch):
+def test_forward_mode_is_refused(arrays, torch):
     dual = torch.autograd.forward_ad
     with dual.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
-        linalg.inv(dual.make_dual(torch.eye(2), torch.eye(2)))
+        linalg.inv(dual.make_dual(*(torch.eye(2, device=arrays.device) for _ in range(2))))
 
 
-def test_a_cotangent_that_is_only_flagged_as_zero(torch):
-    a = torch.eye(2).requires_grad_()
+def test_a_cotangent_that_is_only_flagged_as_zero(arrays, torch):
+    a = torch.eye(2, device=arrays.device).requires_grad_()
     linalg.inv(a).sgn().sum().backward()
     assert not a.grad.any()

@@ -121,7 +121,9 @@ def test_small_values_beside_a_large_one_do_not_tie(arrays, torch, function, a):
 )
 def test_at_a_tie_a_gradient_is_exact_or_nan(arrays, torch, turn, function, values, may_be_nan):
     a = arrays.send(turn(np.float64(values)))
-    found, step = gradient(function, linalg, a), 1e-6 * arrays.send(rotated(np.sin(values + np.arange(len(a)))))
+    found = gradient(function, linalg, a)
+    direction = np.random.default_rng(1).normal(size=a.shape)
+    step = 1e-6 * arrays.send(direction if function is polar_factor else direction + direction.T)
     change = function(torch.linalg, a + step) - function(torch.linalg, a - step)
     slope = (found * arrays.fetch(step)).sum()
     if not (may_be_nan and np.isnan(slope)):
@@ -129,7 +131,9 @@ def test_at_a_tie_a_gradient_is_exact_or_nan(arrays, torch, turn, function, valu
 
 
 def test_a_long_scatter_keeps_its_digits(parse, device):
-    graph = "g (float[2] w, int64[n] i) => (float y) {t = Gather(w, i) y = ReduceMean<keepdims=0>(t)}"
+    graph = (
+        "g (float[2] w, int64[n] i) => (float y) {t = Gather(w, i) y = ReduceMean<keepdims=0>(t)}"
+    )
     feed = {"w": [1, 2], "i": np.zeros(4_000_000, np.int64), "y_grad": 1}
     assert_allclose(Session(grad(parse(graph)), device).run(None, feed)[1], [1, 0], rtol=1e-6)
 
@@ -145,7 +149,8 @@ def test_the_gradient_of_a_wide_pinv_needs_no_large_square(torch, memory_limit):
 @pytest.mark.parametrize("dtype", ["float", "double"])
 @pytest.mark.parametrize("n", [1, 2, 15, 64, 30_011])
 def test_fourier_transforms_are_numpys(parse, device, dtype, n):
-    graph = f"""g ({dtype}[b,n,1] x, {dtype}[b,n,2] z) => ({dtype}[] a, {dtype}[] b, {dtype}[] c, {dtype}[] d) {{
+    graph = f"""g ({dtype}[b,n,1] x, {dtype}[b,n,2] z)
+        => ({dtype}[] a, {dtype}[] b, {dtype}[] c, {dtype}[] d) {{
         lengths = Shape<start=1, end=2>(x)
         length = Squeeze(lengths)
         a = DFT<onesided=1>(x)

@@ -1,4 +1,4 @@
-"""Corners of ONNX's specification that its node tests leave out, and files as converters write them."""
+"""Corners of ONNX that its node tests leave out, and files as converters write them."""
 
 import pickle
 
@@ -100,7 +100,7 @@ def test_a_node_and_its_strict_copy(case, device):
 @pytest.mark.parametrize(
     ("node", "message"),
     [
-        (one_node("Split", [FIVE, i64([1, 1])], outputs=["a", "b"]), "Split"),
+        (one_node("Split", [FIVE, i64([1, 1])], outputs=["a", "b"]), "do not add up"),
         (one_node("Dropout", [FIVE, f32(0.5), np.True_]), "training"),
     ],
 )
@@ -146,7 +146,9 @@ def test_a_rank_that_only_a_run_can_tell():
     session = Session(grad(model))
     i, y, x_grad = session.run(None, {"x": [[1], [2]], "y_grad": 1})
     assert (i, y, x_grad.tolist()) == (1, 5, [[2], [4]])
-    assert session.run(["i"], {"x": np.eye(2, dtype=f32), "y_grad": np.eye(2, dtype=f32)})[0].tolist() == [0, 1]
+    assert session.run(["i"], {"x": np.eye(2, dtype=f32), "y_grad": np.eye(2, dtype=f32)})[
+        0
+    ].tolist() == [0, 1]
 
 
 def test_an_input_that_is_an_output_has_a_gradient():
@@ -155,7 +157,9 @@ def test_an_input_that_is_an_output_has_a_gradient():
 
 
 @pytest.mark.parametrize(("producer", "iterations"), [("", 5), ("cofactor", 1)])
-def test_a_loop_with_only_a_count_ignores_its_body_unless_the_first_release_wrote_it(producer, iterations):
+def test_a_loop_with_only_a_count_ignores_its_body_unless_the_first_release_wrote_it(
+    producer, iterations
+):
     model = text("""g (int64 n, float x) => (float y) <float one = {1}> {
         y = Loop(n, "", x) <body = b (int64 i, bool c, float v) => (bool d, float w) {
             w = Add(v, one)
@@ -166,7 +170,9 @@ def test_a_loop_with_only_a_count_ignores_its_body_unless_the_first_release_wrot
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("name", ["Ridge", "LogisticRegression", "RidgeClassifier", "SGDClassifier"])
+@pytest.mark.parametrize(
+    "name", ["Ridge", "LogisticRegression", "RidgeClassifier", "SGDClassifier"]
+)
 def test_scikit_learns_linear_models(downloaded, name, classes):
     convert = downloaded("skl2onnx").to_onnx
     from sklearn import linear_model, pipeline, preprocessing

@@ -106,4 +106,4 @@ def hermitian_from_lower(a: Value) -> Value:
     (diagonal,) = node("Trilu", lower)
     (below,) = node("Sub", lower, diagonal)
     (both,) = node("Add", below, _core.conj(_core.matrix_transpose(below)))
-    return node("Add", both, _core.cast(*node("Real", diagonal), a.dtype))[0]
+    return node("Add", both, _core.cast(node("Real", diagonal)[0], a.dtype))[0]

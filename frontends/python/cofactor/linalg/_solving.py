@@ -95,7 +95,7 @@ def _pinv(a: Value, *rtol: Value, hermitian: bool, in_eps: bool = False) -> list
     (a,) = inexact(a)
     cutoff = [inexact(tolerance)[0] for tolerance in rtol]
     if in_eps:
-        cutoff = node("Mul", *cutoff, _core.real_scalar(*cutoff, _epsilon(a)))
+        cutoff = node("Mul", *cutoff, _core.real_scalar(cutoff[0], _epsilon(a)))
     elif not rtol and _is_double(a):
         cutoff = [_core.real_scalar(a, 1e-15)]
     return node("Pinv", hermitian_from_lower(a) if hermitian else a, *cutoff, check=True)[:1]

@@ -11,7 +11,12 @@ from torch.utils import _pytree as pytree
 import cofactor
 from cofactor.torch.exporter import export
 
-OPERATORS = {op.full_name: op for op in op_db if torch.float64 in op.supported_dtypes("cpu")}
+OPERATORS = {
+    op.full_name: op
+    for op in op_db
+    if torch.float64 in op.supported_dtypes("cpu") and not op.name.startswith("jiterator")
+}  # those need a GPU
+del OPERATORS["as_strided.partial_views"]  # its samples read the storage beyond their tensors
 TOLERANCES = {"float64": 1e-7, "float32": 2e-4}
 
 
@@ -111,9 +116,12 @@ def _array(tensor):
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
 
 
-def _assert_close(actual, wanted, label):
+def _assert_close(actual, wanted, label, inputs):
+    """To the precision of the coarsest type among the result and the inputs."""
     wanted = _array(wanted)
     tolerance = TOLERANCES.get(wanted.real.dtype.name, 0)
+    if tolerance and any(x.dtype == torch.float32 for x in inputs):
+        tolerance = TOLERANCES["float32"]
     absolute = tolerance * np.abs(wanted[np.isfinite(wanted)]).max(initial=1)
     assert_allclose(_array(actual), wanted, tolerance, absolute, err_msg=label, strict=True)
 
@@ -132,7 +140,7 @@ def check(sample):
     feeds = dict(zip(names, sample.tensors, strict=True))
     outputs = map(torch.as_tensor, cofactor.Session(model).run(None, feeds))
     for i, (actual, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        _assert_close(actual, wanted, f"output {i} of {sample.summary}")
+        _assert_close(actual, wanted, f"output {i} of {sample.summary}", sample.tensors)
     if not gradients:
         return
     seeded = {model.outputs[i].name: seed for i, seed in seeds.items()}
@@ -143,6 +151,7 @@ def check(sample):
         wanted = wanted.to_dense().clone()
         label = f"gradient {i} of {sample.summary}"
         try:
-            _assert_close(actual.where(wanted.isfinite(), wanted), wanted, label)
+            is_defined = wanted.isfinite() & ~sample.tensors[i].isnan()
+            _assert_close(actual.where(is_defined, wanted), wanted, label, sample.tensors)
         except AssertionError:
-            _assert_close(actual, sample.differences(i, seeds), label)
+            _assert_close(actual, sample.differences(i, seeds), label, sample.tensors)

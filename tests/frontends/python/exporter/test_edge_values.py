@@ -68,10 +68,13 @@ def test_an_extreme_value_stays_in_its_own_window_or_prefix():
 SPECIAL_POINTS = {
     "xlogy": (lambda x: x.xlogy(x + 0.2), [0, 1]),
     "sinc": (lambda x: x.norm().sinc() * x, [0, 0]),
-    "cross entropy": (lambda x: functional.binary_cross_entropy(x.sigmoid(), x.detach() ** 0), [50, 0]),
+    "cross entropy": (
+        lambda x: functional.binary_cross_entropy(x.sigmoid(), x.detach() ** 0),
+        [50, 0],
+    ),
     "celu": (functional.celu, [900, -1]),
     "std_mean": (lambda x: sum(torch.std_mean(x)), [2, 2, 2]),
-    "expm1": (lambda x: x.expm1() * 1e20, [-45, 0]),
+    "expm1": (lambda x: x.expm1(), [-45, 1e-20, 0]),
     "log_ndtr": (special.log_ndtr, [-40, 0, 9]),
     "written twice": (lambda x: x.index_fill(0, torch.tensor([1, 1]), x[0]), [5, 6]),
     "cumprod": (lambda x: x.cumprod(0), [2, 0, 3, 0, 4]),

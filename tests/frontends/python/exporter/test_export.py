@@ -207,7 +207,7 @@ def test_a_refusal_names_the_function_and_keeps_the_old_file(function, message, 
         ({"input_names": ["x"], "output_names": ["x"]}, ValueError, '"x" is given to two'),
         ({"output_names": ["y", "z"]}, ValueError, "2 names, but there are 1"),
         ({"custom_translation_table": {1: 2}}, TypeError, "custom_translation_table"),
-        ({"f": "missing/model.onnx"}, FileNotFoundError, "no folder missing"),
+        ({"f": "missing/model.onnx"}, FileNotFoundError, "no folder .*missing"),
     ],
 )
 def test_wrong_arguments(options, error, message):

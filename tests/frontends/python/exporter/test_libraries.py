@@ -1,4 +1,4 @@
-"""Code of other projects. Each test skips unless its library is installed."""
+"""Code of other projects."""
 
 import pytest
 import torch
@@ -33,12 +33,12 @@ KORNIA = {
 
 
 @pytest.mark.parametrize("name", KORNIA)
-def test_kornia(name):
-    check_batched(getattr(pytest.importorskip("kornia").geometry, name), KORNIA[name], 1e-6)
+def test_kornia(name, downloaded):
+    check_batched(getattr(downloaded("kornia").geometry, name), KORNIA[name], 1e-6)
 
 
-def test_kornia_warp():
-    warp = pytest.importorskip("kornia").geometry.warp_perspective
+def test_kornia_warp(downloaded):
+    warp = downloaded("kornia").geometry.warp_perspective
     check_batched(
         lambda image, transform: warp(image, transform, (5, 6)),
         lambda b: (randn(b, 2, 7, 8), torch.eye(3) + 0.02 * randn(b, 3, 3)),
@@ -46,21 +46,23 @@ def test_kornia_warp():
 
 
 @pytest.fixture
-def gpytorch():
-    library = pytest.importorskip("gpytorch")
+def gpytorch(downloaded, monkeypatch):
+    # linear_operator 0.6 applies this decorator at import, and PyTorch 2.16 no longer has it.
+    monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
+    library = downloaded("gpytorch")
     with (
         library.settings.trace_mode(),
-        pytest.importorskip("linear_operator").settings.trace_mode(),
+        downloaded("linear_operator").settings.trace_mode(),
     ):
         yield library
 
 
-def test_gpytorch_likelihood(gpytorch):
+def test_gpytorch_likelihood(gpytorch, downloaded):
     likelihood = gpytorch.likelihoods.GaussianLikelihood().double()
 
     def log_likelihood(x, y):
         kernel = torch.exp(-gpytorch.kernels.kernel.sq_dist(x, x, x1_eq_x2=False))
-        lazy = pytest.importorskip("linear_operator").to_linear_operator(kernel)
+        lazy = downloaded("linear_operator").to_linear_operator(kernel)
         prior = gpytorch.distributions.MultivariateNormal(torch.zeros_like(y), lazy)
         return likelihood(prior).log_prob(y)
 
@@ -94,16 +96,16 @@ def spectrum_and_masks(batch):
 
 
 @pytest.mark.parametrize("solution", ["ref_channel", "stv_evd", "stv_power"])
-def test_torchaudio_mvdr(solution):
-    beamformer = pytest.importorskip("torchaudio").transforms.MVDR(1, solution)
+def test_torchaudio_mvdr(solution, downloaded):
+    beamformer = downloaded("torchaudio").transforms.MVDR(1, solution)
     # An eigenvector has no definite phase, and the result inherits it.
     power = (lambda *arguments: beamformer(*arguments).abs()) if "evd" in solution else beamformer
     check_batched(power, spectrum_and_masks, 1e-7)
 
 
-def test_torchaudio_souden_and_rtf():
-    transforms = pytest.importorskip("torchaudio").transforms
-    rtf_power = pytest.importorskip("torchaudio.functional").rtf_power
+def test_torchaudio_souden_and_rtf(downloaded):
+    transforms = downloaded("torchaudio").transforms
+    rtf_power = downloaded("torchaudio.functional").rtf_power
     psd, souden, by_rtf = transforms.PSD(), transforms.SoudenMVDR(), transforms.RTFMVDR()
 
     def enhance(spectrum, speech_mask, noise_mask):

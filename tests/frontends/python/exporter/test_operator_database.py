@@ -6,7 +6,6 @@ A seeded sample runs by default, and all of them with --all-operators.
 import random
 from pathlib import Path
 
-import pytest
 from operator_database import OPERATORS, check, samples_of
 
 from cofactor.torch.exporter import ExportError

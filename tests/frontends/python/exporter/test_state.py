@@ -95,7 +95,9 @@ def test_batch_norm_keeps_its_statistics_unless_told_to_evaluate():
     evaluating = cofactor.Session(export(module, x, training=False).model_proto)
     assert module.training
     assert not evaluating.state
-    assert_allclose(evaluating.run(None, {"input": x})[0], copy.deepcopy(module).eval()(x).data, 1e-5)
+    assert_allclose(
+        evaluating.run(None, {"input": x})[0], copy.deepcopy(module).eval()(x).data, 1e-5
+    )
     for _ in range(2):
         assert_allclose(training.run(None, {"input": x})[0], module(x).data, atol=1e-5)
     for name, buffer in module.named_buffers():
@@ -129,7 +131,9 @@ def test_another_runtime_carries_the_state_by_hand(onnxruntime):
     model = export(module, z, output_names=["y"]).model_proto
     onnx.checker.check_model(model, full_check=True)
     first = onnxruntime(model.SerializeToString(), {"z": z.numpy()})
-    pairs = {entry.key.removeprefix("cofactor.state."): entry.value for entry in model.metadata_props}
+    pairs = {
+        entry.key.removeprefix("cofactor.state."): entry.value for entry in model.metadata_props
+    }
     state = {name: first[output] for name, output in pairs.items()}
     second = onnxruntime(model.SerializeToString(), {"z": z.numpy(), **state})
     assert_allclose([first["y"], second["y"]], [module(z), module(z)])

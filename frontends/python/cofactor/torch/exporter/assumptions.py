@@ -43,9 +43,9 @@ def _only_picks_a_layout(guard: Any) -> bool:
     ):
         return False
     large = {s: sympy.Dummy(integer=True, nonnegative=True) + 2 for s in guard.expr.free_symbols}
-    return isinstance(guard.expr, sympy.Ne) or bool(
-        sympy.expand(guard.expr.xreplace(large)) == sympy.true
-    )
+    asked = guard.expr.xreplace(large)
+    expanded = asked.xreplace({part: sympy.expand(part) for part in asked.atoms(sympy.Rel)})
+    return isinstance(guard.expr, sympy.Ne) or bool(expanded == sympy.true)
 
 
 def find_assumptions(programs: Sequence[ExportedProgram], with_ranges: bool) -> list[Assumption]:

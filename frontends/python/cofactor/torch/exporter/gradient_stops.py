@@ -49,6 +49,8 @@ def _aliased_by(node: fx.Node) -> fx.Node | None:
     if schema is None or not any(result.alias_info for result in schema.returns):
         return None
     source = (_written_by(node) or node.args)[0]
+    if getattr(node.meta.get("val"), "is_sparse", False):
+        return None
     if node.target.overloadpacket in _MAY_COPY:
         storages = [x.meta["val"].untyped_storage() for x in (node, source)]
         return source if storages[0] is storages[1] else None

@@ -132,6 +132,9 @@ class _NoHooks(OrderedDict[int, Any]):
 class Watch:
     """Turns assignments to buffers into writes during a trace, and notes other changes."""
 
+    # A Snapshot reaches this object through the module's hooks, and must find nothing to restore.
+    __slots__ = ("_buffers", "_module", "_random", "_snapshot", "changed")
+
     def __init__(self, module: torch.nn.Module) -> None:
         self._module = module
         self.changed: list[str] = []
@@ -194,7 +197,7 @@ def refuse_hidden_state(module: torch.nn.Module, args: Any, kwargs: Any, names: 
         varied_args, varied_kwargs = pytree.tree_map_only(torch.Tensor, vary, (args, kwargs))
         try:
             results = pytree.tree_leaves(module(*varied_args, **varied_kwargs))
-            return pytree.tree_map_only(torch.Tensor, lambda y: y.detach().clone(), results)
+            return [y.detach().clone() if isinstance(y, torch.Tensor) else y for y in results]
         finally:
             for (part, name), old in buffers.items():
                 if old is not None:

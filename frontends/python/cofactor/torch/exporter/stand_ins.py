@@ -175,6 +175,26 @@ def _gaussian_nll_loss(
     return {"none": Tensor.clone, "mean": Tensor.mean, "sum": Tensor.sum}[reduction](loss)
 
 
+def _masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """PyTorch's trace bounds the count wrongly if the mask is broadcast."""
+    values, chosen = torch.broadcast_tensors(input, mask)
+    return values.flatten()[chosen.flatten()]
+
+
+def _equal(input: Tensor, other: Tensor) -> Tensor:
+    """A tensor where PyTorch gives a bool, so that its value may depend on the inputs."""
+    return (input == other).all() if input.shape == other.shape else torch.tensor(False)
+
+
+def _allclose(*arguments: Any, **options: Any) -> Tensor:
+    return torch.isclose(*arguments, **options).all()
+
+
+def _spherical_bessel_j0(input: Tensor) -> Tensor:
+    x = input * 1.0
+    return torch.where(x.isinf(), 0, torch.where(x == 0, 1, x.sin() / x)).detach()
+
+
 def _set_data(x: Tensor, values: Tensor) -> None:
     if _describe(values) != _describe(x):
         raise NotImplementedError(f"the data of {_describe(x)} cannot become {_describe(values)}")
@@ -187,13 +207,20 @@ def _refuse_hook(*_: Any) -> None:
 
 _ALWAYS: dict[Callable[..., Any], Callable[..., Any]] = {
     linalg.lstsq: _lstsq,
+    torch.allclose: _allclose,
     torch.corrcoef: _corrcoef,
     torch.cov: _cov,
+    torch.equal: _equal,
+    torch.masked_select: _masked_select,
     torch.nn.functional.gaussian_nll_loss: _gaussian_nll_loss,
+    torch.special.spherical_bessel_j0: _spherical_bessel_j0,
+    Tensor.allclose: _allclose,
     Tensor.corrcoef: _corrcoef,
     Tensor.cov: _cov,
     Tensor.data.__get__: Tensor.detach,
     Tensor.data.__set__: _set_data,
+    Tensor.equal: _equal,
+    Tensor.masked_select: _masked_select,
     Tensor.register_hook: _refuse_hook,
 }
 _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {

@@ -139,6 +139,8 @@ def sign(_: Call, x: Value) -> Value:
     if x.dtype.is_complex:
         is_zero = x.equals(0)
         return where(is_zero, 0, x / where(is_zero, 1, abs(x)))
+    if x.dtype.is_floating_point:
+        return where(x.equals(x), x.op("Sign"), 0)  # which is NaN for NaN
     return x if x.dtype == torch.bool else x.op("Sign")
 
 

@@ -173,6 +173,8 @@ def embedding(
 
 @rule("gather")
 def gather(_: Call, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
+    if 0 in index.shape:  # it may then have any rank
+        return x.reshape([-1]).slice(0, 0, 0).reshape(index.sizes())
     result = _with_an_axis(x).op("GatherElements", _from_the_start(_with_an_axis(index)), axis=dim)
     return result if index.rank else result.squeeze(0)
 

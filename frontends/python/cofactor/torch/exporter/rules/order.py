@@ -174,3 +174,20 @@ def repeated_positions(call: Call, counts: Value, output_size: "Size | None" = N
     call.graph.require(counts >= 0, f"a number of repeats is negative{call.line}")
     positions = call.graph.range(0, counts.op("ReduceSum", keepdims=0)).shaped([None])
     return _bisect(counts.op("CumSum", 0).shaped(counts.shape), positions, right=True)
+
+
+@rule("histc")
+def count_in_bins(call: Call, x: Value, bins: int = 100, min: float = 0, max: float = 0) -> Value:
+    """Without bounds they are the extremes, or 1 to either side of a single value."""
+    x = x.reshape([-1])
+    low, high = call.cast(min), call.cast(max)
+    if min == max:
+        low, high = x.op("ReduceMin"), x.op("ReduceMax")
+        is_single = low.equals(high).to(x.dtype)
+        low, high = low - is_single, high + is_single
+    is_inside = (x >= low) & (x <= high)
+    place = where(is_inside, (x - low) * bins / (high - low), 0).to(torch.int64).op("Min", bins - 1)
+    counts = call.graph.full([bins], 0, torch.int64)
+    return counts.op("ScatterElements", place, is_inside.to(torch.int64), reduction="add").to(
+        x.dtype
+    )

@@ -1,10 +1,10 @@
 """Pools."""
 
+import math
 from typing import Any
 
 import torch
 
-from ..errors import UnsupportedError
 from ..graph import Size, Value, where
 from .nn import per_axis
 from .registry import Call, rule
@@ -74,10 +74,17 @@ def _define_pools(rank: int) -> None:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Value:
-        if divisor_override:
-            raise UnsupportedError("divisor_override is not supported")
         flags = {"ceil_mode": int(ceil_mode), "count_include_pad": int(count_include_pad)}
-        return pool("AveragePool", x, kernel, stride, padding, **flags)
+        mean = pool("AveragePool", x, kernel, stride, padding, **flags)
+        if not divisor_override:
+            return mean
+        # With zeros up to the end of the last window, every mean is over a whole window.
+        kept, before = [0] * (x.rank - rank), per_axis(padding, rank)
+        after = [n + step for n, step in zip(before, per_axis(stride or kernel, rank), strict=True)]
+        padded = x.op("Pad", [*kept, *before, *kept, *after]).shaped([None] * x.rank)
+        means = pool("AveragePool", padded, kernel, stride, 0)
+        factor = math.prod(per_axis(kernel, rank)) / divisor_override
+        return means.op("Slice", [0] * x.rank, mean.shape_vector()) * factor
 
     @rule(f"max_pool{rank}d")
     def largest(

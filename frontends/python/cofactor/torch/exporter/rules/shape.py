@@ -118,9 +118,16 @@ def pad_with_value(call: Call, x: Value, pad: list[Size], value: Operand = 0) ->
     return _pad(x, pad, "constant", call.cast(value))
 
 
+def _pad_by_repeating(mode: str, _: Call, x: Value, pad: list[Size]) -> Value:
+    """PyTorch crops after it has padded, and ONNX before."""
+    crops: list[Size] = [min(n, 0) if isinstance(n, int) else 0 for n in pad]
+    grown = _pad(x, [n - crop for n, crop in zip(pad, crops, strict=True)], mode)
+    return _pad(grown.shaped([None] * x.rank), crops, "constant") if any(crops) else grown
+
+
 for _rank in (1, 2, 3):
-    rule(f"reflection_pad{_rank}d")(lambda _, x, pad: _pad(x, pad, "reflect"))
-    rule(f"replication_pad{_rank}d")(lambda _, x, pad: _pad(x, pad, "edge"))
+    rule(f"reflection_pad{_rank}d")(functools.partial(_pad_by_repeating, "reflect"))
+    rule(f"replication_pad{_rank}d")(functools.partial(_pad_by_repeating, "edge"))
 
 
 def triangle(x: Value, upper: bool, diagonal: Size = 0) -> Value:

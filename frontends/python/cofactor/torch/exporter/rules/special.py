@@ -85,7 +85,8 @@ def zeta(call: Call, s: Operand, q: Operand) -> Value:
 def polygamma(call: Call, n: int, x: Value) -> Value:
     if n == 0:
         return digamma(x.to(torch.float64))
-    return zeta(call, n + 1, x) * ((-1) ** (n + 1) * math.gamma(n + 1))
+    factor: float = (-1) ** (n + 1) * math.gamma(n + 1)
+    return zeta(call, n + 1, x) * factor
 
 
 def _tail_ratio(x: Value) -> tuple[Value, Value, Value]:
