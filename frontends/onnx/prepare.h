@@ -1,9 +1,6 @@
 // What is done to a whole model before its nodes are read.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "absl/functional/function_ref.h"
 #include "cofactor/runtime/status.h"
 #include "onnx/onnx_pb.h"

@@ -170,9 +170,7 @@ void DefineConvolution(Registry& registry) {
   Define(registry, op);
   op.name = "ConvRelu";
   op.domain = kInternalDomain;
-  op.export_as = [](const Replacement& r) {
-    return std::vector{Relu(Apply("Conv", r.inputs, r.node.attributes))};
-  };
+
   Define(registry, op);
   registry.AddPass(JoinWithRelu);
 }

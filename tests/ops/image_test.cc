@@ -156,7 +156,8 @@ TEST(ImageFiles, KeepTheirConvolutionsPoolsAndSamples) {
         y = GridSample<mode="bilinear">(c, grid) })"));
   const Graph saved = Must(Simplify(Must(ParseOnnx(Must(SerializeOnnx(read, {.strict = true}))))));
   std::vector<std::string> ops;
-  for (const Node& node : saved.nodes) ops.push_back(node.op->name);
+  std::ranges::transform(saved.nodes, std::back_inserter(ops),
+                         [](const Node& n) { return n.op->name; });
   EXPECT_THAT(ops, ::testing::IsSupersetOf({"Conv", "MaxPool", "AveragePool", "GridSample"}));
   EXPECT_THAT(ops, Not(Contains("Gather")));
 }

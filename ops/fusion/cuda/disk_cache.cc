@@ -44,7 +44,8 @@ void Trim(const std::filesystem::path& folder) {
   uintmax_t total = 0;
   for (const auto& [time, path] : by_age) {
     const uintmax_t bytes = std::filesystem::file_size(path, error);
-    if (!error && (total += bytes) > kMaxBytes) std::filesystem::remove(path, error);
+    total += error ? 0 : bytes;
+    if (total > kMaxBytes) std::filesystem::remove(path, error);
   }
 }
 
@@ -53,7 +54,7 @@ void Trim(const std::filesystem::path& folder) {
 std::optional<std::string> ReadCachedBinary(const std::string& key) {
   const std::string file =
       (std::ostringstream() << std::ifstream(PathOf(key), std::ios::binary).rdbuf()).str();
-  const std::string binary = file.substr(std::min(file.size(), Digest("").size()));
+  std::string binary = file.substr(std::min(file.size(), Digest("").size()));
   if (!file.starts_with(HeadOf(key, binary))) return std::nullopt;
   std::error_code ignored;
   std::filesystem::last_write_time(PathOf(key), std::chrono::file_clock::now(), ignored);

@@ -48,8 +48,7 @@ std::string Spell(const ItemProgram& program, const Instruction& i) {
 }
 
 std::string Spell(const Argument& argument) {
-  const std::string type =
-      absl::StrCat(NameOf(RealTypeOf(argument.dtype)), "[", argument.size, "]");
+  std::string type = absl::StrCat(NameOf(RealTypeOf(argument.dtype)), "[", argument.size, "]");
   if (argument.map.is_dense()) return type;
   if (argument.map.is_uniform()) return type + ", the same for all items";
   const auto term = [](std::string* text, const auto& divisor_and_factor) {

@@ -2,7 +2,6 @@
 // kernels.
 #pragma once
 
-#include "absl/functional/function_ref.h"
 #include "cofactor/ops/fusion/partition/split.h"
 #include "cofactor/runtime/kernel/fused_graph.h"
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/functional/function_ref.h"
 #include "cofactor/ops/fusion/partition/split.h"
 
 namespace cofactor::fusion {

@@ -18,11 +18,9 @@ class Splitter {
     if (work.fills_vectors && !costs_.items_are_threads)
       return Unsupported("is faster in its own kernel");
     std::optional<SplitNode> split = Split(node, work);
-    const int64_t batch = Product(batch_);
-    if (!split && batch > 1 && !SplitInto(work, batch))
-      return Unsupported("does not keep the ", batch, " items of the batch apart");
-    if (!split) return Unsupported("has too much work for one item");
-    return *std::move(split);
+    if (split) return *std::move(split);
+    if (SplitInto(work, Product(batch_))) return Unsupported("has too much work for one item");
+    return Unsupported("does not keep the ", Product(batch_), " items of the batch apart");
   }
 
  private:

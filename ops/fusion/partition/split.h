@@ -2,6 +2,7 @@
 // region.
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "cofactor/ops/fusion/partition/cost_model.h"
 #include "cofactor/ops/fusion/partition/rules.h"
 

@@ -4,7 +4,7 @@
 #include "cofactor/ops/linalg/composed/norms.h"
 #include "cofactor/ops/linalg/definitions.h"
 #include "cofactor/ops/linalg/linalg.h"
-#include "cofactor/ops/linalg/matrix_failure.h"
+#include "cofactor/ops/linalg/solver.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/graph/rewrite.h"
 

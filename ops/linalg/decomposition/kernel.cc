@@ -1,7 +1,7 @@
 #include "cofactor/ops/linalg/decomposition/kernel.h"
 
 #include "cofactor/ops/batch.h"
-#include "cofactor/ops/linalg/matrix_failure.h"
+#include "cofactor/ops/linalg/solver.h"
 
 namespace cofactor {
 namespace {

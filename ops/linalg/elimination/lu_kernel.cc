@@ -1,7 +1,7 @@
 #include "cofactor/ops/linalg/elimination/lu_kernel.h"
 
 #include "cofactor/ops/batch.h"
-#include "cofactor/ops/linalg/matrix_failure.h"
+#include "cofactor/ops/linalg/solver.h"
 #include "cofactor/runtime/kernel/make_strided.h"
 
 namespace cofactor {
