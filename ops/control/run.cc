@@ -1,4 +1,3 @@
-
 #include "cofactor/ops/control/loop_parts.h"
 #include "cofactor/runtime/graph/simplify.h"
 

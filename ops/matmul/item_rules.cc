@@ -1,4 +1,3 @@
-
 #include "cofactor/ops/fusion/ir/complex_symbol.h"
 #include "cofactor/ops/matmul/kernel.h"
 

@@ -170,7 +170,6 @@ void DefineConvolution(Registry& registry) {
   Define(registry, op);
   op.name = "ConvRelu";
   op.domain = kInternalDomain;
-
   Define(registry, op);
   registry.AddPass(JoinWithRelu);
 }

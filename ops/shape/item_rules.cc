@@ -1,4 +1,3 @@
-
 #include "cofactor/ops/fusion/ir/item_program.h"
 #include "cofactor/ops/shape/geometry.h"
 #include "cofactor/runtime/graph/builder.h"

@@ -1,5 +1,4 @@
 
-
 #include <cstring>
 
 #include "absl/base/no_destructor.h"

@@ -1,4 +1,3 @@
-
 #include "cofactor/ops/fusion/cpu/passes.h"
 
 namespace cofactor::fusion {

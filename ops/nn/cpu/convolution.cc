@@ -79,7 +79,7 @@ class Convolver {
                request.outputs[0].shape),
         layout_(sizes_),
         threads_(request.threads),
-        item_size_(sizes_.channels * layout_.channel_size + kLanes),
+        item_size_(sizes_.channels * layout_.channel_size),
         items_at_once_(std::clamp<Index>(threads_ * kCacheElements / item_size_, 1, sizes_.items)),
         is_position_(layout_.positions_before.size() + kLanes) {
     const std::vector<Index>& before = layout_.positions_before;
@@ -87,7 +87,8 @@ class Convolver {
       is_position_[i] = i + 1 == before.size() || before[i + 1] > before[i];
   }
 
-  size_t workspace_bytes() const { return items_at_once_ * item_size_ * sizeof(T); }
+  // The last vector may reach past the last channel, with lanes that are not stored.
+  size_t workspace_bytes() const { return (items_at_once_ * item_size_ + kLanes) * sizeof(T); }
 
   void Run(const KernelArgs& args) const {
     T* const planes = reinterpret_cast<T*>(args.workspace);
@@ -98,11 +99,11 @@ class Convolver {
                                   2;
     for (Index first = 0; first < sizes_.items; first += items_at_once_) {
       const Index items = std::min(items_at_once_, sizes_.items - first);
+      std::fill_n(planes + items * item_size_, kLanes, T{0});
       ParallelFor(threads_, items * sizes_.channels, layout_.channel_size,
                   [&](Index begin, Index end, int) {
-                    for (Index i = begin; i < end; ++i)
-                      CopyChannel(args.in<T>(0) + first * sizes_.channels * Product(sizes_.image),
-                                  i, planes);
+                    CopyChannels(args.in<T>(0) + first * sizes_.channels * Product(sizes_.image),
+                                 begin, end, planes);
                   });
       ParallelFor(threads_, items * tasks, cycles, [&](Index begin, Index end, int) {
         for (Index i = begin; i < end; ++i) {
@@ -121,20 +122,23 @@ class Convolver {
 
   Index span() const { return std::ssize(layout_.positions_before); }
 
-  // The last vector of an item may reach kLanes past its last channel.
-  void CopyChannel(const T* x, Index i, T* planes) const {
-    const Index channel = i % sizes_.channels;
-    const T* const image = x + i * Product(sizes_.image);
-    T* const own = planes + i / sizes_.channels * item_size_ + channel * layout_.channel_size;
-    std::fill_n(own, layout_.channel_size + (channel + 1 == sizes_.channels ? kLanes : 0), T{0});
+  void CopyChannels(const T* x, Index begin, Index end, T* planes) const {
     const hn::ScalableTag<T> d;
     const Index stride = layout_.row_stride;
-    for (const auto [from, to, count] : layout_.rows) {
-      if (stride == 1) {
-        for (Index j = 0; j < count; j += kLanes)
-          StoreUpTo(LoadUpTo(d, image + from + j, count - j), d, own + to + j, count - j);
-      } else {
-        for (Index j = 0; j < count; ++j) own[to + j] = image[from + j * stride];
+    const Index image_size = Product(sizes_.image);
+    const Index channel_size = layout_.channel_size;
+    const std::span rows = layout_.rows;
+    std::fill_n(planes + begin * channel_size, (end - begin) * channel_size, T{0});
+    for (Index i = begin; i < end; ++i) {
+      const T* const image = x + i * image_size;
+      T* const own = planes + i * channel_size;
+      for (const auto [from, to, count] : rows) {
+        if (stride == 1) {
+          for (Index j = 0; j < count; j += kLanes)
+            StoreUpTo(LoadUpTo(d, image + from + j, count - j), d, own + to + j, count - j);
+        } else {
+          for (Index j = 0; j < count; ++j) own[to + j] = image[from + j * stride];
+        }
       }
     }
   }

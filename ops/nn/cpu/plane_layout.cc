@@ -1,4 +1,3 @@
-
 #include "cofactor/ops/nn/cpu/convolution.h"
 
 namespace cofactor::cpu {
@@ -57,6 +56,11 @@ PlaneLayout::PlaneLayout(const ConvolutionSizes& s)
       }
     }
     channel_size *= std::ssize(phases);
+  }
+  for (const Row& row : std::exchange(rows, {})) {
+    const bool continues = !rows.empty() && rows.back().to + rows.back().count == row.to &&
+                           rows.back().from + rows.back().count * row_stride == row.from;
+    continues ? void(rows.back().count += row.count) : rows.push_back(row);
   }
   taps = AllSums(Multiples(s.channels, channel_size), taps);
   for (Index count = 0; const Index offset : positions)

@@ -67,7 +67,6 @@ void RegisterNnKernels(Registry& registry) {
     RegisterRowKernels(registry, DeviceKind::kCuda, DTypeOf<T>(), loop);
     for (const std::string_view op : kConvolutionOps)
       registry.AddKernel(op, DeviceKind::kCuda, DTypeOf<T>(), ConvolutionKernel<T>);
-
     registry.AddKernel("GridSample", DeviceKind::kCuda, DTypeOf<T>(), SamplingKernel<T>);
   });
 }
