@@ -6,13 +6,16 @@
 #include <random>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "cofactor/autograd/finite_differences.h"
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/autograd/ties.h"
+#include "cofactor/ops/random/random.h"
 #include "cofactor/runtime/graph/op_def.h"
 #include "cofactor/runtime/graph/registry.h"
 #include "cofactor/runtime/graph/rewrite.h"
 #include "cofactor/runtime/session/input_check.h"
+#include "cofactor/runtime/session/random_keys.h"
 #include "cofactor/runtime/session/session.h"
 
 namespace cofactor {
@@ -57,6 +60,7 @@ absl::StatusOr<Graph> WidenTypes(Graph graph) {
       node.inputs.resize(1);
     }
     if (node.op->name == "Cast") node.attributes["to"] = graph[node.outputs[0]].type.dtype;
+    if (node.op->name == "Draw") node.attributes["dtype"] = kFloat64;
   }
   return Rebuild(graph);
 }
@@ -86,6 +90,11 @@ absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std:
     value.type.dims = value.type.dims.value_or(ToDims(inputs[value.name].shape()));
   }
   COFACTOR_ASSIGN_OR_RETURN(Graph wide, TransformWithSubgraphs(std::move(graph), WidenTypes));
+  // Every run must draw the same numbers.
+  COFACTOR_ASSIGN_OR_RETURN(wide, WithRandomKey(std::move(wide)));
+  if (wide.inputs.size() > given.size()) {
+    COFACTOR_ASSIGN_OR_RETURN(inputs[std::string(kRandomKeyInput)], RandomKeys(0).Next());
+  }
   return Subject{std::move(wide), std::move(inputs), std::move(wrt)};
 }
 
@@ -109,6 +118,14 @@ class Checker {
   }
 
  private:
+  // A step may land on a singular matrix; the point itself may not be one.
+  SessionOptions Lenient() const {
+    SessionOptions lenient = options_.session;
+    lenient.on_failure = OnFailure::kNan;
+    lenient.check_condition = false;
+    return lenient;
+  }
+
   absl::StatusOr<Tensor> RandomLike(const Tensor& like) {
     COFACTOR_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(like.dtype(), like.shape()));
     for (double& element : RealsOf(tensor))
@@ -122,10 +139,7 @@ class Checker {
     Subject next{{}, subject.inputs, subject.wrt};
     COFACTOR_ASSIGN_OR_RETURN(next.graph,
                               GradientGraph(subject.graph, {.wrt = subject.wrt, .suffix = suffix}));
-    // A step may land on a singular matrix; the point itself may not be one.
-    SessionOptions lenient = options_.session;
-    lenient.on_failure = OnFailure::kNan;
-    lenient.check_condition = false;
+    const SessionOptions lenient = Lenient();
     COFACTOR_ASSIGN_OR_RETURN(const Session forward, Session::Create(subject.graph, lenient));
     COFACTOR_ASSIGN_OR_RETURN(const Session backward,
                               Session::Create(next.graph, order == 1 ? options_.session : lenient));
@@ -148,10 +162,49 @@ class Checker {
       COFACTOR_RETURN_IF_ERROR(CheckValue({forward, cotangents, subject.inputs, name},
                                           RealsOf(gradients.at(name + suffix)), order));
     }
+    COFACTOR_RETURN_IF_ERROR(CheckTangents(subject, cotangents, gradients, suffix, order));
     next.graph.outputs.erase(next.graph.outputs.begin(),
                              next.graph.outputs.begin() + std::ssize(subject.graph.outputs));
     return next;
   }
+
+  // Forward mode along a random direction must give what the gradient, which is checked by now,
+  // does.
+  absl::Status CheckTangents(const Subject& subject, const NamedTensors& cotangents,
+                             const NamedTensors& gradients, const std::string& suffix, int order) {
+    const JvpOptions options{.wrt = subject.wrt, .suffix = "~"};
+    COFACTOR_ASSIGN_OR_RETURN(const Session forward,
+                              Session::Create(JvpGraph(subject.graph, options), Lenient()));
+    NamedTensors inputs = subject.inputs;
+    Dot expected;
+    for (const std::string& name : subject.wrt) {
+      COFACTOR_ASSIGN_OR_RETURN(inputs[name + options.suffix], RandomLike(subject.inputs.at(name)));
+      expected.Add(inputs[name + options.suffix], gradients.at(name + suffix));
+    }
+    COFACTOR_ASSIGN_OR_RETURN(const NamedTensors tangents, forward.Run(inputs));
+    Dot found;
+    for (const auto& [name, weights] : cotangents)
+      found.Add(weights, tangents.at(name + options.suffix));
+    if (report_.passed()) {
+      Record({order, absl::StrJoin(subject.wrt, "\", \""), " in forward mode", found.sum,
+              expected.sum},
+             {expected.sum}, found.magnitude + expected.magnitude);
+    }
+    return absl::OkStatus();
+  }
+
+  struct Dot {
+    void Add(const Tensor& a, const Tensor& b) {
+      for (size_t i = 0; const double x : RealsOf(a)) {
+        const double term = x * RealsOf(b)[i++];
+        sum += term;
+        magnitude += std::abs(term);
+      }
+    }
+
+    double sum = 0;
+    double magnitude = 0;
+  };
 
   // The weighted sum as a function of one input.
   struct Loss {
@@ -285,7 +338,7 @@ std::string GradientReport::ToString() const {
   }
   if (!tie.empty()) {
     absl::StrAppend(&text, "\n", faulty_node, ": ", tie,
-                    ", where the gradient of a loss that mixes them with their vectors is NaN");
+                    ", where their vectors have no derivative");
   } else if (!faulty_node.empty()) {
     absl::StrAppend(&text, "\nthe rule of ", faulty_node,
                     " is wrong, or the operator is not smooth there");

@@ -1,4 +1,4 @@
-// Checks the gradient of a graph against finite differences.
+// Checks the gradient of a graph against finite differences, and its forward mode against that.
 #pragma once
 
 #include "cofactor/runtime/graph/graph.h"
@@ -20,7 +20,7 @@ struct GradientCheckOptions {
 struct GradientComparison {
   int order = 1;
   std::string value;  // what was varied
-  std::string where;  // "[0,1]", "[0,1].imag", or " along a random direction"
+  std::string where;  // "[0,1]", "[0,1].imag", " along a random direction" or " in forward mode"
   double analytic = 0;
   double numeric = 0;
   double excess = 0;  // their difference over what is allowed: above 1 fails

@@ -19,6 +19,10 @@ struct RuleContext {
   // The gradient of each output, in its shape; an empty Value if it is zero. At least one is not.
   std::vector<Value> cotangents;
   std::vector<bool> needs;  // for each input: is its gradient wanted?
+  // For the limits at ties. The cotangents that the pass began with or got from a later
+  // decomposition, and the outputs of those decompositions.
+  std::span<const Value> seeds = {};
+  std::span<const Value> held = {};
 };
 
 // Returns the gradient of each input, in its shape. One that is zero or not wanted may be an empty

@@ -20,8 +20,8 @@ Gradients CustomGradientRule(const RuleContext& c) {
     if (!c.needs[i]) continue;
     if (i + 1 == c.inputs.size() || !c.inputs[i + 1])
       return c.Refuse("its own gradient could not be written into the model");
-    terms[i] = Substitute(c.inputs[i + 1],
-                          {{c.inputs[0].id(), c.outputs[0]}, {c.inputs[1].id(), c.cotangents[0]}});
+    terms[i] = Substitute({c.inputs[i + 1]}, {{c.inputs[0].id(), c.outputs[0]},
+                                              {c.inputs[1].id(), c.cotangents[0]}})[0];
   }
   return terms;
 }

@@ -2,36 +2,54 @@
 // between values, and at a tie that is 0/0.
 #pragma once
 
-#include "cofactor/runtime/graph/builder.h"
+#include "cofactor/autograd/rule.h"
 
 namespace cofactor {
+
+// terms / gaps, and 0 unless `present`. A gap is one between the values i and j, or, for each
+// column of the terms, that of its value `from_zero`, which is the gap to a null space.
+struct Division {
+  Value terms;
+  Value gaps;
+  Value present;
+  bool from_zero = false;
+};
 
 // Divides the terms of a rule by gaps. Two values tie if their gap is within a few eps of their own
 // size. They also tie if the gap is within the rounding of the largest value, as in a null space,
 // and the term is only rounding too.
 //
-// At a tie the quotient is 0 where that is its limit: if the loss reads only vectors and does not
-// change as the two turn, or if it reads neither of the two. Otherwise it is NaN.
+// At a tie the quotient is its limit. That is 0 if the loss reads only vectors and does not change
+// as the two turn, or if it reads neither of the two. If it mixes values and vectors smoothly, it
+// is the quotient of the slopes of term and gap as the values move apart. Otherwise it is NaN.
 class Gaps {
  public:
-  // These are rows, with an entry for each vector. `dw` is empty if the loss reads no values, and
-  // `sizes` are the magnitudes of the vectors' cotangents.
-  Gaps(Value w, Value dw, Value sizes) : w_(w), dw_(dw), sizes_(sizes) {}
+  // `values` is the node's output. The others are rows, with an entry for each vector. `dw` is
+  // empty if the loss reads no values, and `sizes` are the magnitudes of the vectors' cotangents.
+  Gaps(const RuleContext& context, Value values, Value w, Value dw, Value sizes)
+      : context_(context), values_(values), w_(w), dw_(dw), sizes_(sizes) {}
 
-  // terms[i,j] / gaps[i,j], where the gap is one between the values i and j; 0 unless `present`.
-  Value BetweenPairs(Value terms, Value gaps, Value present) const;
-
-  // Each column of terms over its value, which is its gap to a null space; 0 unless `present`.
-  Value FromZero(Value terms, Value present) const;
+  std::vector<Value> Divide(const std::vector<Division>& divisions) const;
 
  private:
-  // `spread` takes a row to the sum, for each term, of the entries that take part in it.
-  Value Reciprocals(Value magnitudes, Value gaps, Value present, Value (*spread)(Value)) const;
+  // Whether each gap is within this share of its own values, or is only rounding.
+  Value IsWithin(const Division& division, double share, Value if_blurred = {}) const;
+  Value Reciprocals(const Division& division) const;
+  // Builds these values again as they depend on `moved`, which stands for the node's values.
+  std::vector<Value> AsFunctionsOf(Value moved, const std::vector<Value>& built) const;
+  bool SeesTheLoss(const std::vector<Division>& divisions) const;
+  std::vector<Value> WithLimits(const std::vector<Division>& divisions,
+                                const std::vector<Value>& near) const;
 
+  const RuleContext& context_;
+  Value values_;
   Value w_;
   Value dw_;
   Value sizes_;
 };
+
+// Whether the node has a rule that divides by gaps, or holds one that has.
+inline bool MayTie(const Node& node) { return node.Contains({"Eigh", "Eig", "Svd"}); }
 
 // Whether `magnitudes` may be the rounding errors of sums whose terms are as large as `sizes`. The
 // margin is wide, since the terms come with errors of their own.

@@ -21,6 +21,7 @@
 #include "cofactor/ops/linalg/linalg.h"
 #include "cofactor/ops/matmul/matmul.h"
 #include "cofactor/ops/nn/nn.h"
+#include "cofactor/ops/random/random.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"
 #include "cofactor/ops/shape/windows.h"

@@ -7,6 +7,7 @@ namespace cofactor {
 void Define(Registry& registry, OpDef op) { ABSL_CHECK_OK(registry.AddOp(std::move(op))); }
 
 void RegisterOps(Registry& registry) {
+  DefineRandomOps(registry);  // whose pass must see every node that draws
   DefineComplexOps(registry);
   DefineControlOps(registry);
   DefineConvolution(registry);

@@ -21,6 +21,7 @@ void DefineLinalgOps(Registry& registry);
 void DefineMatMulOps(Registry& registry);
 void DefineNnOps(Registry& registry);
 void DefinePooling(Registry& registry);
+void DefineRandomOps(Registry& registry);
 void DefineReduceOps(Registry& registry);
 void DefineRequire(Registry& registry);
 void DefineShapeOps(Registry& registry);

@@ -1,10 +1,8 @@
 // The gradient of a subgraph runs it again, and then goes back through it. A loop first runs once
 // more to record its carried values, which must then keep their shapes.
-#include "cofactor/ops/control/control.h"
-
-#include "cofactor/autograd/gradient.h"
+#include "cofactor/autograd/passes.h"
 #include "cofactor/autograd/rules/rules.h"
-#include "cofactor/ops/control/loop_parts.h"
+#include "cofactor/ops/control/loop_inputs.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/shape/shape.h"
 #include "cofactor/runtime/graph/rewrite.h"
@@ -120,29 +118,17 @@ class LoopGradient {
 
   // A sequence for each parameter of the body.
   Gradients Record() const {
-    const size_t recorded = first_sequence_;
-    const auto step = [&](const Gradients& parameters) {
-      Gradients results = Inline(c_.builder, parts_.body, WithCaptures(parameters));
-      results.resize(parts_.first_result + parts_.carried);
-      results.insert(results.end(), parameters.data(), parameters.data() + recorded);
-      return results;
-    };
-    const Gradients initial = Part(c_.inputs, parts_.first_input, first_sequence_);
-    const Gradients sequences = Part(c_.inputs, first_sequence_, first_capture_);
-    Gradients results;
-    if (!parts_.is_scan) {
-      results = Loop(c_.inputs[0], c_.inputs[1], initial, [&](Value iteration, Gradients carried) {
-        carried.insert(carried.begin(), {iteration, c_.builder.Scalar(1, kBool)});
-        return step(carried);
-      });
-    } else if (recorded > 0) {
-      results = Scan(initial, sequences, [&](Gradients carried, const Gradients& items) {
-        carried.insert(carried.end(), items.begin(), items.end());
-        return step(carried);
-      });
-    }
+    const LoopInputs inputs(c_.node, c_.inputs);
+    if (first_sequence_ == 0) return inputs.sequences;
+    Gradients results = inputs.Build([&](const LoopInputs& step) {
+      const Gradients parameters = step.Joined();
+      Gradients next = Inline(c_.builder, parts_.body, parameters);
+      next.resize(parts_.first_result + parts_.carried);
+      next.insert(next.end(), parameters.data(), parameters.data() + first_sequence_);
+      return next;
+    });
     results = Part(results, parts_.carried, results.size());
-    results.insert(results.end(), sequences.begin(), sequences.end());
+    results.insert(results.end(), inputs.sequences.begin(), inputs.sequences.end());
     return results;
   }
 
@@ -177,9 +163,17 @@ class LoopGradient {
 
 }  // namespace
 
+std::string_view WhyNotRepeatable(const Node& control) {
+  if (!control.Contains({"Draw"})) return "";
+  return "it draws random numbers, which a derivative inside the graph would draw anew; "
+         "differentiate the whole model, or draw them before";
+}
+
 void AddControlRules(RuleTable& rules) {
-  rules["If"] = IfRule;
-  rules["Loop"] = rules["Scan"] = [](const RuleContext& c) { return LoopGradient(c).Build(); };
+  rules["If"] = rules["Loop"] = rules["Scan"] = [](const RuleContext& c) {
+    if (const std::string_view why = WhyNotRepeatable(c.node); !why.empty()) return c.Refuse(why);
+    return c.node.op->name == "If" ? IfRule(c) : LoopGradient(c).Build();
+  };
 }
 
 }  // namespace cofactor

@@ -41,8 +41,8 @@ Value ColumnSizes(Value x) { return Max(Abs(x), {-2}, true); }
 Value OffDiagonal(Value square) { return Not(Equal(Iota(square, -2), Iota(square, -1))); }
 
 // terms[i,j] / (wⱼ − wᵢ), and 0 on the diagonal.
-Value OverDifferences(const Gaps& gaps, Value terms, Value w) {
-  return gaps.BetweenPairs(terms, w - MatrixTranspose(w), OffDiagonal(terms));
+Division OverDifferences(Value terms, Value w) {
+  return {terms, w - MatrixTranspose(w), OffDiagonal(terms)};
 }
 
 // The phase rule ties the phase of each complex vector to its leading component k. This moves the
@@ -72,7 +72,8 @@ Gradients EighRule(const RuleContext& c) {
   if (dv) {
     const Value w = masked.Zeroed(AsRow(c.outputs[0]));
     const Value turning = SkewPart(MatMul(Adjoint(v), WithPhaseRule(v, dv)));
-    left = Plus(left, MatMul(v, OverDifferences({w, dw, ColumnSizes(dv)}, turning, w)));
+    const Gaps gaps(c, c.outputs[0], w, dw, ColumnSizes(dv));
+    left = Plus(left, MatMul(v, gaps.Divide({OverDifferences(turning, w)})[0]));
   }
   return {TriangleGradient(c, MatMul(left, Adjoint(v)))};
 }
@@ -87,7 +88,8 @@ Gradients EigRule(const RuleContext& c) {
     const Value dv = WithPhaseRule(v, c.cotangents[1]);
     const Value w = Conj(masked.Zeroed(AsRow(c.outputs[0])));
     const Value turning = MatMul(Adjoint(v), dv - v * ColumnDots(v, dv));
-    middle = Plus(middle, OverDifferences({w, dw, ColumnSizes(dv)}, turning, w));
+    const Gaps gaps(c, c.outputs[0], w, dw, ColumnSizes(dv));
+    middle = Plus(middle, gaps.Divide({OverDifferences(turning, w)})[0]);
   }
   return {Cast(SolveWithInfo(Adjoint(v), MatMul(middle, Adjoint(v))).result, c.inputs[0].dtype())};
 }
@@ -195,20 +197,23 @@ Gradients SvdRule(const RuleContext& c) {
   }
   const Value u_du = MatMul(Adjoint(u.vectors), u.cotangent);
   const Value v_dv = MatMul(Adjoint(v.vectors), v.cotangent);
-  const Gaps gaps(s, ds, ColumnSizes(u.cotangent) + ColumnSizes(v.cotangent));
+  const Gaps gaps(c, c.outputs[1], s, ds, ColumnSizes(u.cotangent) + ColumnSizes(v.cotangent));
   // A real skew part has no diagonal.
   const Value has_term =
       kComplexTypes.Has(a.dtype()) ? c.builder.Scalar(1, kBool) : OffDiagonal(u_du);
-  const Value middle = OverDifferences(gaps, SkewPart(u_du + v_dv), s) +
-                       gaps.BetweenPairs(SkewPart(u_du - v_dv), s + MatrixTranspose(s), has_term);
-  left = Plus(left, MatMul(u.vectors, middle));
+  std::vector<Division> divisions = {OverDifferences(SkewPart(u_du + v_dv), s),
+                                     {SkewPart(u_du - v_dv), s + MatrixTranspose(s), has_term}};
   const auto beyond_span = [&](const Basis& side, Value within) {
-    return gaps.FromZero(side.cotangent - MatMul(side.vectors, within),
-                         Greater(SizeAlong(side.vectors, -2), ShapeOf(s, -1)));
+    divisions.push_back({side.cotangent - MatMul(side.vectors, within), s,
+                         Greater(SizeAlong(side.vectors, -2), ShapeOf(s, -1)), /*from_zero=*/true});
   };
-  if (!IsLongAlong(a, -1)) left = left + beyond_span(u, u_du);
+  if (!IsLongAlong(a, -1)) beyond_span(u, u_du);
+  if (!IsLongAlong(a, -2)) beyond_span(v, v_dv);
+  const Gradients quotients = gaps.Divide(divisions);
+  left = Plus(left, MatMul(u.vectors, quotients[0] + quotients[1]));
+  if (!IsLongAlong(a, -1)) left = left + quotients[2];
   Value da = MatMul(left, Adjoint(v.vectors));
-  if (!IsLongAlong(a, -2)) da = da + MatMul(u.vectors, Adjoint(beyond_span(v, v_dv)));
+  if (!IsLongAlong(a, -2)) da = da + MatMul(u.vectors, Adjoint(quotients.back()));
   return {Reshape(da, ShapeOf(a))};
 }
 

@@ -155,13 +155,8 @@ Gradients CofactorRule(const RuleContext& c) {
           MatMul(MatMul(cofactors, MatrixTranspose(g)), inverse_h)};
 }
 
-// The upper right block of exp([[Aᴴ, dY], [0, Aᴴ]]).
 Gradients MatrixExpRule(const RuleContext& c) {
-  const Value ah = Adjoint(c.inputs[0]);
-  const Value blocks =
-      Concat({Concat({ah, c.cotangents[0]}, -1), Concat({ZerosLike(ah), ah}, -1)}, -2);
-  const Value n = ShapeOf(ah, -1);
-  return {Reshape(After(Before(MatrixExp(blocks), n, -2), n, -1), ShapeOf(c.inputs[0]))};
+  return {MatrixExpDerivative(Adjoint(c.inputs[0]), c.cotangents[0])};
 }
 
 // With D = dS − dSᵀ: dv = (D₂₁, D₀₂, D₁₀).

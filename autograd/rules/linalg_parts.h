@@ -51,6 +51,13 @@ inline Value After(Value x, Value r, int64_t axis) {
   return Slice(x, axis, r, x.builder().Vector({INT64_MAX}));
 }
 
+// The derivative of exp at A along E: the upper right block of exp([[A, E], [0, A]]).
+inline Value MatrixExpDerivative(Value a, Value e) {
+  const Value blocks = Concat({Concat({a, e}, -1), Concat({ZerosLike(a), a}, -1)}, -2);
+  const Value n = ShapeOf(a, -1);
+  return Reshape(After(Before(MatrixExp(blocks), n, -2), n, -1), ShapeOf(a));
+}
+
 // The lower triangle with half of the diagonal.
 inline Value HalfTril(Value x) { return (Tril(x) + Tril(x, -1)) * 0.5; }
 

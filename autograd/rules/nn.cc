@@ -70,7 +70,7 @@ Value AveragePoolFormula(const Node& node, const std::vector<Value>& x) {
 Value MaxPoolFormula(const Node& node, const std::vector<Value>& x) {
   Value largest = x[0];
   Value sum = x[0];
-  Value count = Expand(ScalarLike(sum, 1), ShapeOf(sum));
+  Value count = FullLike(sum, 1);
   for (const Pooling& pool : Pooling::Of(node).AxisByAxis()) {
     const Value windows = pool.WindowsOf(largest);
     largest = MaxPool(largest, pool);

@@ -2,6 +2,7 @@
 
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/ops/elementwise/complex.h"
+#include "cofactor/ops/random/random.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/shape.h"
 #include "cofactor/runtime/graph/rewrite.h"
@@ -74,6 +75,7 @@ absl::StatusOr<Tensors> Upload(const Graph& graph, const NamedTensors& given, De
 absl::StatusOr<Objective> Objective::Create(Graph graph, const NamedTensors& inputs,
                                             const FitOptions& options) {
   COFACTOR_RETURN_IF_ERROR(KeepOnlyOutput(graph, options.loss));
+  COFACTOR_ASSIGN_OR_RETURN(graph, WithRepeatableControlFlow(std::move(graph)));
   std::vector<int> trained;
   for (const std::string& name : options.wrt) {
     COFACTOR_ASSIGN_OR_RETURN(const int position, MakeInput(graph, name));

@@ -1,5 +1,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
+#include "cofactor/frontends/onnx/control_flow.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
 #include "cofactor/frontends/onnx/prepare.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
@@ -16,7 +17,7 @@ std::string HintFor(std::string_view domain, std::string_view op) {
       {"quantisation is", {"uantize", "QLinear", "Integer", "Pack", "Unpack"}},
       {"strings are", {"String", "Regex", "TfIdf"}},
       {"sequences and optional values are", {"Sequence", "Optional"}},
-      {"random numbers are", {"Random", "Bernoulli", "Multinomial"}},
+
       {"classical machine learning beyond linear models is", {"ai.onnx.ml::"}}};
   for (const auto& [topic, marks] : topics) {
     for (const std::string_view mark : marks) {
@@ -73,7 +74,7 @@ class SupportSurvey {
   void Visit(const onnx::NodeProto& node) {
     const std::string_view domain = ShortDomain(node.domain());
     const std::string& op = node.op_type();
-    if (domain.empty() && (op == "If" || op == "Loop" || op == "Scan")) return;
+    if (IsControlFlow(domain, op)) return;
     if (!FindTranslator(domain, op)) {
       if (const std::string name = QualifiedName(domain, op); !operators_.contains(name))
         operators_[name] = absl::StrCat("(node \"", LabelOf(node), "\"", HintFor(domain, op), ")");

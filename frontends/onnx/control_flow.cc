@@ -1,6 +1,7 @@
 #include "cofactor/frontends/onnx/control_flow.h"
 
 #include "absl/strings/str_join.h"
+#include "cofactor/autograd/gradient.h"
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/shape/shape.h"
 #include "cofactor/runtime/graph/rewrite.h"
@@ -137,6 +138,7 @@ ControlOutputs TranslateControlFlow(FileNode node, const FileSubgraphs& subgraph
                       : std::vector<std::string>{"body"};
   if (!std::ranges::equal(subgraphs, needed, {}, &FileSubgraphs::value_type::first))
     return Invalid("its subgraphs must be ", absl::StrJoin(needed, " and "));
+  if (node.op == "Vmap") return Vmap(node.inputs, subgraphs.at("body").read);
   ControlOutputs outputs = node.op == "If"
                                ? TranslateIf(node, subgraphs)
                                : (node.op == "Loop" ? TranslateLoop(node, subgraphs.at("body"))

@@ -15,6 +15,7 @@ struct FileSubgraph {
 using FileSubgraphs = std::map<std::string, FileSubgraph>;
 
 inline bool IsControlFlow(std::string_view domain, std::string_view op) {
+  if (domain == kTransformDomain) return op == "Vmap";
   return domain.empty() && (op == "If" || op == "Loop" || op == "Scan");
 }
 

@@ -173,8 +173,35 @@ class GraphWriter {
     return op.domain;
   }
 
+  // ONNX takes an open shape only from a tensor, whose elements it does not read.
+  void AddDraw(const Node& node) {
+    const auto add = [&](std::string_view op, const std::string& input, const std::string& output) {
+      onnx::NodeProto* added = proto_.add_node();
+      added->set_op_type(op);
+      added->set_name(model_.node_names.Take(node.name));
+      added->add_input(input);
+      added->add_output(output);
+      return added;
+    };
+    const auto set = [](onnx::NodeProto& added, std::string_view name, const Attribute& value) {
+      onnx::AttributeProto& attribute = *added.add_attribute();
+      attribute.set_name(name);
+      WriteAttribute(value, attribute).IgnoreError();  // which only a tensor can have
+    };
+    const std::string like = model_.value_names.Take("t");
+    add("ConstantOfShape", names_[node.inputs[0]], like);
+    onnx::NodeProto& draw = *add(node.Flag("normal") ? "RandomNormalLike" : "RandomUniformLike",
+                                 like, names_[node.outputs[0]]);
+    set(draw, "dtype", node.Int("dtype"));
+    for (const double seed : node.Get<std::vector<double>>("seed")) set(draw, "seed", seed);
+  }
+
   absl::Status AddNode(const Node& node) {
     const OpDef& op = *node.op;
+    if (op.name == "Draw") {
+      AddDraw(node);
+      return absl::OkStatus();
+    }
     onnx::NodeProto& added = *proto_.add_node();
     const std::string_view domain = *model_.domains.insert(ChooseDomain(node)).first;
     added.set_domain(domain);

@@ -12,9 +12,13 @@
 namespace cofactor {
 namespace {
 
+// The writer itself spells a Draw.
+bool IsInternal(const Node& node) {
+  return node.op->domain == kInternalDomain && node.op->name != "Draw";
+}
+
 std::vector<Value> ExpandForFile(GraphBuilder& builder, Node node) {
-  if (!node.op->export_as && node.op->domain != kInternalDomain)
-    return builder.Add(std::move(node));
+  if (!node.op->export_as && !IsInternal(node)) return builder.Add(std::move(node));
   const auto outputs = node.op->export_as
                            ? Infer(builder.graph(), node)
                            : Unsupported(node.Describe(), " cannot be written to a file");
@@ -53,10 +57,9 @@ std::vector<Value> WidenForFile(GraphBuilder& builder, Node node) {
 }
 
 absl::StatusOr<Graph> OneGraphInFileTerms(Graph graph) {
-  const auto is_internal = [](const Node& node) { return node.op->domain == kInternalDomain; };
   do {
     COFACTOR_ASSIGN_OR_RETURN(graph, Rewrite(graph, ExpandForFile));
-  } while (std::ranges::any_of(graph.nodes, is_internal));
+  } while (std::ranges::any_of(graph.nodes, IsInternal));
   COFACTOR_ASSIGN_OR_RETURN(graph, Rewrite(graph, WidenForFile));
   return Rebuild(graph);
 }

@@ -7,6 +7,10 @@
 
 namespace cofactor {
 
+// Vjp, Jvp and Vmap, by which the PyTorch exporter asks for transforms. They are applied as a model
+// is read, and no saved file has them.
+inline constexpr std::string_view kTransformDomain = "cofactor.transforms";
+
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 inline constexpr std::string_view kGradientOp = "ai.onnx.preview.training::Gradient";
 // A state is an entry of the model's metadata: this and the name of an input, with the name of the

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cofactor/ops/elementwise/complex_functions.h"
+#include "cofactor/runtime/kernel/scramble.h"
 
 namespace cofactor::functions {
 
@@ -90,6 +91,27 @@ COFACTOR_PORTABLE T Least(T a, T b) {
   return b < a ? b : a;
 }
 
+// A float holds a word of 32 bits in its bits, and a double as its value.
+COFACTOR_PORTABLE unsigned long long WordOf(double x) {
+  return static_cast<unsigned>(static_cast<int>(x));
+}
+COFACTOR_PORTABLE unsigned long long WordOf(float x) {
+  unsigned word = 0;
+  memcpy(&word, &x, sizeof(word));
+  return word;
+}
+
+// A number in [0, 1) for each pair of words. A float has the leading bits of the double.
+template <class T>
+COFACTOR_PORTABLE T UniformOf(T high, T low) {
+  const unsigned long long bits = Scramble(WordOf(high) << 32 | WordOf(low));
+  if constexpr (sizeof(T) == 4) {
+    return static_cast<T>(static_cast<int>(bits >> 40)) * 0x1p-24F;
+  } else {
+    return static_cast<T>(static_cast<long long>(bits >> 11)) * 0x1p-53;
+  }
+}
+
 COFACTOR_UNARY(Neg, -a);
 COFACTOR_UNARY(Abs, a > 0 ? a : 0 - a);
 COFACTOR_UNARY(Sign, SignOf(a));
@@ -125,6 +147,7 @@ COFACTOR_BINARY(Mod, T, Remainder(a, b));
 COFACTOR_BINARY(Pow, T, Power(a, b));
 COFACTOR_BINARY(Max, T, Greatest(a, b));
 COFACTOR_BINARY(Min, T, Least(a, b));
+COFACTOR_BINARY(UniformOfWords, T, UniformOf(a, b));
 COFACTOR_BINARY(BitwiseAnd, T, (a & b));
 COFACTOR_BINARY(Equal, bool, a == b);
 COFACTOR_BINARY(Less, bool, a < b);
@@ -184,6 +207,7 @@ void ListFor(Table& table) {
       list.template Unary<Exp, Log, Sqrt, Floor, Round, Erf, Relu, Sigmoid, Softplus, Gelu>();
       list.template Unary<Sin, Cos, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh>();
       list.template Unary<Expm1, Log1p>();
+      list.template Binary<UniformOfWords>();
     }
   }
 }

@@ -33,7 +33,8 @@ Value TruePositions(Value mask) {
   const Value positions = Iota(ShapeOf(mask));
   const Value true_before = CumSum(ones, 0, true);
   const Value places = Where(mask, true_before, count + positions - true_before);
-  return Slice(ScatterElements(positions, places, positions, 0), 0, count * 0, count);
+  return Slice(ScatterElements(positions, places, positions, 0), 0, mask.builder().Vector({0}),
+               count);
 }
 
 Value FoldPositions(Value positions, Value size, Border border) {

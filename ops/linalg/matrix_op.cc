@@ -27,13 +27,13 @@ absl::Status BatchedRule(const MatrixOp& op, ShapeContext& context) {
 }
 
 ItemRanks MatrixBatch(const MatrixOp& op, const NodeView& view) {
-  ItemRanks ranks{.work = MatrixWork::kFactorisation};
+  ItemRanks ranks{.work = MatrixWork::kFactorisation, .broadcasts = true};
   int batch_rank = 0;
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     ranks.inputs.push_back(static_cast<int>(op.inputs[i].item_rank));
     if (view.has(i)) batch_rank = std::max(batch_rank, view.rank(i) - ranks.inputs.back());
   }
-  ranks.output = static_cast<int>(view.output_shape().size()) - batch_rank;
+  ranks.output = view.output_rank() - batch_rank;
   return ranks;
 }
 

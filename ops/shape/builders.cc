@@ -4,6 +4,7 @@
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/index/index.h"
 #include "cofactor/ops/reduce/reduce.h"
+#include "cofactor/ops/shape/geometry.h"
 #include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
@@ -24,6 +25,13 @@ Value NeedsRank(Value x, std::string_view function, int64_t rank) {
 }  // namespace
 
 Value ShapeOf(Value like, int64_t start, int64_t end) {
+  if (like.rank() >= 0) {
+    // Sizes that are known keep nothing alive.
+    const auto axes = SliceRange::Clamp(start, end, 1, like.rank());
+    const auto first = like.info().type.dims->begin() + axes.start;
+    if (const auto known = KnownShape({first, first + axes.count}))
+      return like.builder().Vector(*known);
+  }
   Attributes range;
   if (start != 0) range["start"] = start;
   if (end != INT64_MAX) range["end"] = end;
@@ -106,7 +114,8 @@ Value PadAxis(Value x, int64_t axis, int64_t before, int64_t after) {
 Value Tril(Value x, int64_t k) { return Apply("Trilu", {x, Int64Beside(x, k)}, {{"upper", 0}}); }
 Value Triu(Value x, int64_t k) { return Apply("Trilu", {x, Int64Beside(x, k)}); }
 
-Value ZerosLike(Value like) { return Expand(ScalarLike(like, 0), ShapeOf(like)); }
+Value ZerosLike(Value like) { return FullLike(like, 0); }
+Value FullLike(Value like, double value) { return Expand(ScalarLike(like, value), ShapeOf(like)); }
 
 Value Iota(Value count) {
   return Apply("Range", {Int64Beside(count, 0), Reshape(count, Shape()), Int64Beside(count, 1)});

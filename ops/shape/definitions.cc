@@ -288,9 +288,9 @@ long double ScalarOf(const ValueInfo& value) {
 
 absl::Status RangeRule(ShapeContext& context) {
   for (size_t i = 0; i < 3; ++i) COFACTOR_RETURN_IF_ERROR(CheckScalar(context, i));
-  if (context.ints(0) == Shape{0} && context.ints(2) == Shape{1} && context.input(1).elements &&
-      !context.ints(1)) {
-    return context.SetDims(*context.input(1).elements);
+  if (context.ints(0) == Shape{0} && context.ints(2) == Shape{1} && context.input(1).elements) {
+    const Dim& count = context.input(1).elements->front();
+    return context.SetDims({count.size && count.size < 0 ? Dim(0) : count});
   }
   for (size_t i = 0; i < 3; ++i) {
     if (!context.input(i).constant.defined()) return context.SetDims({Dim()});

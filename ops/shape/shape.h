@@ -42,6 +42,7 @@ Value Tril(Value x, int64_t k = 0);
 Value Triu(Value x, int64_t k = 0);
 
 Value ZerosLike(Value like);
+Value FullLike(Value like, double value);
 // The vector 0, 1, ..., count - 1, for an int64 `count` of one element.
 Value Iota(Value count);
 // 0, 1, 2, ... as int64 along one axis of `like`, shaped to broadcast with it.

@@ -1,5 +1,6 @@
 // An operator's batch rule says which axes of a node are its batch: the leading axes along which it
-// does the same work on independent items. Fusion learns of the batch in no other way.
+// does the same work on independent items. Fusion learns of the batch in no other way, and
+// `Vmap` adds to it.
 #pragma once
 
 #include <functional>
@@ -8,7 +9,8 @@
 
 namespace cofactor {
 
-// A node with its operands. All shapes are known, and by-value inputs are constants.
+// A node with its operands. All ranks are known, and by-value inputs are constants. All sizes are
+// known too, but when a transform asks a batch rule: a size that is still open is then -1.
 class NodeView {
  public:
   NodeView(const Graph& graph, const Node& node) : graph_(graph), node_(node) {}
@@ -19,15 +21,18 @@ class NodeView {
   bool has(size_t i) const { return i < num_inputs() && node_.inputs[i] != kNoValue; }
   const ValueInfo& input(size_t i) const { return graph_[node_.inputs[i]]; }
   const ValueInfo& output(size_t i = 0) const { return graph_[node_.outputs[i]]; }
-  Shape shape(size_t i) const { return *input(i).type.shape(); }
-  Shape output_shape(size_t i = 0) const { return *output(i).type.shape(); }
+  Shape shape(size_t i) const { return SizesOf(input(i)); }
+  Shape output_shape(size_t i = 0) const { return SizesOf(output(i)); }
   int rank(size_t i) const { return static_cast<int>(input(i).type.dims->size()); }
+  int output_rank(size_t i = 0) const { return static_cast<int>(output(i).type.dims->size()); }
   // The elements of a constant integer input; none if it is left out.
   Shape ints(size_t i) const;
   // The attribute "axis", counted from the front of the first input.
   int axis() const { return *NormalizeAxis(node_.Int("axis"), rank(0)); }
 
  private:
+  static Shape SizesOf(const ValueInfo& value);
+
   const Graph& graph_;
   const Node& node_;
 };
@@ -42,10 +47,18 @@ struct ItemRanks {
   // For an input that every item reads all of.
   static constexpr int kWhole = INT32_MAX;
 
+  int input(size_t i) const { return inputs[std::min(i, inputs.size() - 1)]; }
+
   std::vector<int> inputs;  // the last entry stands for all later inputs
   int output;               // the first
   MatrixWork work = MatrixWork::kNone;
+  // Whether the operator is a gufunc in full: it takes any number of batch axes on each input, and
+  // no attribute depends on that number. `Vmap` then copies no input that the items share.
+  bool broadcasts = false;
 };
+
+// Whether the node is fit to be shown to its batch rule, and the operator has one.
+bool CanAskBatchRule(const NodeView& view);
 
 // None if the node has no batch.
 using BatchRule = std::function<std::optional<ItemRanks>(const NodeView&)>;

@@ -181,6 +181,20 @@ absl::Status GraphBuilder::Try(const std::function<void()>& body) {
   return std::exchange(status_, absl::OkStatus());
 }
 
+std::vector<Value> GraphBuilder::Settle(const std::function<std::vector<Value>(bool&)>& body) {
+  const size_t nodes = graph_.nodes.size();
+  const size_t values = graph_.values.size();
+  const absl::Status before = status_;
+  while (true) {
+    bool revised = false;
+    std::vector<Value> results = body(revised);
+    if (!revised) return results;
+    graph_.nodes.resize(nodes);
+    graph_.values.resize(values);
+    status_ = before;
+  }
+}
+
 void GraphBuilder::Name(Value value, std::string_view name) {
   const ValueId id = IdOf(value);
   if (id != kNoValue && graph_[id].name.empty()) graph_.values[id].name = name;

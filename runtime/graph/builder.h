@@ -50,6 +50,10 @@ class GraphBuilder {
   // The mistake that `body` would make, if any. Nothing of what it builds is kept.
   absl::Status Try(const std::function<void()>& body);
 
+  // For a `body` that builds on a guess, and sets `revised` if it had to change that. It is called
+  // until it does not, and only what that call builds is kept.
+  std::vector<Value> Settle(const std::function<std::vector<Value>(bool& revised)>& body);
+
   // Gives a value a name, unless it has one.
   void Name(Value value, std::string_view name);
 

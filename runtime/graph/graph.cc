@@ -32,6 +32,14 @@ std::vector<std::pair<std::string, Subgraph>> Node::Subgraphs() const {
   return subgraphs;
 }
 
+bool Node::Contains(std::initializer_list<std::string_view> ops) const {
+  return std::ranges::count(ops, op->name) > 0 ||
+         std::ranges::any_of(Subgraphs(), [&](const auto& named) {
+           return std::ranges::any_of(named.second->nodes,
+                                      [&](const Node& node) { return node.Contains(ops); });
+         });
+}
+
 size_t Node::NumOwnInputs() const { return CaptureRange("").first; }
 
 std::pair<size_t, size_t> Node::CaptureRange(std::string_view attribute) const {

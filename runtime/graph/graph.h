@@ -53,6 +53,9 @@ struct Node {
   const std::string& Operator() const;
   std::string Describe() const { return Operator() + " \"" + name + "\""; }
 
+  // Whether it is a node of one of these operators, or has one in a subgraph.
+  bool Contains(std::initializer_list<std::string_view> ops) const;
+
   // In the order of their names.
   std::vector<std::pair<std::string, Subgraph>> Subgraphs() const;
   // The number of inputs that are no captures, and the positions [begin, end) of one subgraph's

@@ -51,11 +51,7 @@ class GraphCopier {
   Value CopyOf(ValueId id) {
     if (id == kNoValue) return {};
     const auto [copy, is_new] = copies_.try_emplace(id);
-    if (is_new) {
-      const ValueInfo& value = source_[id];
-      copy->second = builder_.Constant(value.constant, value.is_weight ? value.name : "");
-      builder_.Name(copy->second, value.name);
-    }
+    if (is_new) copy->second = CopyOfConstant(builder_, source_[id]);
     return copy->second;
   }
 
@@ -138,22 +134,36 @@ absl::StatusOr<Graph> ExtractSubgraph(const Graph& graph, size_t begin,
 
 std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
                           const std::vector<Value>& inputs) {
+  return Inline(builder, graph, inputs, KeepNode);
+}
+
+std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
+                          const std::vector<Value>& inputs, NodeRewriter rewrite) {
   GraphCopier copier(graph, builder);
   for (size_t i = 0; i < graph.inputs.size(); ++i) copier.Bind(graph.inputs[i].value, inputs.at(i));
-  copier.AddLiveNodes(KeepNode);
+  copier.AddLiveNodes(rewrite);
   std::vector<Value> outputs;
   outputs.reserve(graph.outputs.size());
   for (const GraphOutput& output : graph.outputs) outputs.push_back(copier.CopyOf(output.value));
   return outputs;
 }
 
-Value Substitute(Value y, std::map<ValueId, Value> substitutes) {
-  GraphBuilder& builder = y.builder();
-  if (substitutes.empty() || !builder.status().ok()) return y;
+Value CopyOfConstant(GraphBuilder& builder, const ValueInfo& constant) {
+  const Value copy = builder.Constant(constant.constant, constant.is_weight ? constant.name : "");
+  builder.Name(copy, constant.name);
+  return copy;
+}
+
+std::vector<Value> Substitute(std::vector<Value> ys, std::map<ValueId, Value> substitutes,
+                              bool same_shapes) {
+  GraphBuilder& builder = ys[0].builder();
+  if (substitutes.empty() || !builder.status().ok()) return ys;
   // A value depends only on those with lower ids.
   const ValueId earliest = substitutes.begin()->first;
   std::set<int> behind;
-  for (std::vector pending = {y.id()}; !pending.empty();) {
+  std::vector<ValueId> pending;
+  std::ranges::transform(ys, std::back_inserter(pending), &Value::id);
+  while (!pending.empty()) {
     const ValueId id = pending.back();
     pending.pop_back();
     if (id < earliest || substitutes.contains(id)) continue;
@@ -162,6 +172,7 @@ Value Substitute(Value y, std::map<ValueId, Value> substitutes) {
   }
   for (const int n : behind) {
     Node node = builder.graph().nodes[n];
+    if (same_shapes && node.op->input(0).shape_only) continue;
     for (ValueId& input : node.inputs) {
       if (substitutes.contains(input)) input = substitutes[input].id();
     }
@@ -169,7 +180,8 @@ Value Substitute(Value y, std::map<ValueId, Value> substitutes) {
     const std::vector<Value> outputs = builder.Add(node);
     for (size_t i = 0; i < outputs.size(); ++i) substitutes.emplace(node.outputs[i], outputs[i]);
   }
-  return substitutes.contains(y.id()) ? substitutes[y.id()] : y;
+  for (Value& y : ys) y = substitutes.contains(y.id()) ? substitutes[y.id()] : y;
+  return ys;
 }
 
 absl::StatusOr<Graph> TransformWithSubgraphs(

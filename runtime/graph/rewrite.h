@@ -35,9 +35,17 @@ absl::StatusOr<Graph> ExtractSubgraph(const Graph& graph, size_t begin,
 // outputs.
 std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
                           const std::vector<Value>& inputs);
+// The same, with each node passed through `rewrite`.
+std::vector<Value> Inline(GraphBuilder& builder, const Graph& graph,
+                          const std::vector<Value>& inputs, NodeRewriter rewrite);
 
-// Builds y again in its builder, with each key of `substitutes` replaced by its value.
-Value Substitute(Value y, std::map<ValueId, Value> substitutes);
+// A constant of another graph, with its name. A weight stays one.
+Value CopyOfConstant(GraphBuilder& builder, const ValueInfo& constant);
+
+// Builds the values `ys` again in their builder, with each key of `substitutes` replaced by its
+// value. If those have the `same_shapes`, a node that reads only shapes is not built again.
+std::vector<Value> Substitute(std::vector<Value> ys, std::map<ValueId, Value> substitutes,
+                              bool same_shapes = true);
 
 // Applies `transform` to each subgraph, innermost first, and then to the graph itself.
 absl::StatusOr<Graph> TransformWithSubgraphs(

@@ -4,6 +4,7 @@
 
 #ifndef __CUDACC_RTC__
 #include <math.h>  // NOLINT(modernize-deprecated-headers): the overloads must be global, as in CUDA
+#include <string.h>  // NOLINT(modernize-deprecated-headers)
 #endif
 
 #ifdef __CUDACC__

@@ -5,6 +5,7 @@
 #include "cofactor/runtime/session/executor_pool.h"
 #include "cofactor/runtime/session/input_check.h"
 #include "cofactor/runtime/session/program.h"
+#include "cofactor/runtime/session/random_keys.h"
 
 namespace cofactor {
 namespace {
@@ -38,7 +39,7 @@ absl::StatusOr<std::vector<Tensor>> CopiesOf(std::span<const Tensor> tensors, De
 
 }  // namespace
 
-// The program has the state as its last inputs and outputs.
+// The program has the state as its last inputs and outputs, and after those any random key.
 class Session::Impl {
  public:
   Impl(Provider& provider, SessionOptions options)
@@ -52,16 +53,18 @@ class Session::Impl {
       if (!output.updates.empty()) state_names.push_back(output.updates);
     }
     COFACTOR_ASSIGN_OR_RETURN(graph, WithCanonicalBools(WithoutState(std::move(graph))));
+    const size_t inputs = graph.inputs.size();
     COFACTOR_ASSIGN_OR_RETURN(program_, Program::Create(std::move(graph), context));
-    if (state_names.empty()) return absl::OkStatus();
-    without_state_ = program_->graph();
-    without_state_->inputs.resize(without_state_->inputs.size() - state_names.size());
-    without_state_->outputs.resize(without_state_->outputs.size() - state_names.size());
+    if (program_->graph().inputs.size() > inputs) keys.emplace(context.options.seed);
+    if (state_names.empty() && !keys) return absl::OkStatus();
+    as_seen_ = program_->graph();
+    as_seen_->inputs.resize(inputs - state_names.size());
+    as_seen_->outputs.resize(as_seen_->outputs.size() - state_names.size());
     ResetState();
     return absl::OkStatus();
   }
 
-  const Graph& graph() const { return without_state_ ? *without_state_ : program_->graph(); }
+  const Graph& graph() const { return as_seen_ ? *as_seen_ : program_->graph(); }
 
   absl::Status Run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                    const RunOptions& options) {
@@ -78,8 +81,8 @@ class Session::Impl {
     }
     const bool allocates = home == device() && options.allocate_output;
     const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr};
-    if (state_names.empty()) return RunProgram(std::move(slots), outputs, destination);
-    return RunWithState(std::move(slots), outputs, destination, options.state);
+    if (state_names.empty()) return RunProgram(std::move(slots), outputs, destination, options);
+    return RunWithState(std::move(slots), outputs, destination, options);
   }
 
   absl::StatusOr<Tensor> State(std::string_view name) {
@@ -108,10 +111,15 @@ class Session::Impl {
 
   ProgramContext context;
   std::vector<std::string> state_names;
+  std::optional<RandomKeys> keys;  // if the graph draws
 
  private:
   absl::Status RunProgram(Program::Tensors slots, std::span<Tensor> outputs,
-                          Program::Destination destination) {
+                          Program::Destination destination, const RunOptions& options) {
+    if (keys) {
+      COFACTOR_ASSIGN_OR_RETURN(slots.emplace_back(), keys->Next());
+      if (options.random_key != nullptr) *options.random_key = slots.back();
+    }
     return executors_.Lend([&](Executor& executor) {
       return program_->Run(executor, std::move(slots), outputs, destination);
     });
@@ -119,7 +127,8 @@ class Session::Impl {
 
   // The new state is written to memory of its own, and replaces the old only after success.
   absl::Status RunWithState(Program::Tensors slots, std::span<Tensor> outputs,
-                            Program::Destination destination, StateChange* change) {
+                            Program::Destination destination, const RunOptions& options) {
+    StateChange* const change = options.state;
     const std::scoped_lock turn(turn_);
     std::vector<Tensor> before = CurrentState();
     for (size_t i = 0; change != nullptr && i < std::min(before.size(), change->before.size());
@@ -134,7 +143,7 @@ class Session::Impl {
                  ? (*destination.allocate)(i, dtype, shape)
                  : Tensor::Allocate(dtype, shape, device());
     };
-    COFACTOR_RETURN_IF_ERROR(RunProgram(std::move(slots), results, {device(), &allocate}));
+    COFACTOR_RETURN_IF_ERROR(RunProgram(std::move(slots), results, {device(), &allocate}, options));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].defined()) continue;
       COFACTOR_ASSIGN_OR_RETURN(outputs[i], results[i].To(destination.home));
@@ -150,7 +159,7 @@ class Session::Impl {
   }
 
   std::span<const GraphInput> StateInputs() const {
-    return std::span(program_->graph().inputs).last(state_names.size());
+    return std::span(program_->graph().inputs).subspan(graph().inputs.size(), state_names.size());
   }
 
   absl::StatusOr<size_t> FindState(std::string_view name) const {
@@ -178,7 +187,7 @@ class Session::Impl {
   }
 
   std::unique_ptr<Program> program_;
-  std::optional<Graph> without_state_;
+  std::optional<Graph> as_seen_;  // without the state and the key, if there are any
   ExecutorPool own_executors_;
   ExecutorPool& executors_;
   Mutex turn_{Mutex::OnFork::kRelease};  // held by whatever changes the state
@@ -230,6 +239,12 @@ absl::Status Session::SetState(std::string_view name, const Tensor& value) const
   return impl_->SetState(name, value);
 }
 void Session::ResetState() const { impl_->ResetState(); }
+
+bool Session::draws() const { return impl_->keys.has_value(); }
+uint64_t Session::random_counter() const { return impl_->keys ? impl_->keys->runs.load() : 0; }
+void Session::set_random_counter(uint64_t runs) const {
+  if (impl_->keys) impl_->keys->runs = runs;
+}
 
 const Graph& Session::graph() const { return impl_->graph(); }
 Device Session::device() const { return impl_->device(); }

@@ -39,6 +39,12 @@ class Session {
   // Restores the defaults.
   void ResetState() const;
 
+  // Whether the graph has random operators.
+  bool draws() const;
+  // The runs that have drawn so far. With a seed, that count decides what the next one draws.
+  uint64_t random_counter() const;
+  void set_random_counter(uint64_t runs) const;
+
   // The graph as it runs, simplified. Inputs and outputs are those of the original, less the state.
   const Graph& graph() const;
   Device device() const;

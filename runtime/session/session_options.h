@@ -65,6 +65,8 @@ struct SessionOptions {
   bool keep_workspace = true;
   // Is told of each plan when it is made, on the thread that called Run.
   std::function<void(const PlanSummary&)> on_plan = {};
+  // Makes the random numbers repeatable, on any device and with any number of threads.
+  std::optional<uint64_t> seed = {};
 };
 
 // Gives the memory for the output at a position, on the session's device.
@@ -82,6 +84,8 @@ struct RunOptions {
   OutputAllocator allocate_output = {};
   // Gets copies of the state.
   StateChange* state = nullptr;
+  // Gets the key that the run draws from, if it draws: see WithRandomKey.
+  Tensor* random_key = nullptr;
 };
 
 }  // namespace cofactor

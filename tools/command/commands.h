@@ -19,6 +19,10 @@ struct Arguments {
   std::string plan;  // "steps" or "ir", if it is asked for
   SessionOptions session;
   GradientOptions gradient;
+  std::string tangent_suffix = JvpOptions().suffix;
+  int batch_dims = 0;
+  JacobianMode mode = JacobianMode::kAuto;
+  VmapOptions vmap;
   FitOptions fit;
   int order = 1;
   bool strict = false;
@@ -28,6 +32,10 @@ struct Arguments {
 
 absl::Status Run(const Arguments& arguments);
 absl::Status WriteGradient(const Arguments& arguments);
+absl::Status WriteJvp(const Arguments& arguments);
+absl::Status WriteJacobian(const Arguments& arguments);
+absl::Status WriteHessian(const Arguments& arguments);
+absl::Status WriteVmap(const Arguments& arguments);
 absl::Status Gradcheck(const Arguments& arguments);
 absl::Status Train(const Arguments& arguments);
 absl::Status Test(const Arguments& arguments);

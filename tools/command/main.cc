@@ -22,17 +22,10 @@ class CommandLine {
     AddOutput(run);
     AddSessionFlags(run);
 
-    CLI::App* grad =
-        AddWithModel("grad", "Write a model that also computes gradients", WriteGradient);
-    grad->add_option("-o,--output", args_.output, "The .onnx file to write")->required();
-    AddWrt(grad);
-    AddList(grad, "--of", args_.gradient.of,
-            "An output to differentiate (all floating-point ones)");
-    grad->add_option("--suffix", args_.gradient.suffix, "Names the new inputs and outputs (_grad)");
-    grad->add_flag("--strict", args_.strict, "Write only standard ONNX and com.microsoft::Inverse");
+    AddTransforms();
 
-    CLI::App* gradcheck =
-        AddWithModel("gradcheck", "Compare gradients with finite differences", Gradcheck);
+    CLI::App* gradcheck = AddWithModel(
+        "gradcheck", "Compare both modes of differentiation with finite differences", Gradcheck);
     AddInputs(gradcheck);
     AddDims(gradcheck);
     AddWrt(gradcheck);
@@ -107,6 +100,48 @@ class CommandLine {
     return command;
   }
 
+  CLI::App* AddTransform(const char* name, const char* description, Action action) {
+    CLI::App* command = AddWithModel(name, description, action);
+    command->add_option("-o,--output", args_.output, "The .onnx file to write")->required();
+    command->add_flag("--strict", args_.strict,
+                      "Write only standard ONNX and com.microsoft::Inverse");
+    return command;
+  }
+
+  CLI::App* AddDerivative(const char* name, const char* description, Action action) {
+    CLI::App* command = AddTransform(name, description, action);
+    AddWrt(command);
+    AddList(command, "--of", args_.gradient.of,
+            "An output to differentiate (all floating-point ones)");
+    return command;
+  }
+
+  void AddTransforms() {
+    AddDerivative("grad", "Write a model that also computes gradients", WriteGradient)
+        ->add_option("--suffix", args_.gradient.suffix, "Names the new inputs and outputs (_grad)");
+    AddDerivative("jvp", "Write a model that also computes tangents, by forward mode", WriteJvp)
+        ->add_option("--suffix", args_.tangent_suffix,
+                     "Names the new inputs and outputs (_tangent)");
+    const std::map<std::string, JacobianMode> modes = {{"auto", JacobianMode::kAuto},
+                                                       {"forward", JacobianMode::kForward},
+                                                       {"reverse", JacobianMode::kReverse}};
+    const auto choose = [=, this](const std::string& name) { args_.mode = modes.at(name); };
+    CLI::App* jacobian =
+        AddDerivative("jacobian", "Write a model that also computes Jacobians", WriteJacobian);
+    jacobian
+        ->add_option_function<std::string>("--mode", choose, "The mode with fewer passes (auto)")
+        ->check(CLI::IsMember(modes));
+    CLI::App* hessian =
+        AddDerivative("hessian", "Write a model that also computes Hessians", WriteHessian);
+    for (CLI::App* command : {jacobian, hessian})
+      command->add_option("--batch-dims", args_.batch_dims,
+                          "How many first axes are independent items (0)");
+
+    CLI::App* vmap = AddTransform("vmap", "Write a model that takes a batch of items", WriteVmap);
+    AddList(vmap, "--shared", args_.vmap.shared, "An input that all items share");
+    vmap->add_option("--axis-name", args_.vmap.axis_name, "Names the size of the new axis (batch)");
+  }
+
   void AddFit() {
     CLI::App* fit = AddWithModel("fit", "Train a model's weights to minimise an output", Train);
     fit->add_option("--loss", args_.fit.loss, "The output whose sum is minimised")->required();
@@ -164,6 +199,8 @@ class CommandLine {
         ->check(CLI::IsMember({"error", "nan"}));
     command->add_flag("--check-condition", args_.session.check_condition,
                       "Warn of matrices that are singular to working precision");
+    command->add_option("--seed", args_.session.seed, "Makes random numbers repeatable")
+        ->check(CLI::NonNegativeNumber.description(""));
     command->add_flag_callback(
         "--no-fusion", [this] { args_.session.fuse = false; },
         "Run each node by itself, and compile nothing for a GPU");

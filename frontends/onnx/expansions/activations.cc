@@ -38,16 +38,6 @@ Expanded Shrink(const Call& c) {
   return Cast(Where(Less(x, -c.Float("lambd")), x + c.Float("bias"), above), c[0].dtype());
 }
 
-Expanded Dropout(const Call& c) {
-  Value y = c[0];
-  if (c[2]) {
-    const Value keeps_all = c[1] ? Or(Not(c[2]), Equal(c[1], 0)) : Not(c[2]);
-    y = Require(y, keeps_all, "training_mode needs random numbers, which are not supported");
-  }
-  const Value kept = c.node.builder.Scalar(1, c.node.opset < 10 ? c.node.inputs[0].dtype() : kBool);
-  return std::vector{y, Expand(kept, ShapeOf(y))};
-}
-
 Expansion Activation(const char* name, Attributes attributes,
                      Value (*function)(Value x, const Call&)) {
   return {name, kFloatTypes, {1}, std::move(attributes), [function](const Call& c) {
@@ -100,7 +90,7 @@ Expansions ActivationExpansions() {
        {{"alpha", 1.0}},
        [](const Call& c) { return Gated(c[0] * Sigmoid(c[0] * c.Float("alpha")), c[1]); }},
       {"Shrink", kRealTypes, {1}, {{"bias", 0.0}, {"lambd", 0.5}}, Shrink},
-      {"Dropout", kFloatTypes, {1, 3}, {{"seed", 0}}, Dropout},
+
   };
 }
 

@@ -75,9 +75,9 @@ const Expansions& AllExpansions() {
     Expansions joined;
     for (const auto family :
          {ActivationExpansions, ArithmeticExpansions, AttentionExpansions, ConvolutionExpansions,
-          IndexExpansions, MachineLearningExpansions, NormalizationExpansions, RecurrentExpansions,
-          ReduceExpansions, SamplingExpansions, ShapeExpansions, SignalExpansions,
-          TrainingExpansions, VendorExpansions}) {
+          IndexExpansions, MachineLearningExpansions, NormalizationExpansions, RandomExpansions,
+          RecurrentExpansions, ReduceExpansions, SamplingExpansions, ShapeExpansions,
+          SignalExpansions, TrainingExpansions, VendorExpansions}) {
       std::ranges::move(family(), std::back_inserter(joined));
     }
     std::ranges::sort(joined, {}, &Expansion::op);

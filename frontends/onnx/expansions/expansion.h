@@ -95,6 +95,7 @@ Expansions ConvolutionExpansions();
 Expansions IndexExpansions();
 Expansions MachineLearningExpansions();
 Expansions NormalizationExpansions();
+Expansions RandomExpansions();
 Expansions RecurrentExpansions();
 Expansions ReduceExpansions();
 Expansions SamplingExpansions();

@@ -1,4 +1,4 @@
-// Losses, and the Gradient operator.
+// Losses, and the operators that differentiate.
 
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
@@ -46,7 +46,23 @@ Expanded Gradient(const Call& c) {
     substitutes[c[count + i].id()] = independent.back();
   }
   independent.resize(wanted);
-  return Grad(Substitute(c.inputs.back(), std::move(substitutes)), independent);
+  return Grad(Substitute({c.inputs.back()}, std::move(substitutes), /*same_shapes=*/false)[0],
+              independent);
+}
+
+// The inputs are the `count` values to differentiate, then those to differentiate by, and then a
+// cotangent for each of the first or a tangent for each of the second.
+Expanded Derivative(const Call& c) {
+  const bool is_reverse = c.node.op == "Vjp";
+  const int64_t count = c.Int("count");
+  const int64_t rest = std::ssize(c.inputs) - count;
+  const int64_t varied = is_reverse ? rest - count : rest / 2;
+  if (count < 0 || varied < 1) return Invalid("count does not fit its inputs");
+  const auto first = c.inputs.begin();
+  const std::vector<Value> ys(first, first + count);
+  const std::vector<Value> xs(first + count, first + count + varied);
+  const std::vector<Value> seeds(first + count + varied, c.inputs.end());
+  return is_reverse ? Vjp(ys, seeds, xs) : Jvp(ys, xs, seeds);
 }
 
 }  // namespace
@@ -59,6 +75,16 @@ Expansions TrainingExpansions() {
        {2, 3},
        loss,
        [](const Call& c) { return NegativeLogLikelihood(c, c[0]); }},
+      {QualifiedName(kTransformDomain, "Vjp"),
+       kAllTypes,
+       {1, kUnlimited},
+       {{"count", 0}},
+       Derivative},
+      {QualifiedName(kTransformDomain, "Jvp"),
+       kAllTypes,
+       {1, kUnlimited},
+       {{"count", 0}},
+       Derivative},
       {"SoftmaxCrossEntropyLoss", kFloatTypes, {2, 3}, loss, SoftmaxCrossEntropy},
       {std::string(kGradientOp),
        kAllTypes,

@@ -7,6 +7,7 @@
 #include "call.h"
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/frontends/onnx/onnx.h"
+#include "cofactor/ops/random/random.h"
 
 namespace cofactor::python {
 namespace {
@@ -58,9 +59,30 @@ nb::bytes Serialize(const Graph& graph, bool strict) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-Graph Gradient(const Graph& graph, const std::vector<std::string>& wrt,
-               const std::vector<std::string>& of, const std::string& suffix) {
+using Names = std::vector<std::string>;
+
+Graph Gradient(const Graph& graph, const Names& wrt, const Names& of, const std::string& suffix) {
   return ValueWithoutGil([&] { return GradientGraph(graph, {wrt, of, suffix}); });
+}
+
+Graph WithTangents(const Graph& graph, const Names& wrt, const Names& of,
+                   const std::string& suffix) {
+  return ValueWithoutGil([&] { return JvpGraph(graph, {wrt, of, suffix}); });
+}
+
+// The mode is its position in JacobianMode.
+Graph WithJacobians(const Graph& graph, const Names& wrt, const Names& of, int batch_dims,
+                    int mode) {
+  return ValueWithoutGil(
+      [&] { return JacobianGraph(graph, {wrt, of, batch_dims, static_cast<JacobianMode>(mode)}); });
+}
+
+Graph WithHessians(const Graph& graph, const Names& wrt, const Names& of, int batch_dims) {
+  return ValueWithoutGil([&] { return HessianGraph(graph, {wrt, of, batch_dims}); });
+}
+
+Graph Batched(const Graph& graph, const Names& shared, const std::string& axis_name) {
+  return ValueWithoutGil([&] { return VmapGraph(graph, {shared, axis_name}); });
 }
 
 Graph WithLastOutputs(Graph graph, size_t count) {
@@ -83,6 +105,11 @@ void BindGraph(nb::module_& module) {
                             std::string_view name) { return ValueOrRaise(graph.FindInput(name)); })
       .def("without_state", WithoutState)
       .def("gradient", Gradient)
+      .def("jvp", WithTangents)
+      .def("jacobian", WithJacobians)
+      .def("hessian", WithHessians)
+      .def("vmap", Batched)
+      .def("with_random_key", [](const Graph& graph) { return ValueOrRaise(WithRandomKey(graph)); })
       .def("with_last_outputs", WithLastOutputs);
 }
 

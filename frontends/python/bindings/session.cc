@@ -12,24 +12,27 @@ namespace cofactor::python {
 namespace {
 
 Session CreateSession(const Graph& graph, const std::string& device, int threads,
-                      bool nan_on_failure, bool check_condition, bool fuse, bool keep_workspace) {
+                      bool nan_on_failure, bool check_condition, bool fuse, bool keep_workspace,
+                      std::optional<uint64_t> seed) {
   const SessionOptions options{.device = device,
                                .threads = threads,
                                .on_failure = nan_on_failure ? OnFailure::kNan : OnFailure::kError,
                                .check_condition = check_condition,
                                .on_warning = DeferWarning,
                                .fuse = fuse,
-                               .keep_workspace = keep_workspace};
+                               .keep_workspace = keep_workspace,
+                               .seed = seed};
   return ValueWithoutGil([&] { return Session::Create(graph, options); });
 }
 
 // `allocate` is None, or a function of an output's position, type and shape.
 std::vector<Tensor> Run(const Session& session, const std::vector<Tensor>& inputs,
-                        std::optional<double> timeout, nb::handle allocate) {
+                        std::optional<double> timeout, nb::handle allocate, bool with_key) {
   std::vector<Tensor> outputs(session.graph().outputs.size());
   const size_t count = std::min(inputs.size(), session.graph().inputs.size());
   StateChange state{{inputs.begin() + count, inputs.end()}};
-  RunOptions options{.state = state.before.empty() ? nullptr : &state};
+  Tensor key;
+  RunOptions options{.state = state.before.empty() ? nullptr : &state, .random_key = &key};
   if (!allocate.is_none()) {
     options.allocate_output = [&](size_t i, DType dtype, const Shape& shape) {
       absl::StatusOr<Tensor> tensor;
@@ -46,6 +49,7 @@ std::vector<Tensor> Run(const Session& session, const std::vector<Tensor>& input
   });
   for (const auto* copies : {&state.after, &state.before})
     outputs.insert(outputs.end(), copies->begin(), copies->end());
+  if (with_key && key.defined()) outputs.push_back(key);
   return outputs;
 }
 
@@ -55,7 +59,7 @@ nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
   inputs.reserve(arrays.size());
   for (const nb::handle array : arrays) inputs.push_back(FromNumpy(array));
   nb::list results;
-  for (Tensor& output : Run(session, inputs, std::nullopt, nb::none()))
+  for (Tensor& output : Run(session, inputs, std::nullopt, nb::none(), false))
     results.append(ToNumpy(std::move(output)));
   return results;
 }
@@ -64,8 +68,11 @@ nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
 
 void BindSession(nb::module_& module) {
   nb::class_<Session>(module, "Session")
-      .def_static("create", CreateSession)
-      .def("run", Run, nb::arg(), nb::arg().none(), nb::arg().none())
+      .def_static("create", CreateSession, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+                  nb::arg(), nb::arg(), nb::arg().none())
+      .def("run", Run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("draws", &Session::draws)
+      .def_prop_rw("random_counter", &Session::random_counter, &Session::set_random_counter)
       .def("state",
            [](const Session& session, const std::string& name) {
              return ValueWithoutGil([&] {

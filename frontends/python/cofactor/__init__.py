@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 from cofactor import linalg
 from cofactor._core import LinAlgError, __version__, set_memory_limit
-from cofactor._model import Model, ValueInfo, grad
+from cofactor._model import Model, ValueInfo
 from cofactor._session import Session
+from cofactor._transforms import grad, hessian, jacobian, jvp, vmap
 
 if TYPE_CHECKING:
     from cofactor import backend as backend
@@ -20,8 +21,12 @@ __all__ = [
     "ValueInfo",
     "__version__",
     "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
     "linalg",
     "set_memory_limit",
+    "vmap",
 ]
 
 

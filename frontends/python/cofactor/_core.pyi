@@ -49,9 +49,19 @@ class Graph:
         """With the state as its last inputs and outputs."""
 
     def gradient(self, wrt: Sequence[str], of: Sequence[str], suffix: str, /) -> Graph: ...
+    def jvp(self, wrt: Sequence[str], of: Sequence[str], suffix: str, /) -> Graph: ...
+    def jacobian(
+        self, wrt: Sequence[str], of: Sequence[str], batch_dims: int, mode: int, /
+    ) -> Graph: ...
+    def hessian(self, wrt: Sequence[str], of: Sequence[str], batch_dims: int, /) -> Graph: ...
+    def vmap(self, shared: Sequence[str], axis_name: str, /) -> Graph: ...
+    def with_random_key(self) -> Graph:
+        """With the key of a run as its last input, if it draws random numbers."""
+
     def with_last_outputs(self, count: int, /) -> Graph: ...
 
 class Session:
+    random_counter: int
     @staticmethod
     def create(
         graph: Graph,
@@ -61,6 +71,7 @@ class Session:
         check_condition: bool,
         fuse: bool,
         keep_workspace: bool,
+        seed: int | None,
         /,
     ) -> Session: ...
     def run(
@@ -68,10 +79,12 @@ class Session:
         inputs: Sequence[Tensor],
         timeout: float | None,
         allocate: Callable[[int, str, list[int]], Tensor] | None,
+        with_key: bool,
         /,
     ) -> list[Tensor]:
         """See Program.run for the state. `allocate` makes the outputs that stay on the device."""
 
+    def draws(self) -> bool: ...
     def state_names(self) -> list[str]: ...
     def state(self, name: str, /) -> Tensor: ...
     def set_state(self, name: str, value: Tensor, /) -> None: ...

@@ -1,4 +1,4 @@
-"""Models, and their gradients."""
+"""Models."""
 
 import os
 from collections.abc import Iterable
@@ -71,19 +71,3 @@ class Model:
 
 def list_names(names: str | Iterable[str] | None) -> list[str]:
     return [] if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def grad(
-    model: ModelSource,
-    wrt: str | Iterable[str] | None = None,
-    of: str | Iterable[str] | None = None,
-    suffix: str = "_grad",
-) -> Model:
-    """The model with one more input for each output in `of`, and an output for each of `wrt`.
-
-    The new names end in `suffix`. `wrt` names inputs or weights. By default it has the
-    floating-point inputs, and `of` the floating-point outputs.
-    """
-    gradient = Model(model)
-    gradient._graph = gradient._graph.gradient(list_names(wrt), list_names(of), suffix)
-    return gradient

@@ -16,6 +16,7 @@ class Options(NamedTuple):
     check_condition: bool = False
     fuse: bool = True
     keep_workspace: bool = True
+    seed: int | None = None
 
 
 class Program:
@@ -33,15 +34,18 @@ class Program:
         self._plain = set() if "bfloat16" in types else set(map(np.dtype, types))
         self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
 
-    def run(self, arrays: Sequence[Array | None], timeout: float | None = None) -> list[Array]:
+    def run(
+        self, arrays: Sequence[Array | None], timeout: float | None = None, with_key: bool = False
+    ) -> list[Array]:
         """Inputs and outputs go by position, and an input that is None is left out.
 
         The outputs belong to the first library among the inputs that is not NumPy.
 
         If the inputs have places for the state, it can be given there. The outputs then end with
-        the new state, and after it the state that the run started from.
+        the new state, and after it the state that the run started from. If it draws random
+        numbers, `with_key` adds its key.
         """
-        if timeout is None and self._are_plain(arrays):
+        if timeout is None and not with_key and self._are_plain(arrays):
             return self.session.run_on_numpy(list(arrays))
         tensors: list[_core.Tensor] = []
         leader = NUMPY
@@ -64,7 +68,7 @@ class Program:
             return leader.take(made[position])
 
         allocates = self._gpu is not None and leader.empty is not None
-        outputs = self.session.run(tensors, timeout, allocate if allocates else None)
+        outputs = self.session.run(tensors, timeout, allocate if allocates else None, with_key)
         return [made[i] if i in made else leader.give(y) for i, y in enumerate(outputs)]
 
     def _are_plain(self, arrays: Sequence[Array | None]) -> bool:
@@ -74,9 +78,9 @@ class Program:
         return True
 
     def gradient(self, wrt: tuple[int, ...], of: tuple[int, ...]) -> "Program":
-        """From the inputs and the cotangents of the outputs `of` to the gradients of `wrt`."""
+        """From the inputs, any random key and the cotangents of `of` to the gradients of `wrt`."""
         if (wrt, of) not in self._gradients:
-            graph = self.graph.gradient(
+            graph = self.graph.with_random_key().gradient(
                 [self.input_names[i] for i in wrt],
                 [self.output_names[i] for i in of],
                 f"_grad#{len(self.input_names)}",  # which differs from one order to the next

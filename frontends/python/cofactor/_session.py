@@ -64,13 +64,18 @@ class Session:
         on_failure: Literal["error", "nan"] = "error",
         check_condition: bool = False,
         fuse: bool = True,
+        seed: int | None = None,
     ) -> None:
         """The options are the flags of the command. `device` is "cpu", "cuda" or "cuda:N"."""
         if on_failure not in ("error", "nan"):
             raise ValueError(f'on_failure is "error" or "nan", not {on_failure!r}')
+        if seed is not None and not 0 <= seed < 2**64:
+            raise ValueError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
         self.model = Model(model)
         self.device = str(device)
-        options = Options(self.device, threads or 0, on_failure == "nan", check_condition, fuse)
+        options = Options(
+            self.device, threads or 0, on_failure == "nan", check_condition, fuse, seed=seed
+        )
         self._program = Program(self.model._graph, options)
         self._inputs = [ValueInfo(*port) for port in self._program.graph.inputs()]
         self._num_state = len(self._program.state_names)
@@ -144,8 +149,10 @@ class Session:
             on_failure="nan" if options.nan_on_failure else "error",
             check_condition=options.check_condition,
             fuse=options.fuse,
+            seed=options.seed,
         )
-        return with_options, (self.model, self.device), dict(self.state)
+        progress = dict(self.state), self._program.session.random_counter
+        return with_options, (self.model, self.device), progress
 
-    def __setstate__(self, state: Mapping[str, Array]) -> None:
-        self.state.update(state)
+    def __setstate__(self, progress: tuple[Mapping[str, Array], int]) -> None:
+        self.state, self._program.session.random_counter = progress

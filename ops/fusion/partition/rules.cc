@@ -55,8 +55,7 @@ std::optional<NodeBatch> BatchOfNode(const Graph& graph, const Node& node) {
   }
   const auto broadcasts = [](int64_t own, int64_t whole) { return own == whole || own == 1; };
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const int item_rank = ranks->inputs[std::min(i, ranks->inputs.size() - 1)];
-    const Shape own = view.has(i) ? BatchOf(view.shape(i), item_rank) : Shape();
+    const Shape own = view.has(i) ? BatchOf(view.shape(i), ranks->input(i)) : Shape();
     if (own.size() > rank) return {};
     batch.inputs.push_back(WithRank(own, rank));
     if (!std::ranges::equal(batch.inputs.back(), batch.sizes, broadcasts)) return {};

@@ -33,8 +33,9 @@ class _Run(torch.autograd.Function):
         # An output that the loss does not use stays out of the gradient: its rule may need more,
         # such as distinct eigenvalues.
         ctx.set_materialize_grads(False)
-        outputs, count = program.run(inputs), len(program.output_names)
-        # The backward pass needs the state that this run started from.
+        outputs, count = program.run(inputs, with_key=True), len(program.output_names)
+        # The backward pass needs the numbers that this run drew, and the state that it started from.
+        ctx.key = [outputs.pop()] if program.session.draws() else []
         earlier = dict(enumerate(outputs[count:], len(inputs) - len(program.state_names)))
         ctx.save_for_backward(*(earlier.get(i) if x is None else x for i, x in enumerate(inputs)))
         return tuple(outputs[:count])
@@ -47,7 +48,7 @@ class _Run(torch.autograd.Function):
         gradients: list[torch.Tensor | None] = [None] * len(inputs)
         if given:
             program = ctx.program.gradient(wrt, tuple(given))
-            results = run_differentiably(program, [*inputs, *given.values()])
+            results = run_differentiably(program, [*inputs, *ctx.key, *given.values()])
             for i, gradient in zip(wrt, results, strict=True):
                 gradients[i] = gradient.to(inputs[i].device)
         return None, *gradients

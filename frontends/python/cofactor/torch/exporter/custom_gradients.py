@@ -12,8 +12,8 @@ from typing import Any
 from unittest import mock
 
 import torch
+import torch._dynamo  # now, since importing it assigns to the `forward` of some functions
 from torch import Tensor
-from torch._dynamo.variables import AutogradFunctionVariable
 from torch.autograd.function import (
     BackwardCFunction,
     FunctionCtx,
@@ -25,6 +25,7 @@ from .errors import current_line
 
 for _name, _signature in {
     "stop_gradient": "Tensor x",
+    "no_grad": "Tensor x",  # the same, but PyTorch's forward mode goes through it
     "cotangent": "Tensor y",
     "custom_gradient": "Tensor y, Tensor g, Tensor[] inputs, Tensor?[] gradients, str label",
 }.items():
@@ -32,9 +33,6 @@ for _name, _signature in {
     torch.library.register_fake(f"cofactor::{_name}", lambda x, *_: torch.empty_like(x))
     # The tracer computes with small constants.
     torch.library.impl(f"cofactor::{_name}", "default", lambda x, *_: x.clone())
-torch.library.register_vmap(
-    "cofactor::stop_gradient", lambda _, axes, x: (torch.ops.cofactor.stop_gradient(x), axes[0])
-)
 
 
 def _is_inexact(x: object) -> bool:
@@ -135,12 +133,6 @@ def _apply(function: Any, *arguments: Any, **keywords: Any) -> Any:
     return tuple(outputs) if isinstance(returned, tuple) else outputs[0]
 
 
-def _refuse_in_control_flow(variable: Any, *_: Any) -> None:
-    raise NotImplementedError(
-        f"the backward of {variable.fn_cls.__name__} cannot be kept inside cond, while_loop or scan"
-    )
-
-
 class _GradMode(torch.overrides.TorchFunctionMode):
     """Whether gradients are on as the trace sees it. `apply` turns them off unseen."""
 
@@ -153,10 +145,8 @@ class _GradMode(torch.overrides.TorchFunctionMode):
 
 
 def _is_intercepted(function: Any) -> bool:
-    """PyTorch's own backwards are true derivatives. Its transforms unwrap and then apply again."""
-    module = function.__module__
-    is_users = not module.startswith("torch.") or module.startswith("torch._functorch")
-    return is_users and not torch._C._are_functorch_transforms_active()
+    """PyTorch's own backwards are true derivatives."""
+    return not function.__module__.startswith("torch.")
 
 
 @contextlib.contextmanager
@@ -180,7 +170,6 @@ def keeping_custom_gradients() -> Iterator[None]:
             setup_context=lookup("setup_context", lambda _: _NO_SETUP),
             create=True,
         ),
-        mock.patch.object(AutogradFunctionVariable, "call_apply", _refuse_in_control_flow),
         mode,
     ):
         yield

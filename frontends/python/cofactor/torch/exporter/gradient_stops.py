@@ -106,15 +106,15 @@ class _Stopper:
         node.meta = dict(like.meta)
         return node
 
-    def _assign(self, target: fx.Node, values: fx.Node, history: fx.Node) -> None:
+    def _assign(self, stop: Any, target: fx.Node, values: fx.Node, history: fx.Node) -> None:
         """Gives `target` these values, and the gradient of `history`."""
-        y = self._add(_own.stop_gradient, target, values)
+        y = self._add(stop, target, values)
         g = self._add(_own.cotangent, target, y)
         result = self._add(_own.custom_gradient, target, y, g, [history], [g], "")
         self._add(_aten.copy_, target, target, result)
 
-    def _detach(self, source: fx.Node, replaced: fx.Node, users: list[fx.Node]) -> None:
-        stop = self._add(_own.stop_gradient, replaced, source)
+    def _detach(self, op: Any, source: fx.Node, replaced: fx.Node, users: list[fx.Node]) -> None:
+        stop = self._add(op, replaced, source)
         replaced.replace_all_uses_with(stop, lambda user: user in users)
         self._twins[self._base(source)].append((source, stop))
         self._twins[stop].append((stop, source))
@@ -131,13 +131,13 @@ class _Stopper:
             for view, twin in self._twins[current]:
                 if self._base(twin) not in reached:
                     reached.append(self._base(twin))
-                    self._assign(twin, view, twin)
+                    self._assign(_own.stop_gradient, twin, view, twin)
 
     def _visit(self, node: fx.Node) -> None:
         following, written, source = node.next, _written_by(node), _aliased_by(node)
         self._place = node
         if node.target in (_aten.detach.default, _aten.detach_.default) and _is_inexact(node):
-            self._detach(node.args[0], node, list(node.users))
+            self._detach(_own.stop_gradient, node.args[0], node, list(node.users))
             self._graph.erase_node(node)
             return
         if source:
@@ -150,7 +150,7 @@ class _Stopper:
 
         self._place = following
         for target, history in zip(kept, histories, strict=True):
-            self._assign(target, target, history)
+            self._assign(_own.no_grad, target, target, history)
         for target in written:
             self._spread(self._base(target), node)
         if is_off and (not written or source in self._ended):
@@ -159,7 +159,7 @@ class _Stopper:
             if _is_inexact(node) and (
                 outside := [x for x in readers if x > following or x is following]
             ):
-                self._detach(node, node, outside)
+                self._detach(_own.no_grad, node, node, outside)
 
 
 def keep_gradient_stops(program: ExportedProgram) -> None:

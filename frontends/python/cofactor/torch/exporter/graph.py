@@ -15,6 +15,7 @@ from .errors import UnsupportedError
 OPSET = 20
 OPSET_WITH_CUMPROD = 26  # in which the other operators that are written mean the same
 LINALG_DOMAIN = "cofactor.linalg"
+TRANSFORM_DOMAIN = "cofactor.transforms"  # of the nodes that the runtime replaces as it reads them
 END = 2**63 - 1  # of any axis, in a slice
 _CHECK_MARK = " [check: "  # in the name of a node, as the runtime writes and reads it
 

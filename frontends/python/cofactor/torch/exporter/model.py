@@ -10,12 +10,15 @@ from onnx import helper
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 from torch.utils import _pytree as pytree
 
+from cofactor._model import Model
+
 from .assumptions import Assumption, add_checks
 from .errors import ExportError, UnsupportedError
 from .graph import (
     LINALG_DOMAIN,
     OPSET,
     OPSET_WITH_CUMPROD,
+    TRANSFORM_DOMAIN,
     Graph,
     Value,
     all_nodes,
@@ -87,6 +90,16 @@ class _Signature:
             return helper.make_tensor_value_info(name, element_type(dtype), sizes)
         except UnsupportedError as reason:
             raise ExportError(f'cannot export "{name}": {reason}') from None
+
+
+def _with_transforms_applied(model: onnx.ModelProto) -> onnx.ModelProto:
+    try:
+        applied = onnx.load_from_string(Model(model).to_bytes())
+    except (ValueError, NotImplementedError) as error:
+        raise ExportError(f"cannot export a derivative or a vmap: {error}") from None
+    for output, declared in zip(applied.graph.output, model.graph.output, strict=True):
+        output.type.CopyFrom(declared.type)
+    return applied
 
 
 def make_model(
@@ -181,4 +194,5 @@ def make_model(
     for name, weight in weights.items():
         if name in read:
             model.graph.initializer.append(tensor_proto(weight, name))
-    return model
+    has_transforms = any(node.domain == TRANSFORM_DOMAIN for node in every_node)
+    return _with_transforms_applied(model) if has_transforms else model

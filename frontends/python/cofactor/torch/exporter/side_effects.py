@@ -196,7 +196,8 @@ def refuse_hidden_state(module: torch.nn.Module, args: Any, kwargs: Any, names: 
 
         varied_args, varied_kwargs = pytree.tree_map_only(torch.Tensor, vary, (args, kwargs))
         try:
-            results = pytree.tree_leaves(module(*varied_args, **varied_kwargs))
+            with torch.random.fork_rng(devices=[]):  # each call draws the same
+                results = pytree.tree_leaves(module(*varied_args, **varied_kwargs))
             return [y.detach().clone() if isinstance(y, torch.Tensor) else y for y in results]
         finally:
             for (part, name), old in buffers.items():

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor, linalg
 
+from .recurrent import RECURRENT_LAYERS
+
 torch.library.define(
     "cofactor::lstsq", "(Tensor a, Tensor b, float? rtol) -> (Tensor, Tensor, Tensor)"
 )
@@ -238,6 +240,7 @@ _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
     Tensor.mean: _mean,
     Tensor.norm: _old_norm,
     Tensor.svd: _svd,
+    **RECURRENT_LAYERS,
 }
 # PyTorch takes these too.
 _NUMPY_NAMES = {"a": "input", "x": "input", "axis": "dim", "keepdims": "keepdim"}

@@ -15,10 +15,13 @@ from torch.export import ExportedProgram
 from torch.fx.experimental import _config as shape_config
 
 from .assumptions import hold_for
+from .bodies import CONTROL_FLOW
 from .custom_gradients import keeping_custom_gradients
+from .derivatives import DERIVATIVES
 from .errors import ExportError, line_of_error
 from .examples import Examples
 from .gradient_stops import keep_gradient_stops
+from .replacing import replacing
 from .rules import find_rule
 from .rules.registry import operator_name
 from .side_effects import Watch, refuse_hidden_state
@@ -50,6 +53,10 @@ def _enter_as_no_grad(context: Any) -> None:
     context.grad_mode = torch.set_grad_enabled(not context.mode)
 
 
+def _refuse_seeding(_: int) -> None:
+    raise NotImplementedError("a file cannot seed its random numbers: give the session a seed")
+
+
 def _export(module: torch.nn.Module, examples: Examples, watch: Watch) -> ExportedProgram:
     shapes = examples.shapes_for_tracing()
     with (
@@ -66,6 +73,7 @@ def _export(module: torch.nn.Module, examples: Examples, watch: Watch) -> Export
             __exit__=lambda context, *error: context.grad_mode.__exit__(*error),
         ),
         StandIns(),
+        replacing(CONTROL_FLOW | DERIVATIVES | {"torch.random.manual_seed": _refuse_seeding}),
     ):
         return torch.export.export(
             module, examples.args, examples.kwargs, dynamic_shapes=shapes, strict=False

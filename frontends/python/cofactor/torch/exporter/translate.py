@@ -2,12 +2,16 @@
 
 import functools
 import operator
+from collections import ChainMap
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
+from .bodies import ENTER, LEAVE
+from .derivatives import JVP, VJP
 from .errors import ExportError, UnsupportedError, line_of_node
 from .graph import Graph, Value
 from .rules import Call, find_rule, moves_data
@@ -52,8 +56,26 @@ def _widened(x: Any) -> Any:
     return x.to(torch.float32) if isinstance(x, Value) and x.dtype in _HALF_TYPES else x
 
 
-def _apply(graph: Graph, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
-    arguments: Any = fx.node.map_arg((node.args, node.kwargs), values.__getitem__)
+def _refuse_no_grad(jvp: fx.Node) -> None:
+    """PyTorch's forward mode goes through no_grad(), and ours is the transpose of reverse mode."""
+    outputs, inputs, _ = jvp.args
+    varying = dict.fromkeys(inputs, "")  # with the line of a no_grad() on the way
+    for node in jvp.graph.nodes:
+        lines = [varying[x] for x in node.all_input_nodes if x in varying]
+        is_inexact = any(
+            x.is_floating_point() or x.is_complex()
+            for x in pytree.tree_leaves(_example(node))
+            if isinstance(x, torch.Tensor)
+        )
+        if lines and is_inexact and node.target is not torch.ops.cofactor.stop_gradient.default:
+            is_stop = node.target is torch.ops.cofactor.no_grad.default
+            varying[node] = line_of_node(node) or " " if is_stop else max(lines)
+    if line := max(varying.get(y, "") for y in outputs):
+        raise UnsupportedError(f"forward mode cannot go through no_grad(){line}: use detach()")
+
+
+def _apply(graph: Graph, node: fx.Node, value_of: Callable[[fx.Node], Any]) -> Any:
+    arguments: Any = fx.node.map_arg((node.args, node.kwargs), value_of)
     # What cannot be exported is an error only if something needs it.
     is_custom = node.target is torch.ops.cofactor.custom_gradient.default
     for x in pytree.tree_leaves(arguments[0][:3] if is_custom else arguments):
@@ -72,12 +94,9 @@ def _apply(graph: Graph, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
     try:
         rule = find_rule(node.target)
         if rule is None:
-            is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-            raise UnsupportedError(
-                "a file has no random numbers: pass them in, or call eval() to turn dropout off"
-                if is_random
-                else "no operator of ONNX or cofactor.linalg is known to compute it"
-            )
+            raise UnsupportedError("no operator of ONNX or cofactor.linalg is known to compute it")
+        if node.target is JVP:
+            _refuse_no_grad(node)
         if not moves_data(rule):  # as in PyTorch, 16-bit floats are rounded once for each function
             arguments = fx.node.map_aggregate(arguments, _widened)
             dtype = torch.float32 if dtype in _HALF_TYPES else dtype
@@ -87,6 +106,74 @@ def _apply(graph: Graph, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
         raise ExportError(f"cannot export {_origin(node)}: {reason}") from None
 
 
+def _is_variable(node: fx.Node) -> bool:
+    return any(user.target in (VJP, JVP) and node in user.args[1] for user in node.users)
+
+
+class _Scope:
+    """The values of the nodes, in the main graph of a module or in a body."""
+
+    def __init__(
+        self, graph: Graph, module: fx.GraphModule, values: ChainMap[fx.Node, Any]
+    ) -> None:
+        self._graph, self._module, self._values = graph, module, values
+
+    def run(self, first: fx.Node, results: Sequence[Any]) -> list[Value]:
+        """Goes from `first` to the end of its body, and skips the bodies within."""
+        node, depth = first, 0
+        while node.op != "output" and (depth or node.target is not LEAVE):
+            if not depth and node.op != "placeholder" and node.target is not ENTER:
+                self._value_of(node, in_turn=True)
+            depth += (node.target is ENTER) - (node.target is LEAVE)
+            node = node.next
+        found = [self._value_of(y) if isinstance(y, fx.Node) else y for y in results]
+        for y in found:
+            if isinstance(y, ExportError):
+                raise y
+        return [
+            as_traced(self._graph, *pair)
+            for pair in zip(found, map(_example, results), strict=True)
+        ]
+
+    def _body(self, leave: fx.Node, *parameters: Value) -> list[Value]:
+        entered, results = leave.args
+        enter = entered.args[0]
+        given = as_traced(self._graph, [None, *parameters], _example(enter))
+        inner = self._values.new_child({enter: given, entered: None})
+        return _Scope(self._graph, self._module, inner).run(enter.next, results)
+
+    def _value_of(self, node: fx.Node, in_turn: bool = False) -> Any:
+        if node not in self._values:
+            self._values[node] = self._translate(node, in_turn)
+        return self._values[node]
+
+    def _translate(self, node: fx.Node, in_turn: bool) -> Any:
+        """The tracer makes sizes and views where they are first needed, which may be in a body."""
+        if node.op == "get_attr":
+            member = operator.attrgetter(node.target)(self._module)
+            if isinstance(member, torch.Tensor):
+                return self._graph.tensor(member, node.name)
+            return functools.partial(translate, self._graph, member)
+        if node.target is LEAVE:
+            return functools.partial(self._body, node)
+        is_new_tensor = torch.is_tensor(_example(node)) and not getattr(
+            node.target, "is_view", False
+        )
+        if node.target is ENTER or (not in_turn and is_new_tensor):
+            return ExportError(
+                f"cannot export the use of a tensor that a branch, a loop or vmap makes or changes"
+                f"{line_of_node(node)}: its function must return it"
+            )
+        try:
+            value = _apply(self._graph, node, self._value_of)
+        except ExportError as error:
+            if find_rule(node.target) is assertion:
+                raise
+            return error
+        # A rule may have returned its operand, from which a derivative must tell this tensor.
+        return value.op("Identity").shaped(value.shape) if _is_variable(node) else value
+
+
 def translate(
     graph: Graph, module: fx.GraphModule, *inputs: Any, results: list[Any] | None = None
 ) -> list[Value]:
@@ -94,23 +181,5 @@ def translate(
     if results is None:
         outputs = module.graph.output_node().args[0]
         results = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
-    values = dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True))
-
-    for node in module.graph.nodes:
-        if node.op == "call_function":
-            try:
-                values[node] = _apply(graph, node, values)
-            except ExportError as error:
-                if node in results or find_rule(node.target) is assertion:
-                    raise
-                values[node] = error
-        elif node.op == "get_attr":
-            member = operator.attrgetter(node.target)(module)
-            values[node] = (
-                graph.tensor(member, node.name)
-                if isinstance(member, torch.Tensor)
-                else functools.partial(translate, graph, member)
-            )
-    return [
-        as_traced(graph, values[y] if isinstance(y, fx.Node) else y, _example(y)) for y in results
-    ]
+    values = ChainMap(dict(zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True)))
+    return _Scope(graph, module, values).run(next(iter(module.graph.nodes)), results)

@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     order,
     pools,
     products,
+    random,
     reduce,
     series,
     shape,
@@ -26,4 +27,6 @@ __all__ = ["Call", "find_rule", "moves_data"]
 
 def moves_data(rule: Rule) -> bool:
     """Whether the rule is of a family that does no arithmetic on its operands."""
-    return rule.__module__ in (family.__name__ for family in (control, creation, index, shape))
+    return rule.__module__ in (
+        family.__name__ for family in (control, creation, index, random, shape)
+    )

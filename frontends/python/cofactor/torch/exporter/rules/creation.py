@@ -14,7 +14,7 @@ def same(_: Call, x: Value, *_args: Any, **_options: Any) -> Value:
     return x
 
 
-@rule("cofactor::stop_gradient")
+@rule("cofactor::stop_gradient", "cofactor::no_grad")
 def stop_gradient(_: Call, x: Value) -> Value:
     return x.detach()
 

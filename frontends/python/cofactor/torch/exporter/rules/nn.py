@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from ..errors import UnsupportedError
 from ..graph import Operand, Size, Value, where
 from .elementwise import expm1
+from .random import dropout
 from .reduce import safe_softmax
 from .registry import Call, rule
 
@@ -84,8 +84,6 @@ def attention(
     scale: "Operand | None" = None,
     enable_gqa: bool = False,
 ) -> Value:
-    if dropout_p:
-        raise UnsupportedError("its dropout needs random numbers: call eval() on the module")
     keys = key.swap()
     if enable_gqa:
         heads = call.graph.range(0, query.size(-3)) * key.size(-3) / query.size(-3)
@@ -96,11 +94,11 @@ def attention(
         attn_mask = call.graph.range(0, query.size(-2)).unsqueeze(1) >= call.graph.range(
             0, key.size(-2)
         )
-    if not attn_mask:
-        return scores.op("Softmax") @ value
-    is_flags = attn_mask.dtype == torch.bool
-    scores = where(attn_mask, scores, -math.inf) if is_flags else scores + attn_mask
-    return safe_softmax(scores, -1) @ value
+    if attn_mask:
+        is_flags = attn_mask.dtype == torch.bool
+        scores = where(attn_mask, scores, -math.inf) if is_flags else scores + attn_mask
+    weights = safe_softmax(scores, -1) if attn_mask else scores.op("Softmax")
+    return (dropout(call, weights, dropout_p)[0] if dropout_p else weights) @ value
 
 
 @rule("_scaled_dot_product_flash_attention_for_cpu")

@@ -131,7 +131,7 @@ def mode(call: Call, x: Value, dim: int = -1, keepdim: bool = False) -> list[Val
     return _picked(ordered, lengths.op("ArgMax", axis=dim), dim, keepdim)
 
 
-def _bisect(rows: Value, x: Value, right: bool) -> Value:
+def bisect(rows: Value, x: Value, right: bool) -> Value:
     """For each x, how many of its row are below it, or with `right` not above it."""
     graph, n = x.graph, rows.size(-1)
     # A search that has ended still looks at one element.
@@ -160,7 +160,7 @@ def search_sorted(
     dtype = torch.result_type(*call.examples)
     rows = boundaries.op("GatherElements", sorter, axis=-1) if sorter else boundaries
     rows = rows.to(dtype).shaped(boundaries.shape)
-    return _bisect(rows, call.graph.value(x, dtype), right or side == "right")
+    return bisect(rows, call.graph.value(x, dtype), right or side == "right")
 
 
 @rule("bucketize")
@@ -173,7 +173,7 @@ def repeated_positions(call: Call, counts: Value, output_size: "Size | None" = N
     counts = counts.to(torch.int64)
     call.graph.require(counts >= 0, f"a number of repeats is negative{call.line}")
     positions = call.graph.range(0, counts.op("ReduceSum", keepdims=0)).shaped([None])
-    return _bisect(counts.op("CumSum", 0).shaped(counts.shape), positions, right=True)
+    return bisect(counts.op("CumSum", 0).shaped(counts.shape), positions, right=True)
 
 
 @rule("histc")
