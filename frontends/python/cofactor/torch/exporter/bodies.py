@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
 
+from .subclasses import in_class_of
+
 Body = Callable[..., Sequence[Tensor]]
 
 
@@ -77,7 +79,7 @@ def _trace(
 ) -> tuple[Tensor, list[Tensor]]:
     """What stands for the body, and its results."""
     entered, *parameters = ENTER(torch.empty(0, dtype=torch.bool), carried, sequences)
-    results = list(body(*parameters))
+    results = list(body(*map(in_class_of, [*carried, *sequences], parameters)))
     return LEAVE(entered, results), results
 
 
@@ -104,7 +106,10 @@ def _as_tensor(x: Any) -> Tensor:
 
 
 def _as_given(tensors: Sequence[Tensor], given: Sequence[Any]) -> list[Any]:
-    return [y if isinstance(x, Tensor) else y.item() for x, y in zip(given, tensors, strict=True)]
+    return [
+        in_class_of(x, y) if isinstance(x, Tensor) else y.item()
+        for x, y in zip(given, tensors, strict=True)
+    ]
 
 
 def _cond(pred: Any, true_fn: Any, false_fn: Any, operands: Sequence[Any] = ()) -> Any:
@@ -173,7 +178,7 @@ def scan(
 
     body, results = _trace(step, initial, sequences)
     like = _shapes_of(results[len(initial) :], sequences[0].shape[0])
-    found = _SCAN(body, initial, sequences, like)
+    found = _as_given(_SCAN(body, initial, sequences, like), results)
     stacks = (y.flip(0) if reverse else y for y in found[len(initial) :])
     moved = (y.movedim(0, axis) if axis < y.ndim else y for y in stacks)
     return (
@@ -226,9 +231,9 @@ def _vmap(
 
 
 CONTROL_FLOW: dict[str, Callable[..., Any]] = {
-    "torch._functorch.vmap.vmap_impl": _vmap,
-    "torch._higher_order_ops.cond.cond": _cond,
-    "torch._higher_order_ops.map.map": _map,
-    "torch._higher_order_ops.scan.scan": scan,
-    "torch._higher_order_ops.while_loop.while_loop": _while_loop,
+    "torch._functorch.vmap:vmap_impl": _vmap,
+    "torch._higher_order_ops.cond:cond": _cond,
+    "torch._higher_order_ops.map:map": _map,
+    "torch._higher_order_ops.scan:scan": scan,
+    "torch._higher_order_ops.while_loop:while_loop": _while_loop,
 }

@@ -66,12 +66,23 @@ def _unpack(whole: Tensor, like: list[Tensor]) -> list[Tensor]:
     return [(y if x.is_complex() else y.real).to(x.dtype).reshape(x.shape) for y, x in pieces]
 
 
+# A backward may apply its own function again. Derivatives of a higher order are then refused.
+_HIGHEST_ORDER = 2
+_in_backward_of: list[Any] = []
+
+
 def _trace_backward(
     function: Any, context: _Context, arguments: tuple[Any, ...], cotangents: list[Any]
 ) -> list[Tensor]:
     """For each argument that has a gradient, with the conversions that autograd would make."""
+    if _in_backward_of.count(function) == _HIGHEST_ORDER:
+        raise NotImplementedError
     backward = function.backward if function.vjp is _SingleLevelFunction.vjp else function.vjp
-    found = backward(context, *cotangents)
+    _in_backward_of.append(function)
+    try:
+        found = backward(context, *cotangents)
+    finally:
+        _in_backward_of.pop()
     return [
         torch.zeros_like(x) if dx is None else dx.sum_to_size(x.shape).to(x.dtype)
         for x, dx in zip(arguments, found if isinstance(found, tuple) else [found], strict=False)

@@ -150,13 +150,13 @@ def _functional_jacobian(
 
 
 DERIVATIVES: dict[str, Callable[..., Any]] = {
-    "torch._functorch.eager_transforms._chunked_standard_basis_for_": _unit_vectors,
-    "torch._functorch.eager_transforms._jvp_with_argnums": _jvp,
-    "torch._functorch.eager_transforms._vjp_with_argnums": _vjp,
-    "torch._functorch.eager_transforms.grad_and_value_impl": _grad_and_value,
-    "torch.autograd.functional._autograd_grad": _autograd_grad,
-    "torch.autograd.functional._check_requires_grad": lambda *_, **_options: None,
-    "torch.autograd.functional._grad_preprocess": _functional_inputs,
-    "torch.autograd.functional.jacobian": _functional_jacobian,
-    "torch.autograd.grad": _autograd_grad,
+    "torch._functorch.eager_transforms:_chunked_standard_basis_for_": _unit_vectors,
+    "torch._functorch.eager_transforms:_jvp_with_argnums": _jvp,
+    "torch._functorch.eager_transforms:_vjp_with_argnums": _vjp,
+    "torch._functorch.eager_transforms:grad_and_value_impl": _grad_and_value,
+    "torch.autograd.functional:_autograd_grad": _autograd_grad,
+    "torch.autograd.functional:_check_requires_grad": lambda *_, **_options: None,
+    "torch.autograd.functional:_grad_preprocess": _functional_inputs,
+    "torch.autograd.functional:jacobian": _functional_jacobian,
+    "torch.autograd:grad": _autograd_grad,
 }

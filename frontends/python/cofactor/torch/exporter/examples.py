@@ -9,6 +9,7 @@ from torch.export import Dim
 from torch.utils import _pytree as pytree
 
 from .errors import ExportError
+from .subclasses import plain
 
 Axes = dict[int, Any]  # a name, a Dim or a hint such as Dim.AUTO, for each open axis
 
@@ -57,7 +58,7 @@ class Examples:
             raise ExportError("cannot export a sparse input: call to_dense() on it")
         self.args, self.kwargs = pytree.tree_map_only(
             torch.Tensor,
-            lambda x: x.detach().clone(memory_format=torch.contiguous_format),
+            lambda x: plain(x).detach().clone(memory_format=torch.contiguous_format),
             self.given,
         )
         leaves = pytree.tree_leaves((self.args, self.kwargs))

@@ -76,9 +76,10 @@ def _as_module(function: Callable[..., Any]) -> torch.nn.Module:
     def call(*args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
 
-    with contextlib.suppress(ValueError):  # a builtin has no signature
+    module.forward = call
+    with contextlib.suppress(ValueError):  # a builtin has no signature, nor has a wrapper of one
         vars(call)["__signature__"] = inspect.signature(function)
-    module.forward = function if hasattr(function, "__code__") else call
+        module.forward = function if hasattr(function, "__code__") else call
     return module
 
 

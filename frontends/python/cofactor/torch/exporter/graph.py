@@ -174,6 +174,20 @@ class Graph:
         (first, types), (second, _) = self.subgraph([], then), self.subgraph([], otherwise)
         return self.apply("If", [condition], types, then_branch=first, else_branch=second)
 
+    def loop(
+        self, body: Callable[..., Sequence[Value]], condition: Value, initial: Sequence[Value]
+    ) -> list[Value]:
+        """`body` gives the next condition, and then the carried values. Those need known ranks."""
+        carried = [self.parameter(x.dtype, x.shape) for x in initial]
+
+        def iterate() -> list[Value]:
+            goes_on, *results = body(*carried)
+            return [goes_on.to(torch.bool).reshape([]), *results]
+
+        counters = [self.parameter(dtype, []) for dtype in (torch.int64, torch.bool)]
+        proto, types = self.subgraph([*counters, *carried], iterate)
+        return self.apply("Loop", [None, condition, *initial], types[1:], body=proto)
+
     def powers_of_two(self, limit: Size) -> Value:
         """1, 2, 4, … up to the limit."""
         powers = self.vector([2**k for k in range(63)])

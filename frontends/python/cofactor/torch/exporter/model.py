@@ -27,6 +27,7 @@ from .graph import (
     names_read,
     tensor_proto,
 )
+from .subclasses import plain
 from .translate import describe, translate
 
 AxisNames = Mapping[int, str]
@@ -139,7 +140,7 @@ def make_model(
     next_state = {name: graph.unique_name(f"{name}_next") for name in state.values()}
     results, outputs = [*results, *updates.values()], [*outputs, *next_state.values()]
 
-    tensors = {**program.state_dict, **program.constants}
+    tensors = {name: plain(x) for name, x in (program.state_dict | program.constants).items()}
     weights: dict[str, torch.Tensor] = {}
     values: dict[torch.fx.Node, Any] = {}
     input_of = dict(zip(arguments, inputs, strict=True))

@@ -1,8 +1,8 @@
 """Stand-ins for Python functions that users import by name, which no patch of a module reaches."""
 
 import contextlib
-import importlib
 import inspect
+import pkgutil
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -33,10 +33,9 @@ def _replaced(function: Any, replacement: Callable[..., Any]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(replacements: dict[str, Callable[..., Any]]) -> Iterator[None]:
-    """Exchanges their code, for this thread. A key is a module and a name in it."""
+    """Exchanges their code, for this thread. A key is "module:name"."""
     with contextlib.ExitStack() as stack:
         for path, replacement in replacements.items():
-            module, _, name = path.rpartition(".")
-            function = inspect.unwrap(getattr(importlib.import_module(module), name))
+            function = inspect.unwrap(pkgutil.resolve_name(path))
             stack.enter_context(_replaced(function, replacement))
         yield

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, linalg
 
+from .libraries import truth
 from .recurrent import RECURRENT_LAYERS
 
 torch.library.define(
@@ -197,6 +198,11 @@ def _spherical_bessel_j0(input: Tensor) -> Tensor:
     return torch.where(x.isinf(), 0, torch.where(x == 0, 1, x.sin() / x)).detach()
 
 
+def _sample_dirichlet(concentration: Tensor) -> Tensor:
+    x, limits = torch._standard_gamma(concentration), torch.finfo(concentration.dtype)
+    return (x / x.sum(-1, keepdim=True)).clamp(limits.tiny, 1 - limits.eps / 2)
+
+
 def _set_data(x: Tensor, values: Tensor) -> None:
     if _describe(values) != _describe(x):
         raise NotImplementedError(f"the data of {_describe(x)} cannot become {_describe(values)}")
@@ -209,6 +215,7 @@ def _refuse_hook(*_: Any) -> None:
 
 _ALWAYS: dict[Callable[..., Any], Callable[..., Any]] = {
     linalg.lstsq: _lstsq,
+    torch._sample_dirichlet: _sample_dirichlet,
     torch.allclose: _allclose,
     torch.corrcoef: _corrcoef,
     torch.cov: _cov,
@@ -216,6 +223,7 @@ _ALWAYS: dict[Callable[..., Any], Callable[..., Any]] = {
     torch.masked_select: _masked_select,
     torch.nn.functional.gaussian_nll_loss: _gaussian_nll_loss,
     torch.special.spherical_bessel_j0: _spherical_bessel_j0,
+    Tensor.__bool__: truth,
     Tensor.allclose: _allclose,
     Tensor.corrcoef: _corrcoef,
     Tensor.cov: _cov,
@@ -263,6 +271,10 @@ class StandIns(torch.overrides.TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
+        if kwargs.get("generator") is not None:
+            raise NotImplementedError(
+                "a file cannot draw from a Generator: give the session a seed"
+            )
         stand_in = _ALWAYS.get(func)
         if func in _FOR_OPEN_SIZES and _has_open_size([*args, *kwargs.values()]):
             stand_in = _FOR_OPEN_SIZES[func]

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
@@ -21,11 +21,13 @@ from .derivatives import DERIVATIVES
 from .errors import ExportError, line_of_error
 from .examples import Examples
 from .gradient_stops import keep_gradient_stops
+from .libraries import library_settings
 from .replacing import replacing
 from .rules import find_rule
 from .rules.registry import operator_name
 from .side_effects import Watch, refuse_hidden_state
 from .stand_ins import StandIns
+from .subclasses import keeping_subclasses
 
 
 @contextlib.contextmanager
@@ -57,6 +59,22 @@ def _refuse_seeding(_: int) -> None:
     raise NotImplementedError("a file cannot seed its random numbers: give the session a seed")
 
 
+def _leave_in_place(module: torch.nn.Module, convert: Any, recurse: bool = True) -> torch.nn.Module:
+    """For `self.to(x)` in a forward, which PyTorch cannot trace even if it changes nothing."""
+    for x in (*module.parameters(recurse), *module.buffers(recurse)):
+        if convert(x).dtype != x.dtype:
+            raise NotImplementedError("it changes the type of a module: do that before the export")
+    return module
+
+
+_REPLACEMENTS: dict[str, Callable[..., Any]] = {
+    **CONTROL_FLOW,
+    **DERIVATIVES,
+    "torch.nn:Module._apply": _leave_in_place,
+    "torch.random:manual_seed": _refuse_seeding,
+}
+
+
 def _export(module: torch.nn.Module, examples: Examples, watch: Watch) -> ExportedProgram:
     shapes = examples.shapes_for_tracing()
     with (
@@ -65,6 +83,8 @@ def _export(module: torch.nn.Module, examples: Examples, watch: Watch) -> Export
         keeping_custom_gradients(),
         # A distribution checks its arguments by branching on their values.
         mock.patch.object(Distribution, "_validate_args", False),
+        # The one in C takes no open sizes.
+        mock.patch.object(torch._C, "_infer_size", torch.broadcast_shapes),
         # A trace shows where the code turns gradients off, but not by inference_mode().
         torch.enable_grad(),
         mock.patch.multiple(
@@ -73,7 +93,9 @@ def _export(module: torch.nn.Module, examples: Examples, watch: Watch) -> Export
             __exit__=lambda context, *error: context.grad_mode.__exit__(*error),
         ),
         StandIns(),
-        replacing(CONTROL_FLOW | DERIVATIVES | {"torch.random.manual_seed": _refuse_seeding}),
+        keeping_subclasses(module, examples.given),
+        library_settings(),
+        replacing(_REPLACEMENTS),
     ):
         return torch.export.export(
             module, examples.args, examples.kwargs, dynamic_shapes=shapes, strict=False

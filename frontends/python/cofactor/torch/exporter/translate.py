@@ -61,7 +61,9 @@ def _refuse_no_grad(jvp: fx.Node) -> None:
     outputs, inputs, _ = jvp.args
     varying = dict.fromkeys(inputs, "")  # with the line of a no_grad() on the way
     for node in jvp.graph.nodes:
-        lines = [varying[x] for x in node.all_input_nodes if x in varying]
+        is_custom = node.target is torch.ops.cofactor.custom_gradient.default
+        sources = [node.args[0], *node.args[2]] if is_custom else node.all_input_nodes
+        lines = [varying[x] for x in sources if x in varying]
         is_inexact = any(
             x.is_floating_point() or x.is_complex()
             for x in pytree.tree_leaves(_example(node))
@@ -162,7 +164,8 @@ class _Scope:
         if node.target is ENTER or (not in_turn and is_new_tensor):
             return ExportError(
                 f"cannot export the use of a tensor that a branch, a loop or vmap makes or changes"
-                f"{line_of_node(node)}: its function must return it"
+                f"{line_of_node(node)}: its function must return it, "
+                "in a shape that does not differ between items or iterations"
             )
         try:
             value = _apply(self._graph, node, self._value_of)

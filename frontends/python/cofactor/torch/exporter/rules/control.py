@@ -35,17 +35,7 @@ def traced_branch(
 
 @rule("cofactor::loop")
 def loop(call: Call, body: Function, condition: Value, initial: Sequence[Value]) -> list[Value]:
-    """The body gives the next condition, and then the carried values."""
-    graph = call.graph
-    carried = [graph.parameter(x.dtype, x.shape) for x in initial]
-
-    def iterate() -> list[Value]:
-        goes_on, *results = body(*carried)
-        return [_truth(goes_on), *results]
-
-    counters = [graph.parameter(dtype, []) for dtype in (torch.int64, torch.bool)]
-    proto, types = graph.subgraph([*counters, *carried], iterate)
-    return graph.apply("Loop", [None, _truth(condition), *initial], types[1:], body=proto)
+    return call.graph.loop(body, _truth(condition), initial)
 
 
 @rule("higher_order::while_loop")

@@ -21,7 +21,8 @@ def stop_gradient(_: Call, x: Value) -> Value:
 
 @rule("cofactor::cotangent")
 def cotangent(call: Call, y: Value) -> Value:
-    return call.graph.full(y.shape_vector(), 0, y.dtype)
+    """Any new value like y will do, but for a constant, on which a branch would be decided."""
+    return y.op("Neg")
 
 
 @rule("cofactor::custom_gradient")
