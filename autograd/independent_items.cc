@@ -5,6 +5,7 @@
 #include "cofactor/ops/batch.h"
 #include "cofactor/ops/control/loop_inputs.h"
 #include "cofactor/ops/matmul/einsum.h"
+#include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/geometry.h"
 
@@ -22,6 +23,7 @@ struct Place {
   int axis = 0;
   Dims before = {};
   Dims after = {};
+  Dim count = {};             // of the items, if they are merged
   std::string mixed_by = {};  // the node, if they are mixed
 };
 
@@ -52,14 +54,14 @@ std::optional<Dims> Quotient(const Dims& factors, const Dims& divisors) {
 std::optional<Place> AfterReshape(const Place& place, const Dims& from, const Dims& to) {
   const Dims before = Dims(from.begin(), from.begin() + place.axis) + place.before;
   const Dims after = place.after + Dims(from.begin() + place.axis + 1, from.end());
+  const Dim count = place.is_merged() ? place.count : from[place.axis];
   for (int axis = 0; axis < std::ssize(to); ++axis) {
     const auto outer = Quotient(before, {to.begin(), to.begin() + axis});
     const auto inner = Quotient(after, {to.begin() + axis + 1, to.end()});
-    if (outer && inner) return Place{axis, *outer, *inner};
-    // One side is enough if the axis keeps its size.
-    if (((outer && outer->empty()) || (inner && inner->empty())) && !place.is_merged() &&
-        to[axis].SameAs(from[place.axis]))
+    // One side is enough if the axis has just the items.
+    if (((outer && outer->empty()) || (inner && inner->empty())) && to[axis].SameAs(count))
       return Place{axis};
+    if (outer && inner) return Place{axis, *outer, *inner, count};
   }
   return {};
 }
@@ -141,7 +143,8 @@ Axis OfSlices(const NodeView& view, size_t i, int axis) {
 }
 
 Axis OfProduct(const NodeView& view, size_t i, int axis) {
-  const int from_end = view.rank(i) - axis;
+  int from_end = view.rank(i) - axis;
+  if (from_end <= 2 && IsTransposed(view.node(), i)) from_end = 3 - from_end;
   if (view.rank(i) == 1 || from_end == (i == 0 ? 1 : 2)) return {};
   const bool loses_an_axis = view.rank(1 - i) == 1 && from_end > 1;
   return view.output_rank() - from_end + (loses_an_axis ? 1 : 0);
@@ -179,7 +182,7 @@ AxisRule RuleFor(const OpDef& op) {
       {OfSliceOrPad, {"Pad", "Slice"}},
       {OfGather, {"Gather"}},
       {OfSlices, {"GatherND", "ScatterND"}},
-      {OfProduct, {"MatMul"}},
+      {OfProduct, {"MatMul", "TransposedMatMul"}},
       {OfEinsum, {"Einsum"}},
       {OfSolution, {"CholeskySolve", "Lstsq", "LuSolve", "Solve", "TriangularSolve"}},
       {BeforeTheWindows, {"DFT", "SumWindows", "Windows"}}};

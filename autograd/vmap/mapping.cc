@@ -32,12 +32,14 @@ class Mapper {
       Visit(graph_.nodes[n]);
       if (!put_off_.empty() && last_ragged_reader_ <= n) RunItemByItem(n);
     }
-    MappedValues outputs;
     for (const GraphOutput& output : graph_.outputs) {
       if (const auto source = ragged_.find(output.value); source != ragged_.end()) {
         builder_.Fail(Invalid("cannot batch ", source->second->Describe(),
                               ": the shape of its result would differ between items"));
       }
+    }
+    MappedValues outputs;
+    for (const GraphOutput& output : graph_.outputs) {
       outputs.push_back(builder_.status().ok() ? Find(output.value)
                                                : Mapped{builder_.Fail(absl::OkStatus())});
     }

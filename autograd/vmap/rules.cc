@@ -5,6 +5,7 @@
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/index/index.h"
 #include "cofactor/ops/matmul/einsum.h"
+#include "cofactor/ops/matmul/kernel.h"
 #include "cofactor/ops/matmul/matmul.h"
 #include "cofactor/ops/reduce/reduce.h"
 #include "cofactor/ops/shape/geometry.h"
@@ -233,10 +234,13 @@ MappedValues OfScatterNd(const Context& c) {
 }
 
 MappedValues OfMatMul(const Context& c) {
-  const auto [a, b] = std::pair(c.inputs[0], c.inputs[1]);
+  const auto operand = [&](size_t i) {
+    return Mapped{IsTransposed(c.node(), i) ? MatrixTranspose(c[i]) : c[i], c.inputs[i].is_batched};
+  };
   const std::array ranks = {c.item.rank(0), c.item.rank(1)};
   // A shared matrix meets all the items in one product.
-  if (!b.is_batched && ranks[1] <= 2) return AsItIs(c);
+  if (!c.inputs[1].is_batched && ranks[1] <= 2) return AsItIs(c);
+  const auto [a, b] = std::pair(operand(0), operand(1));
   if (!a.is_batched && ranks[0] <= 2 && ranks[1] == 1)
     return {{MatMul(b.value, ranks[0] == 2 ? MatrixTranspose(a.value) : a.value), true}};
   const Ints row = ranks[0] == 1 ? Ints{-2} : Ints{};
@@ -306,7 +310,7 @@ Rule RuleFor(const OpDef& op) {
       {OfGather, {"Gather"}},
       {OfGatherNd, {"GatherND"}},
       {OfScatterNd, {"ScatterND"}},
-      {OfMatMul, {"MatMul"}},
+      {OfMatMul, {"MatMul", "TransposedMatMul"}},
       {OfEinsum, {"Einsum"}},
       {OfCustomGradient, {"CustomGradient"}}};
   for (const auto& [rule, names] : rules) {

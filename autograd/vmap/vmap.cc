@@ -73,16 +73,17 @@ Values Vmap(const Values& batches, const GraphBuilder::Body& body) {
 
   // The body is built for one item, on stand-ins, and then taken out of the builder again.
   const size_t common_values = builder.graph().values.size();
-  size_t first_node = 0;
+  const size_t first_node = builder.graph().nodes.size();
   std::map<ValueId, vmap::Mapped> given;
   Graph for_one;
   const absl::Status built = builder.Try([&] {
     Values items;
     for (const Value x : checked) {
-      items.push_back(Expand(ScalarLike(x, 0), ShapeOf(x, 1)));
+      TensorType type = x.info().type;
+      if (type.dims) type.dims->erase(type.dims->begin());
+      items.push_back(builder.Placeholder(std::move(type)));
       given[items.back().id()] = {x, true};
     }
-    first_node = builder.graph().nodes.size();
     const Values results = body(items);
     for_one = builder.graph();
     for_one.outputs.clear();

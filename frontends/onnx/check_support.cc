@@ -17,7 +17,6 @@ std::string HintFor(std::string_view domain, std::string_view op) {
       {"quantisation is", {"uantize", "QLinear", "Integer", "Pack", "Unpack"}},
       {"strings are", {"String", "Regex", "TfIdf"}},
       {"sequences and optional values are", {"Sequence", "Optional"}},
-
       {"classical machine learning beyond linear models is", {"ai.onnx.ml::"}}};
   for (const auto& [topic, marks] : topics) {
     for (const std::string_view mark : marks) {

@@ -24,6 +24,12 @@ Value FoldedCondition(Value condition) {
                                         {{"condition", condition.id()}}, captured);
   if (!alone.ok()) return condition;
   for (Node& node : alone->nodes) node.check = false;
+  for (ValueId id = 0; id < std::ssize(alone->values); ++id) {
+    ValueInfo& value = alone->values[id];
+    if (!value.is_weight || !IsDifferentiable(value.type.dtype)) continue;
+    value = {.type = value.type};  // training may change it
+    alone->inputs.push_back({id});
+  }
   alone = Simplify(*alone);
   const Tensor constant = alone.ok() ? (*alone)[alone->outputs[0].value].constant : Tensor();
   return constant.defined() ? condition.builder().Constant(constant) : condition;

@@ -10,7 +10,11 @@ namespace {
 
 absl::Status SumToShapeRule(ShapeContext& context) {
   const std::optional<Dims>& wanted = context.input(1).elements;
-  if (!wanted) return absl::OkStatus();
+  if (!wanted) {
+    const int64_t rank = context.dims(1).size() == 1 ? context.dims(1)[0].size.value_or(-1) : -1;
+    if (rank > std::ssize(context.dims(0))) return Invalid("the shape has too many entries");
+    return rank < 0 ? absl::OkStatus() : context.SetDims(Dims(rank));
+  }
   COFACTOR_ASSIGN_OR_RETURN(const Dims both, Broadcast(context.dims(0), *wanted));
   if (!std::ranges::equal(both, context.dims(0), std::not_fn(&Dim::Contradicts))) {
     return Invalid(ToString(*wanted), " does not broadcast to ", ToString(context.dims(0)));

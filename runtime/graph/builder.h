@@ -50,6 +50,9 @@ class GraphBuilder {
   // The mistake that `body` would make, if any. Nothing of what it builds is kept.
   absl::Status Try(const std::function<void()>& body);
 
+  // Inside Try, a value of which nothing is known but its type.
+  Value Placeholder(TensorType type) { return NewValue({.type = std::move(type)}); }
+
   // For a `body` that builds on a guess, and sets `revised` if it had to change that. It is called
   // until it does not, and only what that call builds is kept.
   std::vector<Value> Settle(const std::function<std::vector<Value>(bool& revised)>& body);
