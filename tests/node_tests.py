@@ -33,7 +33,7 @@ def nodes_of(graph):
 
 
 def is_in_scope(folder):
-    """Standard operators on dense tensors of ordinary numbers, with nothing random."""
+    """Standard operators on dense tensors of ordinary numbers, with no result that is random."""
     model = onnx.load(folder / "model.onnx")
     types = [value.type for value in [*model.graph.input, *model.graph.output]]
     return not (

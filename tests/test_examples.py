@@ -45,7 +45,7 @@ def test_custom_operator(programs, device):
     lines = subprocess.check_output([programs / "custom_operator", device], text=True).splitlines()
     assert lines[0].startswith("2 fused nodes from Inverse")
     assert_allclose(float(lines[1].split()[-1]), A_INVERSE.trace(), rtol=1e-5)
-    assert lines[2] == "passed: 9 derivatives compared"
+    assert lines[2] == "passed: 11 derivatives compared"
 
 
 def test_kalman_noise_finds_the_deviations_that_made_the_data(programs, device):

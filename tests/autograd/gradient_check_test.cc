@@ -42,7 +42,7 @@ TEST_P(GradientCheck, RaisesNoFalseAlarmInFloat32OrAtAnyScale) {
         Make({2, 2}, {4e20, 2e20, 2e20, 5e20}), Make({2, 2}, {1, 0, 0, 1e-5})}) {
     const GradientReport report = Must(Check("Inverse", a, {.order = 2}));
     EXPECT_TRUE(report.passed()) << report.ToString();
-    EXPECT_EQ(report.compared, 4 + 8);
+    EXPECT_EQ(report.compared, 4 + 8 + 2);
     EXPECT_EQ(report.inconclusive, 0) << report.ToString();
   }
 }

@@ -39,8 +39,8 @@ TEST(Gradient, OnlyTheseOperatorsOnFloatsHaveNoRule) {
     if (gives_floats && FindGradientRule(op->name) == nullptr && op->domain != "test")
       without.push_back(op->name);
   }
-  // Only a session makes the last two, after any gradient has been taken.
-  EXPECT_THAT(without, ::testing::ElementsAre("BitCast", "ConvRelu", "SumPool"));
+  // Only a session makes the last three, after any gradient has been taken.
+  EXPECT_THAT(without, ::testing::ElementsAre("BitCast", "ConvRelu", "SumPool", "UniformOfWords"));
 }
 
 TEST(Gradient, AWeightOrAnUnusedInputHasOne) {

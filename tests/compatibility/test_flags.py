@@ -5,10 +5,14 @@ import re
 import pytest
 
 LIMITS = "--timeout --memory-limit"
-RUNNING = f"{LIMITS} --device --threads --on-failure --check-condition --no-fusion"
+RUNNING = f"{LIMITS} --device --threads --on-failure --check-condition --no-fusion --seed"
 FLAGS = {
     "run": f"{RUNNING} -i --input -o --output",
     "grad": f"{LIMITS} -o --output --wrt --of --suffix --strict",
+    "jvp": f"{LIMITS} -o --output --wrt --of --suffix --strict",
+    "jacobian": f"{LIMITS} -o --output --wrt --of --batch-dims --mode --strict",
+    "hessian": f"{LIMITS} -o --output --wrt --of --batch-dims --strict",
+    "vmap": f"{LIMITS} -o --output --shared --axis-name --strict",
     "gradcheck": f"{RUNNING} -i --input --dim --wrt --order",
     "test": RUNNING,
     "bench": f"{RUNNING} -i --input --dim -o --output --json --profile",

@@ -81,13 +81,13 @@ def test_the_gradient_operator(model, evaluate, nodes, expected):
 
 
 def test_inspect_lists_all_that_is_unsupported_at_once(model, cofactor):
-    nodes = """q = QuantizeLinear(a, a) r = RandomUniformLike(q) p = Pad <mode="mirror"> (r, a)
+    nodes = """q = QuantizeLinear(a, a) r = StringNormalizer(q) p = Pad <mode="mirror"> (r, a)
                n = Neg <fast=1> (p) y = Cast <to=17> (n)"""
     path = model(f"g (float[2] a, string[2] s) => (float[] y) {{{nodes}}}")
     message = cofactor("inspect", path, status=2).stderr
     for part in [
         'QuantizeLinear (node "q"; quantisation is out of scope)',
-        'RandomUniformLike (node "r"; random numbers are out of scope)',
+        'StringNormalizer (node "r"; strings are out of scope)',
         'Pad "p": the mode "mirror" is not supported',
         'Neg "n": the attribute "fast" is not supported',
         'Cast "y": the element type FLOAT8E4M3FN is not supported',

@@ -274,10 +274,15 @@ void AddControlFlow(Cases& cases) {
   });
 }
 
+// −1, 0 or 1, from a later digit of x.
+Value AnyIndex(Value x) {
+  return Apply("Mod", {Cast(x * 1000, kInt64), x.builder().Scalar(3, kInt64)}) - 1;
+}
+
 }  // namespace
 
-NamedTensors RuleCase::Inputs() const {
-  std::mt19937 random(7);
+NamedTensors RuleCase::Inputs(unsigned seed) const {
+  std::mt19937 random(seed);
   NamedTensors inputs;
   for (const Shape& shape : shapes) {
     std::vector<std::complex<double>> values(Product(shape));
@@ -318,6 +323,51 @@ std::vector<RuleCase> RuleCases() {
   AddLinalg(cases);
   AddControlFlow(cases);
   return cases.all;
+}
+
+std::vector<RuleCase> DiscreteCases() {
+  std::vector<RuleCase> all;
+  const auto add = [&](const char* op, const std::vector<Shape>& shapes,
+                       const GraphFunction& inputs, const Attributes& attributes = {}) {
+    all.push_back(
+        {op, shapes, [=](const Values& x) { return ApplyAll(op, inputs(x), attributes); }});
+  };
+  const auto each = [](Value (*convert)(Value)) {
+    return [=](Values x) {
+      std::ranges::transform(x, x.begin(), convert);
+      return x;
+    };
+  };
+  for (const char* op : {"Equal", "Less", "Greater", "BitwiseAnd"})
+    add(op, {{2, 1, 3}, {3, 1}}, each(AnyIndex));
+  const auto flags = each([](Value x) { return Less(x, 1); });
+  for (const char* op : {"And", "Or"}) add(op, {{3}, {3, 3}}, flags);
+  add("Not", {{3}}, flags);
+  add("BitCast", {{3}}, each(AnyIndex), {{"to", kFloat64}});
+  add("RowOrder", {{3, 2}}, each(AnyIndex));
+  add("Shape", {{2, 3, 4}}, each(AnyIndex), {{"start", -2}});
+  const auto indexed = [](Values x) {
+    x[1] = AnyIndex(x[1]);
+    return x;
+  };
+  add("Gather", {{2, 3, 2}, {3, 2}}, indexed, {{"axis", 1}});
+  add("Gather", {{3, 3}, {}}, indexed, {{"axis", -1}});
+  add("GatherElements", {{3, 3}, {3, 2}}, indexed, {{"axis", 1}});
+  add("GatherND", {{3, 3, 2}, {3, 2}}, indexed);
+  add("GatherND", {{3, 3, 2}, {3, 1}}, indexed, {{"batch_dims", 1}});
+  for (const char* reduction : {"none", "add"}) {
+    add("ScatterElements", {{3, 3}, {2, 3}, {2, 3}}, indexed, {{"reduction", reduction}});
+    add("ScatterND", {{3, 2}, {3, 1}, {3, 2}}, indexed, {{"reduction", reduction}});
+  }
+  add("Trilu", {{3, 3}, {}}, indexed);
+  add("LuSolve", {{3, 3}, {3}, {3, 2}},
+      [](const Values& x) { return Values{x[0], Cast(AnyIndex(x[1]) + 2, kInt32), x[2]}; });
+  all.push_back({"Loop", {{3}, {}}, [](const Values& x) {
+                   return For(AnyIndex(x[1]) + 1, {x[0]}, [&](Value i, const Values& carried) {
+                     return Values{Sqrt(carried[0] + Gather(x[0], i))};
+                   });
+                 }});
+  return all;
 }
 
 }  // namespace cofactor::testing

@@ -112,7 +112,7 @@ def test_strict_writes_microsofts_inverse(cofactor, inverse):
 
 def test_gradcheck_invents_its_inputs(cofactor, inverse, device):
     result = cofactor("gradcheck", inverse, "--dim", "batch=3", "--order", 2, "--device", device)
-    assert result.stdout.startswith("passed: 36 derivatives compared\nworst: ")
+    assert result.stdout.startswith("passed: 38 derivatives compared\nworst: ")
 
 
 def test_gradcheck_fails_where_the_rule_is_not_the_derivative(cofactor, model):

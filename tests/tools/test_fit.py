@@ -130,3 +130,15 @@ def test_what_cannot_work_is_refused_before_the_training(refused, line, model):
     refused("fit", line, "--loss", "loss", "-o", "out.onnx", says='"x" is missing')
     bare = model("g (float x) => (float loss) {loss = Abs(x)}")
     refused("fit", bare, "--loss", "loss", "-i", "1", "-o", "out.onnx", says="with --wrt")
+
+
+def test_a_branch_on_a_weight_follows_it(cofactor, model):
+    path = model("""g (double x) => (double loss) <double w = {1}, double zero = {0}> {
+        positive = Greater(w, zero)
+        y = If <then_branch = a () => (double p) {p = Identity(w)},
+                else_branch = b () => (double q) {q = Add(w, w)}> (positive)
+        error = Sub(y, x)  loss = Mul(error, error) }""")
+    flags = ["--loss", "loss", "--wrt", "w", "-i", "x=-6", "--optimizer", "lbfgs"]
+    cofactor("fit", path, *flags, "-o", "fitted.onnx")
+    (w,) = [w for w in onnx.load("fitted.onnx").graph.initializer if w.name == "w"]
+    assert_allclose(onnx.numpy_helper.to_array(w), -3, rtol=1e-6)

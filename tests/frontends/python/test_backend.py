@@ -42,6 +42,6 @@ def test_inputs_and_options_reach_the_session(parse):
 
 def test_it_says_what_it_supports(parse, why_no_gpu):
     assert backend.is_compatible(parse("g (float x) => (float y) {y = Neg(x)}"))
-    assert not backend.is_compatible(parse("g (float x) => (float y) {y = Bernoulli(x)}"))
+    assert not backend.is_compatible(parse("g (float x) => (float y) {y = StringNormalizer(x)}"))
     supported = [backend.supports_device(device) for device in ("CPU", "CUDA", "TPU")]
     assert supported == [True, not why_no_gpu, False]

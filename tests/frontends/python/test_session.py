@@ -153,8 +153,8 @@ def test_bad_requests_are_refused(session, parse, tmp_path):
         Session(session.model.to_bytes()[:-9])
     with pytest.raises(TypeError, match="not int"):
         Session(3)
-    with pytest.raises(NotImplementedError, match="Multinomial"):
-        Session(parse("g (float[1,2] x) => (int32[1,1] y) {y = Multinomial(x)}"))
+    with pytest.raises(NotImplementedError, match="StringNormalizer"):
+        Session(parse("g (float[1,2] x) => (int32[1,1] y) {y = StringNormalizer(x)}"))
     with pytest.raises(ValueError, match='unknown device "tpu"'):
         Session(session.model, "tpu")
     with pytest.raises(RuntimeError, match=r"CUDA is not available|no device cuda:99"):

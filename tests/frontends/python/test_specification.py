@@ -97,16 +97,9 @@ def test_a_node_and_its_strict_copy(case, device):
         assert_allclose(Session(source, device).run(None, feed)[-1], expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("node", "message"),
-    [
-        (one_node("Split", [FIVE, i64([1, 1])], outputs=["a", "b"]), "do not add up"),
-        (one_node("Dropout", [FIVE, f32(0.5), np.True_]), "training"),
-    ],
-)
-def test_a_copy_keeps_the_checks(node, message, onnxruntime):
-    model, feed = node
-    with pytest.raises(ValueError, match=message):
+def test_a_copy_keeps_the_checks(onnxruntime):
+    model, feed = one_node("Split", [FIVE, i64([1, 1])], outputs=["a", "b"])
+    with pytest.raises(ValueError, match="do not add up"):
         pickle.loads(pickle.dumps(Session(model))).run(None, feed)
     with pytest.raises(Exception, match=r"\[check: "):
         onnxruntime(Model(model).to_bytes(strict=True), feed)

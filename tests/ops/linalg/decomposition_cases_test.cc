@@ -158,14 +158,10 @@ TEST_P(DecompositionCase, TiesThatTheLossDoesNotUseLeaveTheGradientExact) {
 }
 
 TEST_P(DecompositionCase, GradcheckNamesATieThatTheLossUses) {
-  const auto square_root = [](const Values& x) {
-    const EigenPairs pairs = Eigh(x[0]);
-    return Values{
-        MatMul(pairs.vectors * Unsqueeze(Sqrt(pairs.values), {1}), Adjoint(pairs.vectors))};
-  };
+  const auto basis = [](const Values& x) { return Values{Eigh(x[0]).vectors}; };
   const Tensor a = Make({2, 2, 2}, {1, 0, 0, 2, 3, 0, 0, 3});
   const GradientReport report =
-      Must(CheckGradient(GraphOf(square_root, {a}), {{"x0", a}}, {.session = options()}));
+      Must(CheckGradient(GraphOf(basis, {a}), {{"x0", a}}, {.session = options()}));
   EXPECT_FALSE(report.passed());
   EXPECT_THAT(report.ToString(), HasSubstr("Eigh \"n\": eigenvalues 0 and 1 of matrix [1] tie"));
 }

@@ -182,7 +182,7 @@ def test_logdet_does_not_overflow():
     [
         (Indefinite(), r"ldl_factor.* at test_export.py:\d+: no operator"),
         (lambda a: torch.geqrf(a).tau, "geqrf"),
-        (lambda a: nn.functional.dropout(a), "dropout.*no random numbers"),
+        (torch.poisson, "poisson"),
         (lambda a: (a * 1j).atan(), "atan.*no complex"),
         (lambda a: a if a.sum() > 0 else -a, "cannot trace.*data-dependent"),
         (lambda a: linalg.lstsq(a, a[:, :1]), r"lstsq cannot take .*\[2, 2, 2\] and .*\[2, 1, 2\]"),

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from comparison import compare
+from numpy.testing import assert_allclose
 from torch.autograd import Function
 
 import cofactor
@@ -165,3 +166,32 @@ def test_a_failed_export_leaves_pytorch_usable():
     x = torch.tensor([0.4, 2.0], requires_grad=True)
     (rounded(x) * torch.func.jacfwd(torch.sum)(x.detach())).sum().backward()
     assert x.grad.tolist() == [1, 1]
+
+
+class Normalised(Function):
+    """Its backward branches on the cotangent."""
+
+    forward = staticmethod(lambda ctx, x: 2 * x)
+    backward = staticmethod(
+        lambda ctx, g: torch.cond(g.norm() > 1, lambda: g / g.norm(), lambda: g.clone())
+    )
+
+
+def test_a_branch_in_a_backward_is_decided_by_the_cotangent():
+    model = export(Normalised.apply, torch.ones(2), input_names=["x"], output_names=["y"])
+    session = cofactor.Session(cofactor.grad(model.model_proto))
+    for g, expected in [([3, 4], [0.6, 0.8]), ([0.3, 0.4], [0.3, 0.4])]:
+        assert_allclose(session.run(["x_grad"], {"x": [1, 1], "y_grad": g})[0], expected, 1e-6)
+
+
+class Doubled(Function):
+    """Its backward applies it again."""
+
+    forward = staticmethod(lambda ctx, x: 2 * x)
+    backward = staticmethod(lambda ctx, g: Doubled.apply(g))
+
+
+def test_a_backward_that_applies_its_own_function_gives_two_orders():
+    cubic = export(lambda x: Doubled.apply(x) ** 3, torch.ones(()), output_names=["y"])
+    second = cofactor.hessian(cubic.model_proto)
+    assert_allclose(cofactor.Session(second).run(["d2_y_d_x_d_x"], {"x": 2}), [96])

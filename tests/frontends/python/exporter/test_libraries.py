@@ -46,15 +46,67 @@ def test_kornia_warp(downloaded):
 
 
 @pytest.fixture
-def gpytorch(downloaded, monkeypatch):
-    # linear_operator 0.6 applies this decorator at import, and PyTorch 2.16 no longer has it.
+def torchscript(monkeypatch):
+    """linear_operator and PyPose apply this decorator at import, and PyTorch 2.16 lacks it."""
     monkeypatch.setattr(torch.jit, "script", lambda function: function, raising=False)
-    library = downloaded("gpytorch")
-    with (
-        library.settings.trace_mode(),
-        downloaded("linear_operator").settings.trace_mode(),
-    ):
-        yield library
+
+
+@pytest.fixture
+def gpytorch(downloaded, torchscript):
+    return downloaded("gpytorch")
+
+
+def observations():
+    x = torch.rand(15, 2, dtype=torch.float64)
+    return x, (4 * x).sin().sum(-1)
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+@pytest.mark.parametrize("kernel", ["RBFKernel", "MaternKernel"])
+def test_an_exact_gp(gpytorch, kernel, has_run):
+    class Process(gpytorch.models.ExactGP):
+        def __init__(self):
+            super().__init__(*observations(), gpytorch.likelihoods.GaussianLikelihood())
+            self.mean = gpytorch.means.ConstantMean()
+            self.kernel = gpytorch.kernels.ScaleKernel(getattr(gpytorch.kernels, kernel)())
+
+        def forward(self, x):
+            return gpytorch.distributions.MultivariateNormal(self.mean(x), self.kernel(x))
+
+    process = Process().double().eval()
+
+    def predict(x):
+        posterior = process.likelihood(process(x))
+        return posterior.mean, posterior.variance
+
+    if has_run:  # which fills its caches
+        predict(randn(4, 2))
+    check_batched(predict, lambda b: (randn(b, 2),), 1e-7)
+
+
+@pytest.mark.usefixtures("gpytorch")
+def test_botorch_acquisition(downloaded):
+    botorch = downloaded("botorch")
+    x, y = observations()
+    process = botorch.models.SingleTaskGP(x, y[:, None]).eval()
+    improvement = botorch.acquisition.LogExpectedImprovement(process, y.max())
+    check_batched(improvement, lambda b: (torch.rand(b, 1, 2, dtype=torch.float64),), 1e-7)
+
+
+@pytest.mark.usefixtures("torchscript")
+def test_pypose(downloaded):
+    pp = downloaded("pypose")
+
+    class Odometry(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mount = pp.Parameter(pp.randn_SE3(dtype=torch.float64))
+
+        def forward(self, twist, points):
+            pose = self.mount @ pp.se3(twist).Exp()
+            return pose.Act(points), pose.Inv().Log().tensor(), pose.rotation().matrix()
+
+    check_batched(Odometry(), lambda b: (0.5 * randn(b, 6), randn(b, 3)), 1e-7)
 
 
 def test_gpytorch_likelihood(gpytorch, downloaded):
@@ -120,7 +172,8 @@ def multivariate_normals(x, factor):
     matrix = positive_definite(factor)
     p = distributions.MultivariateNormal(x.sin(), matrix)
     q = distributions.MultivariateNormal(x.cos(), precision_matrix=matrix)
-    return p.log_prob(x), p.entropy(), p.precision_matrix, q.log_prob(x)
+    divergence = distributions.kl_divergence(p, q)
+    return p.log_prob(x), p.entropy(), p.precision_matrix, q.log_prob(x), divergence
 
 
 def low_rank_normal(x, factor):
