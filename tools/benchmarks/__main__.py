@@ -24,6 +24,7 @@ PEERS = [
     "cupy",
     "onnxruntime",
     "by_hand",
+    "batched",  # Cofactor too, on a model that was written with a batch
     *VENDORS,
 ]
 

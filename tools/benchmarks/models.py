@@ -37,6 +37,24 @@ def _exported(name: str, sizes: tuple[int, ...]) -> bytes:
     return bytes(exported.model_proto.SerializeToString())
 
 
+def _mapped(name: str) -> Any:
+    """Exported for one item, and then given its batch by vmap."""
+    import cofactor
+
+    model, example = _workloads().build(name), _workloads().make_inputs(name, 1)
+    function, is_shared = model.for_export(), [key in model.unbatched for key in example]
+
+    def for_one(*item: Any) -> list[Any]:
+        batch = [x if shared else x[None] for x, shared in zip(item, is_shared, strict=True)]
+        return [y[0] for y in function(*batch)]
+
+    item = tuple(x if key in model.unbatched else x[0] for key, x in example.items())
+    one = cofactor.torch.export(
+        for_one, item, input_names=list(example), output_names=model.outputs
+    )
+    return cofactor.vmap(one.model_proto, shared=model.unbatched)
+
+
 @dataclass(frozen=True)
 class ModelRow:
     model: str
@@ -45,7 +63,7 @@ class ModelRow:
     ratio: float
     against: tuple[str, ...]
     sizes: tuple[int, ...] = ()  # that the model's inputs take after the batch
-    variant: str = ""  # "gradient", "saved" by Cofactor and read again, or "by_hand"
+    variant: str = ""  # "gradient", "saved" by Cofactor and read again, "vmap" or "by_hand"
     output: int = -1  # the one that is checked, which has the batch as its first axis
     one_thread = False
 
@@ -89,6 +107,8 @@ class ModelRow:
         output = module.outputs[self.output]
         if contender == "cofactor":
             return self._on_cofactor(inputs, output)
+        if contender == "batched":
+            return on_cofactor(_exported(self.model, self.sizes), inputs, output, device)
         if contender == "onnxruntime":
             return on_onnxruntime(_exported(self.model, self.sizes), inputs, output, device)
         if contender == "jax":
@@ -114,6 +134,8 @@ class ModelRow:
     def _on_cofactor(self, inputs: Inputs, output: str) -> Prepared:
         import cofactor
 
+        if self.variant == "vmap":
+            return on_cofactor(_mapped(self.model), inputs, output, self.device)
         model = cofactor.Model(_exported(self.model, self.sizes))
         if self.variant == "gradient":
             model, output = cofactor.grad(model), f"{next(iter(inputs))}_grad"
@@ -190,6 +212,11 @@ def model_rows(device: str) -> list[ModelRow]:
     rows += [
         ModelRow(model, 2048 if on_cpu else 16384, device, 5, eager, output=0)
         for model in _OTHER_MODELS
+    ]
+    rows += [
+        ModelRow(model, count, device, 1 / 1.1, ("batched",), variant="vmap")
+        for model, count, _ in [*main, ("kalman_scan", 2048 if on_cpu else 16384, 0)]
+        if count > 1
     ]
     for model, count in _BY_HAND[device]:
         ratio, steps = (1 / 1.5, (1000,)) if model == "kalman_scan" else (NEAR, ())
