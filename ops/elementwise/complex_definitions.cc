@@ -58,7 +58,8 @@ void DefineComplexOps(Registry& registry) {
                     .outputs = {complex},
                     .shape_rule = BroadcastRule,
                     .batch_rule = EachElement,
-                    .item_rule = ElementwiseWork});
+                    .item_rule = ElementwiseWork,
+                    .lower = ScalarsForUniformConstants});
   for (const auto& [name, output] :
        {std::pair("Real", real), {"Imag", real}, {"Angle", real}, {"Conj", {"Y"}}}) {
     Define(registry, {.name = name,

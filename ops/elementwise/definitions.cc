@@ -2,6 +2,7 @@
 #include "cofactor/ops/elementwise/functions.h"
 #include "cofactor/ops/elementwise/rules.h"
 #include "cofactor/ops/register.h"
+#include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
@@ -87,10 +88,29 @@ std::vector<Value> LowerPow(const Replacement& r) {
 
 }  // namespace
 
+std::vector<Value> ScalarsForUniformConstants(const Replacement& r) {
+  const auto is_full = [&](Value x) {
+    return !x.info().constant.defined() && x.info().type.shape() == r.outputs[0].type.shape();
+  };
+  if (std::ranges::none_of(r.inputs, is_full)) return {};
+  for (size_t i = 0; i < r.inputs.size(); ++i) {
+    const Tensor constant = r.inputs[i].info().constant;
+    if (!constant.defined() || constant.size() < 2) continue;
+    const auto* const bytes = static_cast<const char*>(constant.data());
+    const size_t width = SizeOf(constant.dtype());
+    if (!std::equal(bytes + width, bytes + constant.bytes(), bytes)) continue;
+    std::vector<Value> inputs = r.inputs;
+    inputs[i] = Reshape(Slice(Reshape(inputs[i], Shape{-1}), 0, 0, 1), Shape());
+    return ApplyAll(r.node.op->name, inputs, r.node.attributes);
+  }
+  return {};
+}
+
 void DefineElementwiseOps(Registry& registry) {
   const auto add = [&](OpDef op) {
     op.batch_rule = EachElement;
     op.item_rule = ElementwiseWork;
+    if (!op.lower) op.lower = ScalarsForUniformConstants;
     Define(registry, std::move(op));
   };
   const auto define = [&](std::initializer_list<const char*> names, TypeSet types,

@@ -14,6 +14,10 @@ inline absl::Status BroadcastRule(ShapeContext& context) {
   return context.SetDims(dims);
 }
 
+// A lowering that takes a scalar for a constant whose elements are all the same, such as zeros
+// beside a batch. Broadcast as a tensor, it would keep a fused region from splitting an item.
+std::vector<Value> ScalarsForUniformConstants(const Replacement& r);
+
 // The item rule of every operator of this family.
 std::optional<ItemWork> ElementwiseWork(const NodeView& view);
 

@@ -3,6 +3,7 @@
 #include "cofactor/ops/index/kernels.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/ops/shape/geometry.h"
+#include "cofactor/ops/shape/shape.h"
 
 namespace cofactor {
 namespace {
@@ -24,6 +25,17 @@ absl::Status GatherRule(ShapeContext& context) {
   }
   dims.insert(dims.erase(dims.begin() + axis), context.dims(1).begin(), context.dims(1).end());
   return context.SetDims(dims);
+}
+
+// Picking the one entry of an axis moves nothing. The shape rule has checked the index.
+std::vector<Value> GatherAsReshape(const Replacement& r) {
+  const Value data = r.inputs[0];
+  const std::optional<Dims>& indices = r.inputs[1].info().elements;
+  if (!indices || indices->size() != 1 || !indices->front().size ||
+      data.dim(*NormalizeAxis(r.node.Int("axis"), data.rank())).size != 1 ||
+      Registry::Default().IsOverridden(*r.node.op, r.device, data.dtype()))
+    return {};
+  return {Reshape(data, *r.outputs[0].type.shape())};
 }
 
 // Along the first axis it is a table, in which each index looks up a row.
@@ -124,7 +136,8 @@ void DefineIndexOps(Registry& registry) {
                     .attributes = {{"axis", 0}},
                     .shape_rule = GatherRule,
                     .batch_rule = GatherBatch,
-                    .item_rule = MovementWork});
+                    .item_rule = MovementWork,
+                    .lower = GatherAsReshape});
   Define(registry, {.name = "GatherElements",
                     .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kIndexTypes}},

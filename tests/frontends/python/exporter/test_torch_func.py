@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from comparison import check_batched, compare, positive_definite
+from comparison import check_batched, compare, flatten, positive_definite
 from torch import autograd, linalg, nn
 from torch._higher_order_ops.scan import scan
 from torch.func import functional_call, grad, hessian, jacfwd, jacrev, jvp, vjp, vmap
@@ -12,6 +12,21 @@ from cofactor.torch.exporter import ExportError, export
 
 def randn(*shape):
     return torch.randn(shape, dtype=torch.float64)
+
+
+def compare_with_plain(function, plain, *shapes):
+    """Compares vmap of the function with `plain` on the items in turn."""
+    exported = export(
+        vmap(function),
+        tuple(randn(2, *shape) for shape in shapes),
+        dynamic_shapes=[{0: "batch"}] * len(shapes),
+    )
+
+    def in_turn(*batches):
+        results = [flatten(plain(*item)) for item in zip(*batches, strict=True)]
+        return list(map(torch.stack, zip(*results, strict=True)))
+
+    compare(exported, in_turn, [randn(7, *shape) for shape in shapes], 1e-8)
 
 
 TABLE = torch.linspace(-1, 1, 9, dtype=torch.float64).reshape(3, 3)
@@ -52,7 +67,7 @@ FOR_ONE_ITEM = {
 
 @pytest.mark.parametrize("name", FOR_ONE_ITEM)
 def test_a_transform_under_vmap_with_an_open_batch(name):
-    check_batched(vmap(FOR_ONE_ITEM[name]), lambda b: (randn(b, 3), randn(b, 3, 3)), 1e-8)
+    compare_with_plain(FOR_ONE_ITEM[name], FOR_ONE_ITEM[name], (3,), (3, 3))
 
 
 def test_an_item_is_not_taken_for_a_constant():
@@ -87,20 +102,6 @@ def test_a_gradient_for_each_sample():
     weights = {name: x.detach() for name, x in network.named_parameters()}
     loss = grad(lambda weights, x: functional_call(network, weights, x).square().sum())
     check_batched(lambda x: vmap(loss, (None, 0))(weights, x), lambda b: (randn(b, 3),))
-
-
-def compare_with_plain(function, plain, *shapes):
-    """`plain` has Python's control flow, and takes the items in turn."""
-    exported = export(
-        vmap(function),
-        tuple(randn(2, *shape) for shape in shapes),
-        dynamic_shapes=[{0: "batch"}] * len(shapes),
-    )
-
-    def in_turn(*batches):
-        return torch.stack([plain(*item) for item in zip(*batches, strict=True)])
-
-    compare(exported, in_turn, [randn(7, *shape) for shape in shapes], 1e-8)
 
 
 def newton_step(x, target):

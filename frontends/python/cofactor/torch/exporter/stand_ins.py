@@ -198,8 +198,15 @@ def _spherical_bessel_j0(input: Tensor) -> Tensor:
     return torch.where(x.isinf(), 0, torch.where(x == 0, 1, x.sin() / x)).detach()
 
 
+# Older versions of PyTorch cannot trace their own.
+torch.library.define(
+    "cofactor::gamma", "(Tensor a) -> Tensor", tags=[torch.Tag.nondeterministic_seeded]
+)
+torch.library.register_fake("cofactor::gamma", lambda a: torch.empty_like(a))
+
+
 def _sample_dirichlet(concentration: Tensor) -> Tensor:
-    x, limits = torch._standard_gamma(concentration), torch.finfo(concentration.dtype)
+    x, limits = torch.ops.cofactor.gamma(concentration), torch.finfo(concentration.dtype)
     return (x / x.sum(-1, keepdim=True)).clamp(limits.tiny, 1 - limits.eps / 2)
 
 
@@ -216,6 +223,7 @@ def _refuse_hook(*_: Any) -> None:
 _ALWAYS: dict[Callable[..., Any], Callable[..., Any]] = {
     linalg.lstsq: _lstsq,
     torch._sample_dirichlet: _sample_dirichlet,
+    torch._standard_gamma: lambda a, generator=None: torch.ops.cofactor.gamma(a),
     torch.allclose: _allclose,
     torch.corrcoef: _corrcoef,
     torch.cov: _cov,
@@ -271,7 +279,7 @@ class StandIns(torch.overrides.TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         kwargs = kwargs or {}
-        if kwargs.get("generator") is not None:
+        if any(isinstance(x, torch.Generator) for x in (*args, *kwargs.values())):
             raise NotImplementedError(
                 "a file cannot draw from a Generator: give the session a seed"
             )

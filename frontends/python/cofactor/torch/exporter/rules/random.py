@@ -127,7 +127,7 @@ def _gamma_slope(a: Value, x: Value) -> Value:
     return _repeat(add_term, *(y.shaped(a.shape) for y in start))[0]
 
 
-@rule("_standard_gamma")
+@rule("cofactor::gamma", "_standard_gamma")
 def gamma(call: Call, concentration: Value, *_: Any) -> Value:
     """In float64, by Marsaglia and Tsang's rejection for a + 1, times u^(1/a)."""
     a = concentration.to(torch.float64)
