@@ -34,7 +34,7 @@ class _Run(torch.autograd.Function):
         # such as distinct eigenvalues.
         ctx.set_materialize_grads(False)
         outputs, count = program.run(inputs, with_key=True), len(program.output_names)
-        # The backward pass needs the numbers that this run drew, and the state that it started from.
+        # The backward pass needs the numbers that this run drew, and the state it started from.
         ctx.key = [outputs.pop()] if program.session.draws() else []
         earlier = dict(enumerate(outputs[count:], len(inputs) - len(program.state_names)))
         ctx.save_for_backward(*(earlier.get(i) if x is None else x for i, x in enumerate(inputs)))

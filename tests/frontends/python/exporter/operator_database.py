@@ -1,6 +1,7 @@
 """Runs the samples of PyTorch's own database of operators through the exporter."""
 
 import warnings
+from unittest import mock
 
 import numpy as np
 import torch
@@ -73,9 +74,9 @@ class Sample:
         given = iter(tensors)
         leaves = [next(given) if torch.is_tensor(x) else x for x in self._leaves]
         first, args, kwargs = pytree.tree_unflatten(leaves, self._tree)
-        results = DEFINED_PART.get(self._op.full_name, lambda y: y)(
-            self._op(first, *args, **kwargs)
-        )
+        with mock.patch("torch.manual_seed"):  # which the database calls before a random operator
+            results = self._op(first, *args, **kwargs)
+        results = DEFINED_PART.get(self._op.full_name, lambda y: y)(results)
         return [torch.as_tensor(y) for y in pytree.tree_leaves(results) if y is not None]
 
     def gradients(self):
@@ -136,12 +137,15 @@ def check(sample):
         names = [f"x{i}" for i in range(len(sample.tensors))]
         model = cofactor.Model(export(sample, sample.tensors, input_names=names).model_proto)
         expected = sample(*(x.clone() for x in sample.tensors))
+        is_random = b"Random" in model.to_bytes()
         seeds, gradients = sample.gradients()
     feeds = dict(zip(names, sample.tensors, strict=True))
     outputs = map(torch.as_tensor, cofactor.Session(model).run(None, feeds))
     for i, (actual, wanted) in enumerate(zip(outputs, expected, strict=True)):
-        _assert_close(actual, wanted, f"output {i} of {sample.summary}", sample.tensors)
-    if not gradients:
+        assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+        if not is_random:  # test_sampling.py has the distributions
+            _assert_close(actual, wanted, f"output {i} of {sample.summary}", sample.tensors)
+    if is_random or not gradients:
         return
     seeded = {model.outputs[i].name: seed for i, seed in seeds.items()}
     backward = cofactor.Session(cofactor.grad(model, of=seeded, wrt=[names[i] for i in gradients]))

@@ -115,7 +115,7 @@ def _as_given(tensors: Sequence[Tensor], given: Sequence[Any]) -> list[Any]:
 def _cond(pred: Any, true_fn: Any, false_fn: Any, operands: Sequence[Any] = ()) -> Any:
     if isinstance(pred, int | float):
         return (true_fn if pred else false_fn)(*operands)
-    returned = []
+    returned: list[Any] = []
 
     def branch(function: Any) -> list[Tensor]:
         returned.append(pytree.tree_flatten(function(*operands)))
@@ -136,7 +136,7 @@ def _cond(pred: Any, true_fn: Any, false_fn: Any, operands: Sequence[Any] = ()) 
 def _while_loop(cond_fn: Any, body_fn: Any, carried_inputs: Sequence[Any]) -> Any:
     given, structure = pytree.tree_flatten(carried_inputs)
     initial = list(map(_as_tensor, given))
-    returned = []
+    returned: list[Any] = []
 
     def arguments(carried: Sequence[Tensor]) -> Any:
         return pytree.tree_unflatten(_as_given(carried, given), structure)
@@ -164,7 +164,7 @@ def scan(
     for size in [x.shape[0] for x in sequences] + ([] if length is None else [length]):
         torch._check(size == sequences[0].shape[0], lambda: "the sequences differ in length")
     sequences = [x.flip(0) if reverse else x for x in sequences]
-    returned = []
+    returned: list[Any] = []
 
     def step(*values: Tensor) -> list[Tensor]:
         items = iter(values[len(initial) :])
@@ -204,7 +204,7 @@ def _vmap(
     functorch = importlib.import_module("torch._functorch.vmap")
     size, axes, given, structure = functorch._process_batched_inputs(in_dims, args, func)
     batches = [x.movedim(axis, 0) for x, axis in zip(given, axes, strict=True) if axis is not None]
-    returned = []
+    returned: list[Any] = []
 
     def for_one(*parameters: Tensor) -> list[Tensor]:
         items = iter(parameters)

@@ -2,8 +2,8 @@
 
 PyTorch's own would be traced operator by operator, which fixes open sizes and fails on loops and on
 much of the linear algebra. Here the function is traced as it is, and one node asks for its
-derivative, which the runtime's transforms then write into the file. `jacfwd`, `jacrev` and `hessian`
-are PyTorch's own code on top of these and of vmap.
+derivative, which the runtime's transforms then write into the file. `jacfwd`, `jacrev` and
+`hessian` are PyTorch's own code on top of these and of vmap.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ JVP = define_operator("jvp", _SIGNATURE, lambda ys, _x, _t: [y.new_empty(y.shape
 
 
 def _is_inexact(x: Tensor) -> bool:
-    return x.is_floating_point() or x.is_complex()
+    return bool(x.is_floating_point() or x.is_complex())
 
 
 def _check_seeds(values: Sequence[Tensor], seeds: Sequence[Tensor], what: str) -> None:
@@ -43,8 +43,8 @@ def _call_on_variables(
 ) -> tuple[Any, Any, list[Any]]:
     """Returns the variables, the results, and a list with any auxiliary result.
 
-    A variable is a copy of an argument, so that other uses of that are constant. The function gets a
-    copy of the variable, which it may overwrite.
+    A variable is a copy of an argument, so that other uses of that are constant. The function gets
+    a copy of the variable, which it may overwrite.
     """
     chosen = args if argnums is None else eager_transforms._slice_argnums(args, argnums, False)
     with torch.enable_grad():

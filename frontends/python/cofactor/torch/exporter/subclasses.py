@@ -19,7 +19,7 @@ _CONTENT = "_cofactor_content"
 _as_subclass = Tensor.as_subclass
 
 
-def _is_users(cls: type) -> bool:
+def _is_users(cls: Any) -> bool:
     """A class with its own __torch_dispatch__ changes what operators do, and is left to PyTorch."""
     return (
         issubclass(cls, Tensor)

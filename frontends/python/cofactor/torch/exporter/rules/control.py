@@ -81,7 +81,8 @@ def vmap(
     draws = any(node.op_type.startswith("Random") for node in all_nodes(proto.node))
     if draws and randomness != "different":
         raise UnsupportedError(
-            f'it draws random numbers with randomness="{randomness}": draw them before, or ask for "different"'
+            f'it draws random numbers with randomness="{randomness}": '
+            'draw them before, or ask for "different"'
         )
     return call.graph.apply("Vmap", batches, types, body=proto, domain=TRANSFORM_DOMAIN)
 

@@ -11,7 +11,6 @@ from .order import bisect
 from .registry import Call, rule
 from .special import digamma
 
-
 Like = Value | list[Size]  # a tensor, or its sizes
 
 
@@ -117,7 +116,7 @@ def _repeat(step: Callable[..., list[Value]], *initial: Value) -> list[Value]:
 
 
 def _gamma_slope(a: Value, x: Value) -> Value:
-    """dx/da at a fixed quantile: the sum over k of x^(k+1)·Γ(a)/Γ(a+k+1)·(ψ(a+k+1) − log x)."""
+    """dx/da at a fixed quantile: the sum over k of x^(k+1)·Γ(a)/Γ(a+k+1)·(ψ(a+k+1) - log x)."""
 
     def add_term(total: Value, term: Value, psi: Value, next_a: Value) -> list[Value]:
         goes_on = (next_a < x) | (term > 1e-17 * abs(total))
