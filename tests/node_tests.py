@@ -8,7 +8,7 @@ import onnx
 # ./dev test writes these.
 FOLDER = Path(__file__).parent.parent / ".dev/test-packages/node-tests"
 OPERATORS_OUT_OF_SCOPE = re.compile(
-    "uantize|QLinear|Integer|String|Regex|TfIdf|Optional|Random|Bernoulli|Multinomial"
+    "uantize|QLinear|Integer|String|Regex|TfIdf|Optional"
     "|^Sequence|(From|To)Sequence|Roi|NonMaxSuppression|DeformConv|ImageDecoder"
     "|CausalConvWithState|LinearAttention|^Pack|^Unpack"
 )
@@ -21,8 +21,13 @@ AGAINST_THEIR_GRAPHS = re.compile("logsoftmax_small_log_probability.*_expanded(_
 LESS_ACCURATE = "test_attention_4d_causal_fp16_expanded"
 
 
+# These expect the numbers of NumPy's generator.
+RANDOM = re.compile("bernoulli|random|multinomial|training_dropout(?!.*zero_ratio)")
+
+
 def has_doubtful_values(folder):
-    return folder.name == LESS_ACCURATE or AGAINST_THEIR_GRAPHS.search(folder.name)
+    name = folder.name
+    return name == LESS_ACCURATE or AGAINST_THEIR_GRAPHS.search(name) or RANDOM.search(name)
 
 
 def nodes_of(graph):
@@ -47,5 +52,4 @@ def is_in_scope(folder):
             for kind in types
         )
         or has_doubtful_values(folder)
-        or ("training_dropout" in folder.name and "zero_ratio" not in folder.name)
     )

@@ -13,8 +13,9 @@ namespace {
 
 Value Draw(Value shape, DType dtype, bool normal, std::optional<double> seed) {
   // A file holds a seed as a float.
-  const auto seeds = seed ? std::vector<double>{static_cast<float>(*seed)} : std::vector<double>();
-  return Apply("Draw", {shape}, {{"dtype", dtype}, {"normal", int64_t{normal}}, {"seed", seeds}});
+  Attributes attributes = {{"dtype", dtype}, {"normal", int64_t{normal}}};
+  if (seed) attributes["seed"] = std::vector<double>{static_cast<float>(*seed)};
+  return Apply("Draw", {shape}, std::move(attributes));
 }
 
 absl::StatusOr<DType> DrawType(DType /*of_shape*/, const Node& node) {

@@ -96,7 +96,7 @@ def test_only_the_c_library_and_nvidias_come_from_outside(venv, programs):
         if str(venv) not in path
     }
     allowed = re.compile(
-        "lib(c|m|dl|rt|pthread|gcc_s|cublas|cublasLt|cusolver|cusparse|nvJitLink|nvrtc)"
+        "lib(c|m|dl|rt|pthread|gcc_s|cublas|cublasLt|cufft|cusolver|cusparse|nvJitLink|nvrtc)"
     )
     assert "libc" in outside
     assert [name for name in outside if not allowed.fullmatch(name)] == []
