@@ -27,6 +27,9 @@ endif()
 set_source_files_properties(runtime/cpu/lapack.cc ops/linalg/decomposition/cuda/library.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+# xbyak's macros should reach no other file.
+set_source_files_properties(ops/fusion/cpu/x86/machine_code.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Highway compiles these files once for each target, by including them again.
 set(simd_sources
   ops/elementwise/cpu/activations.cc ops/matmul/cpu/panels.cc ops/matmul/cpu/small.cc
@@ -46,7 +49,7 @@ set_source_files_properties(
   PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS
   "-fwrapv;-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 
-target_include_directories(cofactor_ops SYSTEM PRIVATE ${DUCC_SOURCES})
+target_include_directories(cofactor_ops SYSTEM PRIVATE ${DUCC_SOURCES} ${XBYAK_HEADERS})
 set_source_files_properties(ops/signal/cpu/kernels.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/ops/signal/cpu)
 

@@ -13,6 +13,7 @@ dependencies:
   - libprotobuf
   - eigen=5
   - libhwy=1.4
+  - xbyak>=7
   - openblas=0.3.*=*pthreads*
   - libzip>=1.11
   - cli11>=2.4

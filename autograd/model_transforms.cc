@@ -1,6 +1,7 @@
 // Derivatives of a whole graph, as more inputs and outputs of it.
 #include "absl/container/flat_hash_set.h"
 #include "cofactor/autograd/passes.h"
+#include "cofactor/ops/control/tidy.h"
 #include "cofactor/ops/random/random.h"
 #include "cofactor/ops/shape/shape.h"
 #include "cofactor/runtime/graph/rewrite.h"
@@ -107,6 +108,9 @@ Names DifferentiableInputs(const Graph& graph) {
 }
 
 absl::StatusOr<Graph> GradientGraph(absl::StatusOr<Graph> graph, const GradientOptions& options) {
+  // A draw must have its key before a loop is run twice.
+  if (graph.ok()) graph = WithRepeatableControlFlow(*std::move(graph));
+  if (graph.ok()) graph = WithTidyLoops(*std::move(graph), TidyFor::kGradient);
   return Extension::Make(
       std::move(graph), options.wrt, options.of, kOtherSuffix, [&](Extension& e) {
         Values cotangents;

@@ -1,6 +1,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
+#include "cofactor/autograd/padded_terms.h"
 #include "cofactor/autograd/passes.h"
 #include "cofactor/autograd/rule.h"
 #include "cofactor/autograd/ties.h"
@@ -29,6 +30,7 @@ class ReversePass {
   }
 
   void Seed(Value output, Value cotangent) {
+    if (varying_.contains(output.id())) seeded_.push_back(output.id());
     Accumulate(output.id(), AsSeed(cotangent), "a cotangent");
   }
 
@@ -62,6 +64,7 @@ class ReversePass {
     Terms& terms = found->second;
     if (const Value wide = std::exchange(terms.unsummed, {}))
       Add(terms.sum, SumToShapeOf(wide, builder_[id]));
+    if (const Value joined = terms.padded.Sum()) Add(terms.sum, joined);
     return terms.sum;
   }
 
@@ -70,6 +73,7 @@ class ReversePass {
   struct Terms {
     Value sum;
     Value unsummed;  // more terms, from before broadcasting is undone
+    PaddedTerms padded;
   };
 
   Value AsSeed(Value cotangent) {
@@ -83,7 +87,10 @@ class ReversePass {
       builder_.Fail(Invalid(source, " is ", ToString(term.info().type),
                             ", but belongs to a value of ", ToString(type)));
     }
-    if (!Postpone(varying_[id].unsummed, term)) Add(varying_[id].sum, term);
+    Terms& terms = varying_[id];
+    // What is done at a tie looks for the seeds, so those stay as they are.
+    if (Postpone(terms.unsummed, term) || (!may_tie_ && terms.padded.Take(term))) return;
+    Add(terms.sum, term);
   }
 
   static void Add(Value& sum, Value term) { sum = sum ? sum + term : term; }
@@ -108,10 +115,7 @@ class ReversePass {
   }
 
   absl::Status CheckRulesExist() const {
-    absl::flat_hash_set<ValueId> reached;
-    for (const auto& [id, terms] : varying_) {
-      if (terms.sum || terms.unsummed) reached.insert(id);
-    }
+    absl::flat_hash_set<ValueId> reached(seeded_.begin(), seeded_.end());
     std::map<std::string, std::string> missing;  // an example for each operator
     for (size_t n = end_; n-- > begin_;) {
       const Node& node = builder_.graph().nodes[n];
@@ -136,6 +140,7 @@ class ReversePass {
   size_t end_;
   absl::flat_hash_map<ValueId, Terms> varying_;  // the values that depend smoothly on one of `wrt`
   bool may_tie_ = false;
+  std::vector<ValueId> seeded_;
   Values seeds_;
   Values held_;
 };
@@ -177,7 +182,9 @@ Values PullBack(const Values& outputs, const Values& cotangents, const Values& w
   if (wrt.empty()) return {};
   int last_node = -1;
   for (const Value output : outputs) last_node = std::max(last_node, output.info().producer);
-  ReversePass pass(wrt[0].builder(), wrt, first_node, last_node + 1);
+  GraphBuilder& builder = wrt[0].builder();
+  const size_t first_new_node = builder.graph().nodes.size();
+  ReversePass pass(builder, wrt, first_node, last_node + 1);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (outputs[i] && cotangents[i]) pass.Seed(outputs[i], cotangents[i]);
   }
@@ -185,6 +192,7 @@ Values PullBack(const Values& outputs, const Values& cotangents, const Values& w
   Values gradients;
   gradients.reserve(wrt.size());
   for (const Value value : wrt) gradients.push_back(pass.Total(value.id()));
+  builder.MarkDerivatives(cotangents, first_new_node);
   return gradients;
 }
 

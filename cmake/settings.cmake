@@ -33,6 +33,7 @@ find_package(libzip REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ONNX REQUIRED)
 find_package(Threads REQUIRED)
+find_path(XBYAK_HEADERS xbyak/xbyak.h REQUIRED)
 # DUCC's FFT comes as sources: the folder src/ of the package that cmake/sources.txt names.
 find_path(DUCC_SOURCES ducc0/fft/fftnd_impl.h REQUIRED)
 

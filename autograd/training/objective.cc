@@ -1,6 +1,7 @@
 #include "cofactor/autograd/training/objective.h"
 
 #include "cofactor/autograd/gradient.h"
+#include "cofactor/ops/control/tidy.h"
 #include "cofactor/ops/elementwise/complex.h"
 #include "cofactor/ops/random/random.h"
 #include "cofactor/ops/reduce/reduce.h"
@@ -76,6 +77,7 @@ absl::StatusOr<Objective> Objective::Create(Graph graph, const NamedTensors& inp
                                             const FitOptions& options) {
   COFACTOR_RETURN_IF_ERROR(KeepOnlyOutput(graph, options.loss));
   COFACTOR_ASSIGN_OR_RETURN(graph, WithRepeatableControlFlow(std::move(graph)));
+  COFACTOR_ASSIGN_OR_RETURN(graph, WithTidyLoops(std::move(graph), TidyFor::kGradient));
   std::vector<int> trained;
   for (const std::string& name : options.wrt) {
     COFACTOR_ASSIGN_OR_RETURN(const int position, MakeInput(graph, name));

@@ -1,8 +1,10 @@
 // Branches and loops. Where the items go different ways, the batch goes all of them. An item that
 // is finished, or on the other side, meanwhile works on a copy of one that is not, and its results
 // are dropped. So it fails no check, keeps no loop going and makes no NaN that the other would not.
+// They are dropped inside the subgraph, since fusion can then let each item go its own way.
 #include "cofactor/autograd/stop_gradient.h"
 #include "cofactor/autograd/vmap/mapping.h"
+#include "cofactor/ops/control/any_item.h"
 #include "cofactor/ops/control/loop_inputs.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/index/index.h"
@@ -21,8 +23,6 @@ Batch Inside(const Batch& batch, Value named) { return {SizeAlong(named, 0), bat
 
 // An empty tensor for that.
 Value Named(const Batch& batch) { return batch.Of({batch.size.builder().Vector({})}); }
-
-Value Any(Value flags) { return Greater(Max(Cast(flags, kFloat32)), 0); }
 
 Value Select(Value flags, Value yes, Value no) {
   return Where(WithItemRank(flags, yes.rank() - 1), yes, no);
@@ -71,7 +71,7 @@ MappedValues MapIfPerItem(const Context& c) {
       Values results;
       for (const Mapped result : MapActive(batch(), active, *c.node().Get<Subgraph>(name),
                                            CapturesOf(c.node(), name, c.inputs)))
-        results.push_back(batch().Of(result));
+        results.push_back(Select(active, batch().Of(result), ScalarLike(result.value, 0)));
       return results;
     };
     const Branch zeros = [&] {
@@ -80,7 +80,7 @@ MappedValues MapIfPerItem(const Context& c) {
         all.push_back(ZerosOf(c, batch(), c.item.output(i).type));
       return all;
     };
-    Values results = If(Any(active), run, zeros);
+    Values results = If(AnyItem(active), run, zeros);
     std::ranges::transform(results, zeros(), results.begin(), WithSizesOf);
     return results;
   };
@@ -183,7 +183,7 @@ MappedValues MapLoopPerItem(const Context& c, const LoopParts& parts) {
   Values initial = {goes_on(c.batch, c[1] ? c.inputs[1] : always, c.builder().Scalar(0, kInt64))};
   for (size_t i = 0; i < parts.carried; ++i) initial.push_back(c.Batched(parts.first_input + i));
   const Values last =
-      Loop({}, Any(initial[0]), initial, [&](Value iteration, const Values& carried) {
+      Loop({}, AnyItem(initial[0]), initial, [&](Value iteration, const Values& carried) {
         const Value active = carried[0];
         const Batch batch = Inside(c.batch, active);
         MappedValues inputs = c.inputs;
@@ -193,7 +193,7 @@ MappedValues MapLoopPerItem(const Context& c, const LoopParts& parts) {
           inputs[parts.first_input + i] = {carried[1 + i], true};
         const MappedValues results = MapActive(batch, active, parts.body, inputs);
         const Value still = And(active, goes_on(batch, results[0], iteration + 1));
-        Values next = {Any(still), still};
+        Values next = {AnyItem(still), still};
         for (size_t i = 1; i <= parts.carried; ++i)
           next.push_back(WithSizesOf(Select(active, batch.Of(results[i]), carried[i]), carried[i]));
         return next;

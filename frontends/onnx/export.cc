@@ -208,6 +208,8 @@ class GraphWriter {
     added.set_op_type(op.name);
     if (domain.empty()) model_.opset = std::max(model_.opset, OpsetFor(op.name));
     added.set_name(model_.node_names.Take(node.name));
+    if (node.is_derivative && !op.aliases_input)
+      added.add_metadata_props()->set_key(kDerivativeKey);
     for (const ValueId input : std::span(node.inputs).first(node.NumOwnInputs()))
       added.add_input(input == kNoValue ? "" : names_[input]);
     for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -190,7 +190,9 @@ class Importer {
           node.attributes[attribute.name()],
           Annotate(ReadAttribute(attribute), "attribute \"" + attribute.name() + "\""));
     }
-    const GraphBuilder::Scope scope(builder_, LabelOf(proto), proto.op_type());
+    const bool is_derivative = std::ranges::any_of(
+        proto.metadata_props(), [](const auto& entry) { return entry.key() == kDerivativeKey; });
+    const GraphBuilder::Scope scope(builder_, LabelOf(proto), proto.op_type(), is_derivative);
     COFACTOR_ASSIGN_OR_RETURN(const std::vector<Value> outputs,
                               has_subgraphs
                                   ? TranslateControlFlow(std::move(node), subgraphs)

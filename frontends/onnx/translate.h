@@ -16,6 +16,8 @@ inline constexpr std::string_view kGradientOp = "ai.onnx.preview.training::Gradi
 // A state is an entry of the model's metadata: this and the name of an input, with the name of the
 // output that updates it.
 inline constexpr std::string_view kStateKey = "cofactor.state.";
+// In the metadata of a node, for Node::is_derivative.
+inline constexpr std::string_view kDerivativeKey = "cofactor.derivative";
 // On a node from a function's body: the version of its domain, in place of the model's.
 inline constexpr std::string_view kOpsetAttribute = "cofactor opset";
 

@@ -15,7 +15,7 @@ struct LoopParts {
   // Meaningful once the node has passed inference.
   explicit LoopParts(const Node& node)
       : body(*node.Get<Subgraph>("body")),
-        is_scan(node.op->name == "Scan"),
+        is_scan(node.op->name != "Loop"),
         first_input(is_scan ? 0 : 2),
         first_result(is_scan ? 0 : 1),
         sequences(is_scan ? node.Int("num_scan_inputs") : 0),
@@ -49,6 +49,12 @@ inline TensorType EitherOf(TensorType a, const TensorType& b) {
 // How the host runs branches and loops.
 absl::StatusOr<std::vector<Tensor>> RunIf(const ControlRun& run);
 absl::StatusOr<std::vector<Tensor>> RunLoopOrScan(const ControlRun& run);
+
+// As ControlFlow::specialise.
+absl::StatusOr<std::vector<Value>> SpecialiseIf(GraphBuilder& builder, Node node,
+                                                SubgraphSimplifier simplify);
+absl::StatusOr<std::vector<Value>> SpecialiseLoopOrScan(GraphBuilder& builder, Node node,
+                                                        SubgraphSimplifier simplify);
 
 // Whether the body of a Loop gives a condition that is the constant true.
 bool NeverBreaks(const Graph& body);

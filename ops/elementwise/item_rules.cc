@@ -1,5 +1,6 @@
-// Integers are left out, since they do not fit a float. Only an int32 is taken, where it is
-// compared with small constants, as `info` is.
+// An int32 is taken only where it is compared with small constants, as `info` is. An int64 is
+// either exact as a real number, or known to be too large for that, which a check finds where it
+// matters.
 #include <cmath>
 
 #include "cofactor/ops/elementwise/functions.h"
@@ -41,8 +42,7 @@ ItemRecording OnReals(const std::string& op, size_t operands) {
                                   {"Div", kDiv},
                                   {"Neg", kNeg},
                                   {"Abs", kAbs},
-                                  {"Sqrt", kSqrt},
-                                  {"And", kMul}}) {
+                                  {"Sqrt", kSqrt}}) {
     if (op == name)
       return recording([own](Recorder& r, ScalarId a, ScalarId b) { return r.Emit(own, a, b); });
   }
@@ -57,6 +57,9 @@ ItemRecording OnReals(const std::string& op, size_t operands) {
       return r.Emit(kIfLess, a, r.Constant(0), r.Constant(0), a);
     });
   }
+  if (op == "And")
+    return recording(
+        [](Recorder& r, ScalarId a, ScalarId b) { return r.Where(a, b, r.Constant(0)); });
   if (op == "Not" || op == "Or") {
     return recording([](Recorder& r, ScalarId a, ScalarId b) {
       return r.Emit(kIfEqual, a, r.Constant(0), b < 0 ? r.Constant(1) : b,
@@ -65,6 +68,29 @@ ItemRecording OnReals(const std::string& op, size_t operands) {
   }
   if (operands > 2 || !IsRealFunction(op, operands)) return {};
   return recording([op](Recorder& r, ScalarId a, ScalarId b) { return r.Call(op, a, b); });
+}
+
+ItemRecording OnIntegers(const std::string& op, size_t operands) {
+  const bool divides = op == "Div" || op == "Mod";
+  const bool rounds = divides || op == "Add" || op == "Sub" || op == "Mul";
+  const bool compares = op == "Less" || op == "Greater" || op == "Equal";
+  if (!rounds && !compares && op != "Neg" && op != "Abs" && op != "Max" && op != "Min") return {};
+  return [=, on_reals = OnReals(divides ? "Mod" : op, operands)](const ItemInputs& in,
+                                                                 std::vector<ScalarIds>& out) {
+    using fusion::Number;
+    const Number a = Number::Of(in.front()[0]);
+    const Number b = Number::Of(in.back()[0]);
+    // A comparison is right if either side is exact.
+    const bool b_is_known = !std::isnan(static_cast<double>(b));
+    if (rounds || (compares && b_is_known)) Recorder::Current().CheckIsExact(a.id);
+    if (rounds || (compares && !b_is_known)) Recorder::Current().CheckIsExact(b.id);
+    on_reals(in, out);
+    Number result = Number::Of(out[0].back());
+    if (divides)
+      result = IfThenElse(b == Number(0), Number(0), op == "Div" ? (a - result) / b : result);
+    out[0].back() =
+        (divides || op == "Mul" || op == "Neg" ? result + Number(0) : result).id;  // no −0
+  };
 }
 
 // As functions::of_complex::Quotient.
@@ -121,6 +147,8 @@ ItemRecording RecordingOf(const NodeView& view) {
   if (dtype == kInt32 && !ComparesWithSmallConstant(view)) return {};
   if (op == "Where") return RecordWhere;
   if (op == "Complex" || (op == "Cast" && kInexactTypes.Has(result))) return Repacking(result);
+  if (op == "Cast" && dtype == kBool && result == kInt64) return Repacking(result);
+  if (dtype == kInt64) return OnIntegers(op, view.num_inputs());
   if (dtype == kComplex64) return OnComplex<scalar::Complex<Symbol<float>>>(op);
   if (dtype == kComplex128) return OnComplex<scalar::Complex<Symbol<double>>>(op);
   return OnReals(op, view.num_inputs());

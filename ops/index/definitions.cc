@@ -38,6 +38,26 @@ std::vector<Value> GatherAsReshape(const Replacement& r) {
   return {Reshape(data, *r.outputs[0].type.shape())};
 }
 
+// Many indices in even steps are a Slice, through which a fused Scan reads in place.
+std::vector<Value> LowerGather(const Replacement& r) {
+  constexpr size_t kMinIndices = 8;
+  const Tensor constant = r.inputs[1].info().constant;
+  const std::span<const int64_t> indices = constant.values<const int64_t>();
+  if (indices.size() < kMinIndices) return GatherAsReshape(r);
+  const Value data = r.inputs[0];
+  const int axis = *NormalizeAxis(r.node.Int("axis"), data.rank());
+  const auto is_outside = [&](int64_t index) { return index < 0 || index >= data.dim(axis).size; };
+  if (std::ranges::any_of(indices, is_outside)) return {};
+  const int64_t step = indices[1] - indices[0];
+  const auto is_uneven = [&](int64_t a, int64_t b) { return b - a != step; };
+  if (step == 0 || std::ranges::adjacent_find(indices, is_uneven) != indices.end() ||
+      Registry::Default().IsOverridden(*r.node.op, r.device, data.dtype()))
+    return {};
+  const int64_t end = indices.back() + step < 0 ? INT64_MIN : indices.back() + step;
+  const Value rows = Slice(data, axis, indices[0], end, step);
+  return {r.inputs[1].rank() == 1 ? rows : Reshape(rows, *r.outputs[0].type.shape())};
+}
+
 // Along the first axis it is a table, in which each index looks up a row.
 ItemRanks GatherBatch(const NodeView& view) {
   if (view.axis() > 0 || view.input(1).constant.defined()) return LeadingAxes(view, view.axis());
@@ -137,7 +157,7 @@ void DefineIndexOps(Registry& registry) {
                     .shape_rule = GatherRule,
                     .batch_rule = GatherBatch,
                     .item_rule = MovementWork,
-                    .lower = GatherAsReshape});
+                    .lower = LowerGather});
   Define(registry, {.name = "GatherElements",
                     .types = kAllTypes,
                     .inputs = {{"data"}, {"indices", kIndexTypes}},

@@ -37,15 +37,22 @@ struct Interleaver {
   static constexpr int kLanes = kBanks * kBankLanes;
   static constexpr int kBlockLanes = 16 / sizeof(T);
 
-  // The vectors of element e get that element of each of kLanes items, which have `size` elements.
-  static COFACTOR_PORTABLE void Load(const T* items, int size, V* lanes) {
+  // The vectors of element e get that element of each of kLanes items, which have `size` elements
+  // and begin `stride` apart.
+  static COFACTOR_PORTABLE void Load(const T* items, Index stride, int size, V* lanes) {
     for (int bank = 0; bank < kBanks; ++bank)
-      LoadBank(items + bank * kBankLanes * size, size, lanes + bank);
+      LoadBank(items + bank * kBankLanes * stride, stride, size, lanes + bank);
+  }
+  static COFACTOR_PORTABLE void Load(const T* items, int size, V* lanes) {
+    Load(items, size, size, lanes);
   }
 
-  static COFACTOR_PORTABLE void Store(const V* lanes, int size, T* items) {
+  static COFACTOR_PORTABLE void Store(const V* lanes, int size, T* items, Index stride) {
     for (int bank = 0; bank < kBanks; ++bank)
-      StoreBank(lanes + bank, size, items + bank * kBankLanes * size);
+      StoreBank(lanes + bank, size, items + bank * kBankLanes * stride, stride);
+  }
+  static COFACTOR_PORTABLE void Store(const V* lanes, int size, T* items) {
+    Store(lanes, size, items, size);
   }
 
   // Only the first `count` lanes have an item. `staging` has room for all.
@@ -56,7 +63,14 @@ struct Interleaver {
   }
 
  private:
-  static COFACTOR_PORTABLE void LoadBank(const T* items, int size, V* lanes) {
+  static COFACTOR_PORTABLE void LoadBank(const T* items, Index stride, int size, V* lanes) {
+    if (stride != size && size < 4) {
+      for (int i = 0; i < size * kBankLanes; ++i) {
+        reinterpret_cast<T*>(lanes + i / kBankLanes * kBanks)[i % kBankLanes] =
+            items[i % kBankLanes * stride + i / kBankLanes];
+      }
+      return;
+    }
     if (size == 1) return void(*lanes = hn::LoadU(D(), items));
     if (size == 2) return hn::LoadInterleaved2(D(), items, lanes[0], lanes[kBanks]);
     if (size == 3)
@@ -65,13 +79,20 @@ struct Interleaver {
       const int e = std::min(next, size - kBlockLanes);
       V rows[kBlockLanes];
       for (int r = 0; r < kBlockLanes; ++r)
-        rows[r] = LoadBlocks(items + r * size + e, kBlockLanes * size, Blocks());
+        rows[r] = LoadBlocks(items + r * stride + e, kBlockLanes * stride, Blocks());
       TransposeBlocks(rows);
       for (int r = 0; r < kBlockLanes; ++r) lanes[(e + r) * kBanks] = rows[r];
     }
   }
 
-  static COFACTOR_PORTABLE void StoreBank(const V* lanes, int size, T* items) {
+  static COFACTOR_PORTABLE void StoreBank(const V* lanes, int size, T* items, Index stride) {
+    if (stride != size && size < 4) {
+      for (int i = 0; i < size * kBankLanes; ++i) {
+        items[i % kBankLanes * stride + i / kBankLanes] =
+            reinterpret_cast<const T*>(lanes + i / kBankLanes * kBanks)[i % kBankLanes];
+      }
+      return;
+    }
     if (size == 1) return hn::StoreU(*lanes, D(), items);
     if (size == 2) return hn::StoreInterleaved2(lanes[0], lanes[kBanks], D(), items);
     if (size == 3)
@@ -82,7 +103,7 @@ struct Interleaver {
       for (int r = 0; r < kBlockLanes; ++r) rows[r] = lanes[(e + r) * kBanks];
       TransposeBlocks(rows);
       for (int r = 0; r < kBlockLanes; ++r)
-        StoreBlocks(rows[r], items + r * size + e, kBlockLanes * size, Blocks());
+        StoreBlocks(rows[r], items + r * stride + e, kBlockLanes * stride, Blocks());
     }
   }
 

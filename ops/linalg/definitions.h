@@ -6,9 +6,10 @@
 
 namespace cofactor {
 
-// The item rules of the factorisations whose steps do not depend on the data.
+// The item rules of the factorisations. The last is for Eigh and Svd.
 std::optional<ItemWork> EliminationWork(const NodeView& view);
 std::optional<ItemWork> QrWork(const NodeView& view);
+std::optional<ItemWork> SpectrumWork(const NodeView& view);
 
 // SessionOptions::check_condition: a pass, and the operator that its warnings come from.
 void DefineConditionCheck(Registry& registry, const std::vector<MatrixOp>& ops);

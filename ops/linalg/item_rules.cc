@@ -11,7 +11,6 @@ namespace {
 
 using fusion::AsLanes;
 using fusion::Recorder;
-using fusion::ScalarOp;
 using scalar::View;
 
 struct Elimination {
@@ -45,12 +44,71 @@ struct Elimination {
     if (check) Check(IfThenElse(info > R(0), R(1), R(0)));
   }
 
-  static void Check(auto failed) { Recorder::Current().Emit(ScalarOp::kCheck, failed.id); }
+  static void Check(auto failed) { Recorder::Current().Check(failed.id); }
 
   int m, n, k;
   LuOptions options;
   bool check;
 };
+
+// The thread group for symbols, whose sweeps become a loop of the item program.
+struct Recording : scalar::Solo {};
+
+template <class ThreadGroup, class Jacobi>
+  requires std::same_as<ThreadGroup, Recording>
+fusion::Comparison Converge(const Jacobi& jacobi) {
+  using R = Jacobi::R;
+  using V = std::remove_pointer_t<decltype(jacobi.a.data)>;
+  int rows = jacobi.n;
+  if constexpr (requires { jacobi.rows; }) rows = jacobi.rows;
+  std::vector<V*> turned_elements;
+  for (int j = 0; j < jacobi.n; ++j) {
+    for (int i = 0; i < rows; ++i) turned_elements.push_back(&jacobi.a(i, j));
+    for (int i = 0; i < jacobi.vector_rows; ++i) turned_elements.push_back(&jacobi.vectors(i, j));
+  }
+  const auto state_after = [&](R turned) {
+    ScalarIds state = {turned.id};
+    for (const V* element : turned_elements) AppendLane(*element, state);
+    return state;
+  };
+  const auto restore = [&](const ScalarIds& state) {
+    for (size_t i = 0; const V element : AsLanes<V>(std::span(state).subspan(1)))
+      *turned_elements[i++] = element;
+  };
+  constexpr int kMaxSweeps = 100;
+  const ScalarIds last =
+      Recorder::Current().Repeat(kMaxSweeps, true, state_after(R(1)), [&](const ScalarIds& state) {
+        restore(state);
+        R turned(0);
+        for (int round = 0; round < scalar::Tournament{jacobi.n}.rounds(); ++round)
+          turned = jacobi.Round(round, turned);
+        return state_after(turned);
+      });
+  restore(last);
+  return R::Of(last[0]) == R(0);
+}
+
+template <Decomposition kTask, class V>
+void RecordSpectrum(const DecompositionShape& shape, bool check, const ItemInputs& in,
+                    std::vector<ScalarIds>& out) {
+  using R = scalar::RealOf<V>;
+  const std::vector<V> a = AsLanes<V>(in[0]);
+  std::vector<V> left(shape.LeftElements());
+  std::vector<R> values(shape.steps());
+  std::vector<V> right(shape.RightElements());
+  std::vector<V> work(shape.WorkElements());
+  const scalar::DecompositionSteps<kTask, V> steps{
+      shape,
+      {shape, work.data(), 1, 0, false},
+      {a.data(), left.data(), values.data(), right.data()}};
+  const R info = scalar::Decomposer<kTask, V, Recording>(steps).Run();
+  constexpr bool kIsSvd = kTask == Decomposition::kSvd;
+  AppendLanes(left, out[kIsSvd ? 0 : 1]);
+  AppendLanes(values, out[kIsSvd ? 1 : 0]);
+  if (kIsSvd) AppendLanes(right, out[2]);
+  AppendLane(info, out.back());
+  if (check) Elimination::Check(IfThenElse(info == R(kInfoNoConvergence), R(1), R(0)));
+}
 
 template <class V>
 void RecordQr(const DecompositionShape& shape, const ItemInputs& in, std::vector<ScalarIds>& out) {
@@ -125,6 +183,30 @@ std::optional<ItemWork> EliminationWork(const NodeView& view) {
   const bool pivots = *task != LuTask::kCholesky && *task != LuTask::kTriangularSolve;
   return ItemWork{.code = {record, pivots ? arithmetic * 3 : arithmetic / 2},
                   .routine = RoutineOf(view, *task, elimination)};
+}
+
+std::optional<ItemWork> SpectrumWork(const NodeView& view) {
+  // The node's own kernel skips the rotations that no lane needs, which pays for larger ones.
+  constexpr int kMaxOrder = 4;
+  const std::optional<SmallMatrix> a = SmallMatrix::Of(view);
+  if (!a || std::min(a->m, a->n) > kMaxOrder) return {};
+  const Node& node = view.node();
+  const bool is_svd = node.op->name == "Svd";
+  const DecompositionShape shape{.task = is_svd ? Decomposition::kSvd : Decomposition::kEigh,
+                                 .m = a->m,
+                                 .n = a->n,
+                                 .upper = !is_svd && node.Flag("upper"),
+                                 .complete = is_svd && node.Flag("full_matrices"),
+                                 .with_vectors = true};
+  const auto record = [=, check = node.check](const ItemInputs& in, std::vector<ScalarIds>& out) {
+    fusion::VisitSymbol(a->dtype, [&]<class V>() {
+      is_svd ? RecordSpectrum<Decomposition::kSvd, V>(shape, check, in, out)
+             : RecordSpectrum<Decomposition::kEigh, V>(shape, check, in, out);
+    });
+  };
+  const int64_t cost =
+      12 * a->Multiplications(shape.steps()) + int64_t{a->m} * a->n * shape.width();
+  return ItemWork{.code = {record, cost}, .has_loop = true};
 }
 
 std::optional<ItemWork> QrWork(const NodeView& view) {

@@ -1,4 +1,4 @@
-#include "cofactor/ops/fusion/ir/item_program.h"
+#include "cofactor/ops/fusion/ir/recorder.h"
 #include "cofactor/ops/shape/geometry.h"
 #include "cofactor/runtime/graph/builder.h"
 #include "cofactor/runtime/graph/op_def.h"

@@ -44,7 +44,7 @@ class ThreadPool {
  public:
   // The caller works too, and waits only for workers that have joined. So a job also finishes if
   // none does.
-  void Run(Job& job) {
+  void Run(Job& job, absl::FunctionRef<void()> while_waiting) {
     if (busy_.exchange(true)) return job.Work(0);
     StartWorkers(job.threads - 1);
     job_ = &job;
@@ -52,7 +52,7 @@ class ThreadPool {
     generation_.notify_all();
     job.Work(0);
     job_ = nullptr;
-    while (joined_ != 0) std::this_thread::yield();
+    for (; joined_ != 0; std::this_thread::yield()) while_waiting();
     busy_ = false;
   }
 
@@ -96,7 +96,8 @@ int ThreadsWorthUsing(int threads, int64_t count, int64_t cycles_per_item) {
 }
 
 void ParallelFor(int threads, int64_t count, int64_t cycles_per_item,
-                 absl::FunctionRef<void(int64_t, int64_t, int)> body) {
+                 absl::FunctionRef<void(int64_t, int64_t, int)> body,
+                 absl::FunctionRef<void()> while_waiting) {
   if (count == 0) return;
   threads = ThreadsWorthUsing(threads, count, cycles_per_item);
   if (threads == 1) return body(0, count, 0);
@@ -105,7 +106,7 @@ void ParallelFor(int threads, int64_t count, int64_t cycles_per_item,
   [[maybe_unused]] static const int handled =
       pthread_atfork(nullptr, nullptr, [] { std::construct_at(pool.get()); });
   Job job{body, count, std::max<int64_t>(1, count / (threads * kRangesPerThread)), threads};
-  pool->Run(job);
+  pool->Run(job, while_waiting);
   if (job.exception) std::rethrow_exception(job.exception);
 }
 

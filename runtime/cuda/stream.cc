@@ -2,6 +2,7 @@
 
 #include "absl/base/no_destructor.h"
 #include "absl/memory/memory.h"
+#include "cofactor/runtime/kernel/cancellation.h"
 
 namespace cofactor::cuda {
 namespace {
@@ -123,6 +124,9 @@ absl::Status CudaStream::Copy(void* target, const void* source, size_t bytes) {
 
 absl::Status CudaStream::Wait() {
   replayer_.Forbid();
+  // A kernel with a long loop looks at the alarm now and then.
+  while (cudaStreamQuery(stream_) == cudaErrorNotReady)
+    CancellationScope::SoundAlarmIfStopped(alarm_);
   return Check(cudaStreamSynchronize(stream_));
 }
 

@@ -61,14 +61,16 @@ Dim Value::dim(int axis) const {
   return axis >= 0 && axis < rank() ? (*info().type.dims)[axis] : Dim();
 }
 
-GraphBuilder::Scope::Scope(GraphBuilder& builder, std::string name, std::string origin)
+GraphBuilder::Scope::Scope(GraphBuilder& builder, std::string name, std::string origin,
+                           bool is_derivative)
     : builder_(builder),
       outer_(std::exchange(builder.scope_, this)),
       name_(std::move(name)),
-      origin_(std::move(origin)) {}
+      origin_(std::move(origin)),
+      is_derivative_(is_derivative) {}
 
 GraphBuilder::Scope::Scope(GraphBuilder& builder, const Node& node)
-    : Scope(builder, node.name, node.Operator()) {}
+    : Scope(builder, node.name, node.Operator(), node.is_derivative) {}
 
 GraphBuilder::Scope::~Scope() { builder_.scope_ = outer_; }
 
@@ -121,6 +123,7 @@ std::vector<Value> GraphBuilder::Apply(std::string_view op, const std::vector<Va
   if (scope_ != nullptr) {
     node.name = scope_->name_;
     node.origin = scope_->origin_;
+    node.is_derivative = scope_->is_derivative_;
   } else {
     node.name = absl::StrCat("node_", graph_.nodes.size());
   }
@@ -198,6 +201,22 @@ std::vector<Value> GraphBuilder::Settle(const std::function<std::vector<Value>(b
 void GraphBuilder::Name(Value value, std::string_view name) {
   const ValueId id = IdOf(value);
   if (id != kNoValue && graph_[id].name.empty()) graph_.values[id].name = name;
+}
+
+void GraphBuilder::MarkDerivatives(const std::vector<Value>& seeds, size_t first_node) {
+  absl::flat_hash_set<ValueId> linear;
+  for (const Value seed : seeds) {
+    if (seed.id() != kNoValue) linear.insert(seed.id());
+  }
+  for (Node& node : std::span(graph_.nodes).subspan(first_node)) {
+    if (node.op->input(0).shape_only ||
+        std::ranges::none_of(node.inputs, [&](ValueId id) { return linear.contains(id); }))
+      continue;
+    node.is_derivative = node.op->control == nullptr;
+    for (const ValueId id : node.outputs) {
+      if (kInexactTypes.Has(graph_[id].type.dtype)) linear.insert(id);
+    }
+  }
 }
 
 Value GraphBuilder::Fail(const absl::Status& error) {

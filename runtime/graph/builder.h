@@ -60,10 +60,14 @@ class GraphBuilder {
   // Gives a value a name, unless it has one.
   void Name(Value value, std::string_view name);
 
+  // Sets Node::is_derivative for the nodes from `first_node` on that depend on one of the seeds.
+  void MarkDerivatives(const std::vector<Value>& seeds, size_t first_node);
+
   // While it lives, new nodes have this name, and messages call them `origin "name"`.
   class Scope {
    public:
-    Scope(GraphBuilder& builder, std::string name, std::string origin = {});
+    Scope(GraphBuilder& builder, std::string name, std::string origin = {},
+          bool is_derivative = false);
     // New nodes are spoken of as `node` is.
     Scope(GraphBuilder& builder, const Node& node);
     Scope(const Scope&) = delete;
@@ -76,6 +80,7 @@ class GraphBuilder {
     const Scope* outer_;
     std::string name_;
     std::string origin_;
+    bool is_derivative_;
   };
 
   // Records a mistake, unless there was an earlier one.

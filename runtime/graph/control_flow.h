@@ -1,9 +1,10 @@
-// How an operator with subgraphs meets the runtime. Its node is a stage of its own, run by the
-// host, and each call of a subgraph is planned for the shapes that it then has.
+// How an operator with subgraphs meets the runtime. If its shapes stay the same, fusion may make it
+// part of a kernel. Otherwise its node is a stage of its own, run by the host, and each call of a
+// subgraph is planned for the shapes that it then has.
 #pragma once
 
 #include "absl/functional/function_ref.h"
-#include "cofactor/runtime/graph/graph.h"
+#include "cofactor/runtime/graph/value.h"
 
 namespace cofactor {
 
@@ -18,10 +19,16 @@ struct ControlRun {
   Call call;
 };
 
+// Takes a subgraph whose inputs have known shapes. Fails unless all its shapes follow from those.
+using SubgraphSimplifier = absl::FunctionRef<absl::StatusOr<Subgraph>(Graph)>;
+
 struct ControlFlow {
   // Checks a node whose subgraphs are known to fit their captures, and gives its outputs' types.
   absl::StatusOr<std::vector<TensorType>> (*infer)(const Graph&, const Node&);
   absl::StatusOr<std::vector<Tensor>> (*run)(const ControlRun&);
+  // Adds a node, whose inputs have known shapes, with its subgraphs simplified for those. An error
+  // says why its shapes are not known before the run.
+  absl::StatusOr<std::vector<Value>> (*specialise)(GraphBuilder&, Node, SubgraphSimplifier);
 };
 
 }  // namespace cofactor

@@ -69,6 +69,9 @@ struct Node {
   // Whether a failed matrix or condition fails the run. Such a node is run even if its outputs are
   // unused.
   bool check = false;
+  // Whether it works on tangents or cotangents. A constant zero among those is no term at all, so a
+  // fused region drops it even where it meets NaN.
+  bool is_derivative = false;
   std::string name;
   std::string origin;            // the operator that this node was made from, if not `op`
   std::vector<ValueId> outputs;  // one for each that `op` has; unused optional ones cost nothing

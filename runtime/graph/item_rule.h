@@ -47,6 +47,7 @@ struct ItemWork {
   std::optional<GroupRoutine> routine = {};
   // Whether the node's own CPU kernel keeps its vectors full, so that fusion would only slow it.
   bool fills_vectors = false;
+  bool has_loop = false;  // which threads that share an item cannot run
 };
 
 // None if the node cannot be fused.

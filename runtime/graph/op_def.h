@@ -108,4 +108,8 @@ struct OpDef {
   bool aliases_input = false;  // its output is its first input's memory; it needs no kernel
 };
 
+inline bool HasControlFlow(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& n) { return n.op->control != nullptr; });
+}
+
 }  // namespace cofactor

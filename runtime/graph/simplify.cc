@@ -32,8 +32,8 @@ std::vector<bool> ValuesBehindShapes(const Graph& graph) {
 // One pass over a graph. The nodes that lowering adds are only looked at by the next.
 class Sweep {
  public:
-  Sweep(const Graph& graph, DeviceKind device)
-      : behind_shapes_(ValuesBehindShapes(graph)), device_(device) {}
+  Sweep(const Graph& graph, DeviceKind device, const ControlFlowRewriter& control)
+      : behind_shapes_(ValuesBehindShapes(graph)), device_(device), control_(control) {}
 
   bool lowered() const { return lowered_; }
 
@@ -51,6 +51,8 @@ class Sweep {
         if (auto folded = TryFold(builder, node, *outputs); !folded.empty()) return folded;
       }
     }
+    if (node.op->control != nullptr && control_ && ShapesAreKnown(node, inputs, {}))
+      result = control_(builder, node);
     if (!result.empty()) {
       lowered_ = true;
       return result;
@@ -146,19 +148,21 @@ class Sweep {
 
   std::vector<bool> behind_shapes_;
   DeviceKind device_;
+  const ControlFlowRewriter& control_;
   absl::flat_hash_map<std::pair<const OpDef*, std::vector<ValueId>>, std::vector<size_t>> emitted_;
   bool lowered_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<Graph> Simplify(const Graph& graph, DeviceKind device) {
+absl::StatusOr<Graph> Simplify(const Graph& graph, DeviceKind device,
+                               const ControlFlowRewriter& control) {
   // No chain of lowerings is nearly this long, unless an embedder's rules form a cycle.
   constexpr int kMaxSweeps = 1000;
   Graph result;
   for (int i = 0; i < kMaxSweeps; ++i) {
     const Graph& current = i == 0 ? graph : result;
-    Sweep sweep(current, device);
+    Sweep sweep(current, device, control);
     COFACTOR_ASSIGN_OR_RETURN(result, Rewrite(current, sweep));
     if (!sweep.lowered()) return Rebuild(result);
   }

@@ -1,5 +1,7 @@
 #include "cofactor/runtime/kernel/cancellation.h"
 
+#include <atomic>
+
 namespace cofactor {
 
 constinit thread_local CancellationScope* CancellationScope::innermost_ = nullptr;
@@ -27,6 +29,14 @@ absl::Status CancellationScope::Ask() {
     innermost_ = asking;
   }
   return status_.ok() && outer_ != nullptr ? outer_->Ask() : status_;
+}
+
+void CancellationScope::SoundAlarmIfStopped(int* alarm) noexcept {
+  try {
+    if (!Check().ok()) std::atomic_ref<int>{* alarm} = 1;
+  } catch (...) {
+    std::atomic_ref<int>{* alarm} = 1;  // the run asks again, from where an exception can get out
+  }
 }
 
 absl::Status OutOfTime(std::chrono::duration<double> limit) {

@@ -9,9 +9,9 @@
 namespace cofactor {
 
 // While it lives, every run on this thread can be stopped before a node, a stage or an iteration of
-// a loop. The run then returns the reason, and its session is ready for the next. A node that has
-// started is finished first, and on a GPU so is all that is queued. Scopes nest, and any of them
-// can stop a run.
+// a loop, also inside a kernel. The run then returns the reason, and its session is ready for the
+// next. Any other node that has started is finished first, and on a GPU so is all that is queued.
+// Scopes nest, and any of them can stop a run.
 class CancellationScope {
  public:
   // `reason` is called on this thread, and often. Its first error is final.
@@ -28,6 +28,9 @@ class CancellationScope {
   static absl::Status Check() {
     return innermost_ == nullptr ? absl::OkStatus() : innermost_->Ask();
   }
+
+  // For a thread that waits for kernels: sets the alarm of their stream if they have to stop.
+  static void SoundAlarmIfStopped(int* alarm) noexcept;
 
  private:
   absl::Status Ask();

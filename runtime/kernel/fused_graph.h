@@ -36,13 +36,14 @@ struct FusedGraph {
   std::vector<Fusion> fusions = {};  // for each node
 };
 
-// Gets a simplified graph whose shapes are all known.
+// Gets a simplified graph whose shapes are all known, also in its subgraphs. Fails, and says why,
+// unless it can fuse each node that has any.
 using Fuser = std::function<absl::StatusOr<FusedGraph>(const Graph&, Provider&, int threads)>;
 
 // A fused kernel knows only that something failed, and gives this. The stage is then run again
 // without fusion, which names the node and the matrix.
 inline absl::Status NeedsUnfusedRun(const FailureRecord& /*record*/ = {}) {
-  return absl::AbortedError("a check failed");
+  return absl::AbortedError("");  // with no message, it takes no memory
 }
 
 }  // namespace cofactor

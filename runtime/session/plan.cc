@@ -6,24 +6,14 @@
 
 #include "cofactor/runtime/graph/op_def.h"
 #include "cofactor/runtime/graph/registry.h"
-#include "cofactor/runtime/graph/simplify.h"
 #include "cofactor/runtime/session/arena_layout.h"
 #include "cofactor/runtime/session/placement.h"
+#include "cofactor/runtime/session/prepare.h"
 
 namespace cofactor {
 namespace {
 
 using Space = Location::Space;
-
-absl::Status CheckShapesAreKnown(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    for (const ValueId output : node.outputs) {
-      if (graph[output].type.shape()) continue;
-      return Invalid(node.Describe(), ": the shape of its output cannot be worked out");
-    }
-  }
-  return absl::OkStatus();
-}
 
 // Lays out a simplified graph whose shapes are all known. A value that aliases another shares the
 // buffer of the first in the chain, its root; everything below is kept by root.
@@ -220,8 +210,9 @@ absl::StatusOr<Plan> LayOut(const FusedGraph& fused, Provider& provider, int thr
 }
 
 absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs,
-                              const std::vector<bool>& by_value, Provider& provider, int threads,
-                              bool with_fusion, DeviceConstants& constants) {
+                              const std::vector<bool>& by_value, Provider& provider,
+                              const SessionOptions& options, bool with_fusion,
+                              DeviceConstants& constants) {
   Graph specialised = graph;
   std::vector<TensorSpec> specs;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -232,13 +223,18 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
     }
     specs.push_back(SpecOf(input));
   }
-  COFACTOR_ASSIGN_OR_RETURN(specialised, Simplify(specialised, provider.device().kind));
-  COFACTOR_RETURN_IF_ERROR(CheckShapesAreKnown(specialised));
-  const Fuser fuser = Registry::Default().fuser(provider.device().kind);
-  COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused,
-                            with_fusion&& fuser ? fuser(specialised, provider, threads)
-                                                : FusedGraph::Unfused(std::move(specialised)));
-  COFACTOR_ASSIGN_OR_RETURN(Plan plan, LayOut(fused, provider, threads, constants));
+  const auto make = [&]() -> absl::StatusOr<Plan> {
+    COFACTOR_ASSIGN_OR_RETURN(specialised, Specialise(specialised, options));
+    const Fuser fuser = Registry::Default().fuser(provider.device().kind);
+    COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused,
+                              with_fusion&& fuser ? fuser(specialised, provider, options.threads)
+                                                  : FusedGraph::Unfused(std::move(specialised)));
+    return LayOut(fused, provider, options.threads, constants);
+  };
+  // Whatever is wrong with control flow, the host finds out when it comes there.
+  absl::StatusOr<Plan> made = make();
+  if (!made.ok() && !HasControlFlow(graph)) return made;
+  Plan plan = made.ok() ? *std::move(made) : Plan{.obstacle = std::string(made.status().message())};
   static std::atomic<uintptr_t> plans_made = 0;
   plan.serial = plans_made++;
   plan.with_fusion = with_fusion;

@@ -36,6 +36,8 @@ struct Plan {
   std::vector<StepSummary> summaries;  // for each step, until they have been reported
   uintptr_t serial = 0;                // which no other plan of the process has
   bool with_fusion = false;
+  std::string
+      obstacle;  // if not empty, why the host has to run a loop or a branch; there are no steps
   size_t arena_bytes = 0;
   size_t host_workspace_bytes = 0;
   size_t total_bytes = 0;  // inputs, outputs, constants and the arena
@@ -58,7 +60,8 @@ absl::StatusOr<Plan> LayOut(const FusedGraph& fused, Provider& provider, int thr
 
 // `by_value` marks the inputs whose elements decide shapes.
 absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs,
-                              const std::vector<bool>& by_value, Provider& provider, int threads,
-                              bool with_fusion, DeviceConstants& constants);
+                              const std::vector<bool>& by_value, Provider& provider,
+                              const SessionOptions& options, bool with_fusion,
+                              DeviceConstants& constants);
 
 }  // namespace cofactor

@@ -2,10 +2,9 @@
 
 #include "absl/memory/memory.h"
 #include "cofactor/runtime/graph/control_flow.h"
-#include "cofactor/runtime/graph/registry.h"
-#include "cofactor/runtime/graph/simplify.h"
 #include "cofactor/runtime/kernel/cancellation.h"
 #include "cofactor/runtime/session/input_check.h"
+#include "cofactor/runtime/session/prepare.h"
 
 namespace cofactor {
 namespace {
@@ -44,6 +43,15 @@ bool KnowsItsOutputs(const Plan& plan) {
          });
 }
 
+// A second run would repeat the warnings of the first.
+bool Fuses(const SessionOptions& options) { return options.fuse && !options.check_condition; }
+
+absl::Status MoveTo(Device device, Tensor& tensor) {
+  if (tensor.device() == device) return absl::OkStatus();
+  COFACTOR_ASSIGN_OR_RETURN(tensor, tensor.To(device));
+  return absl::OkStatus();
+}
+
 // Whether the outputs are the inputs, and nothing else holds those. So it is after a last If or
 // Loop.
 bool OnlyHandsOn(const Graph& graph, std::span<const Tensor> inputs) {
@@ -55,17 +63,6 @@ bool OnlyHandsOn(const Graph& graph, std::span<const Tensor> inputs) {
 
 }  // namespace
 
-absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options) {
-  for (const Pass& pass : Registry::Default().passes()) {
-    COFACTOR_ASSIGN_OR_RETURN(graph, pass(std::move(graph), options));
-  }
-  if (options.on_failure == OnFailure::kNan) {
-    for (Node& node : graph.nodes) node.check &= !node.op->has_check;
-  }
-  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
-  return Simplify(graph, device.kind);
-}
-
 absl::StatusOr<std::unique_ptr<Program>> Program::Create(Graph graph, ProgramContext& context,
                                                          std::string place) {
   COFACTOR_ASSIGN_OR_RETURN(graph, Prepare(std::move(graph), context.options));
@@ -74,12 +71,27 @@ absl::StatusOr<std::unique_ptr<Program>> Program::Create(Graph graph, ProgramCon
     COFACTOR_ASSIGN_OR_RETURN(input.default_value,
                               input.default_value.To(context.provider.device()));
   }
-  COFACTOR_ASSIGN_OR_RETURN(auto stages, SplitIntoStages(graph, context.options.node_by_node));
+  const Cuts cuts = Fuses(context.options) ? Cuts::kWhereShapesNeedData : Cuts::kAroundControlFlow;
+  return OfPrepared(std::move(graph), context, std::move(place),
+                    context.options.node_by_node ? Cuts::kAfterEachNode : cuts);
+}
+
+absl::StatusOr<std::unique_ptr<Program>> Program::OfPrepared(Graph graph, ProgramContext& context,
+                                                             std::string place, Cuts cuts) {
+  COFACTOR_ASSIGN_OR_RETURN(auto stages, SplitIntoStages(graph, cuts));
   auto program =
       absl::WrapUnique(new Program(std::move(graph), std::move(stages), context, std::move(place)));
   for (size_t stage = 0; stage < program->stages_.size(); ++stage) {
-    if (program->stages_[stage].is_control_flow())
+    if (!program->stages_[stage].has_control_flow) continue;
+    if (cuts != Cuts::kWhereShapesNeedData) {
       COFACTOR_RETURN_IF_ERROR(program->CreateSubprograms(stage));
+      continue;
+    }
+    const std::string own_place =
+        program->stages_.size() == 1 ? program->place_ : program->NameOfStage(stage) + ", ";
+    COFACTOR_ASSIGN_OR_RETURN(
+        program->states_[stage].in_pieces,
+        OfPrepared(program->stages_[stage].graph, context, own_place, Cuts::kAroundControlFlow));
   }
   return program;
 }
@@ -128,10 +140,14 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
   }
   COFACTOR_ASSIGN_OR_RETURN(
       Plan plan, MakePlan(stages_[stage].graph, inputs, stages_[stage].by_value, context_.provider,
-                          context_.options.threads, with_fusion, context_.constants));
+                          context_.options, with_fusion, context_.constants));
   if (context_.options.on_step) TimeSteps(plan, context_.options.on_step);
-  const PlanSummary summary{NameOfStage(stage), std::exchange(plan.summaries, {})};
-  if (context_.options.on_plan) context_.options.on_plan(summary);
+  PlanSummary summary{NameOfStage(stage), std::exchange(plan.summaries, {})};
+  if (!plan.obstacle.empty() && !states_[stage].in_pieces)
+    summary.steps = {
+        {stages_[stage].graph.nodes[0].Describe(), "run by the host: " + plan.obstacle}};
+  if (context_.options.on_plan && (plan.obstacle.empty() || !summary.steps.empty()))
+    context_.options.on_plan(summary);
   const std::scoped_lock lock(plans_mutex_);
   context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
   if (plans.size() == kPlansPerStage) plans.pop_back();
@@ -165,25 +181,40 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
   for (size_t i = 0; i < inputs.size(); ++i) {
     Tensor& slot = slots[stage.input_slots[i]];
     inputs[i] = stage.last_reader[i] ? std::move(slot) : slot;
-    if (stage.is_control_flow() && IsCountOrCondition(inputs[i])) continue;
-    if (const Device needed_on = stage.by_value[i] ? Device() : device();
-        inputs[i].device() != needed_on) {
-      COFACTOR_ASSIGN_OR_RETURN(inputs[i], inputs[i].To(needed_on));
-    }
   }
-  if (stage.is_control_flow()) return RunControlFlow(index, executor, inputs, outputs);
+  if (!stage.has_control_flow) return RunPlanned(index, executor, inputs, outputs, destination);
+  if (Fuses(context_.options) && !context_.options.node_by_node) {
+    absl::Status fused = RunPlanned(index, executor, inputs, outputs, destination);
+    if (fused.code() != NeedsUnfusedRun().code()) return fused;
+    COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
+  }
+  if (Program* const pieces = states_[index].in_pieces.get())
+    return pieces->Run(executor, std::move(inputs), outputs, destination);
+  return RunControlFlow(index, executor, inputs, outputs);
+}
+
+// With control flow, NeedsUnfusedRun is left to the caller.
+absl::Status Program::RunPlanned(size_t index, Executor& executor, Tensors& inputs,
+                                 std::span<Tensor> outputs, Destination destination) {
+  const Stage& stage = stages_[index];
+  const SessionOptions& options = context_.options;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (stage.by_value[i]) COFACTOR_RETURN_IF_ERROR(MoveTo(Device(), inputs[i]));
+  }
   if (OnlyHandsOn(stage.graph, inputs) && destination.home == device() &&
       destination.allocate == nullptr && std::ranges::none_of(outputs, &Tensor::defined)) {
+    for (Tensor& input : inputs) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), input));
     std::ranges::move(inputs, outputs.begin());
     return absl::OkStatus();
   }
-  // A second run would repeat the warnings of the first.
-  const SessionOptions& options = context_.options;
-  COFACTOR_ASSIGN_OR_RETURN(auto plan,
-                            PlanFor(index, inputs, options.fuse && !options.check_condition));
+  COFACTOR_ASSIGN_OR_RETURN(auto plan, PlanFor(index, inputs, Fuses(options)));
+  if (!plan->obstacle.empty()) return NeedsUnfusedRun();
   if (index + 1 < stages_.size() && KnowsItsOutputs(*plan)) {
     std::ranges::transform(plan->outputs, outputs.begin(), &TensorSpec::constant);
     return absl::OkStatus();
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!stage.by_value[i]) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), inputs[i]));
   }
   Tensors targets(outputs.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -194,7 +225,7 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
     COFACTOR_ASSIGN_OR_RETURN(targets[i], TargetFor(i, plan->outputs[i], inputs, outputs));
   }
   absl::Status status = executor.Run(*plan, inputs, targets, options.on_warning);
-  if (!status.ok() && status.code() == NeedsUnfusedRun().code()) {
+  if (!status.ok() && status.code() == NeedsUnfusedRun().code() && !stage.has_control_flow) {
     COFACTOR_ASSIGN_OR_RETURN(plan, PlanFor(index, inputs, false));
     status = executor.Run(*plan, inputs, targets, options.on_warning);
   }
@@ -209,8 +240,11 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
   return absl::OkStatus();
 }
 
-absl::Status Program::RunControlFlow(size_t index, Executor& executor, const Tensors& inputs,
+absl::Status Program::RunControlFlow(size_t index, Executor& executor, Tensors& inputs,
                                      std::span<Tensor> outputs) {
+  for (Tensor& input : inputs) {
+    if (!IsCountOrCondition(input)) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), input));
+  }
   const Graph& graph = stages_[index].graph;
   const Node& node = graph.nodes.front();
   std::vector<Tensor> by_id(graph.values.size());

@@ -1,5 +1,9 @@
 // A graph made ready for one device: passes applied, simplified, and cut into stages, each with a
-// bounded cache of plans. A subgraph is a program of its own. Thread-safe.
+// bounded cache of plans. Thread-safe.
+//
+// Where the loops and branches of a stage cannot all be fused, or a check fails in one, the stage
+// is run by a program of its own, in which each of them is a stage. If that one cannot be fused
+// either, the host runs it, and each of its subgraphs is again a program.
 #pragma once
 
 #include <atomic>
@@ -18,10 +22,6 @@ struct ProgramContext {
   DeviceConstants constants = {};
   std::atomic<size_t> peak_bytes = 0;  // of the largest plan
 };
-
-// The graph that a program runs: after the passes of the registry, and simplified. Its subgraphs
-// are as they were.
-absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options);
 
 class Program {
  public:
@@ -47,7 +47,11 @@ class Program {
   struct StageState {
     std::list<std::shared_ptr<const Plan>> plans;  // latest used first
     std::map<std::string, std::unique_ptr<Program>, std::less<>> subgraphs;
+    std::unique_ptr<Program> in_pieces;
   };
+
+  static absl::StatusOr<std::unique_ptr<Program>> OfPrepared(Graph graph, ProgramContext& context,
+                                                             std::string place, Cuts cuts);
 
   Program(Graph graph, std::vector<Stage> stages, ProgramContext& context, std::string place)
       : graph_(std::move(graph)),
@@ -67,7 +71,9 @@ class Program {
                                    std::span<const Tensor> outputs) const;
   absl::Status RunStage(size_t index, Executor& executor, Tensors& slots, std::span<Tensor> outputs,
                         Destination destination);
-  absl::Status RunControlFlow(size_t index, Executor& executor, const Tensors& inputs,
+  absl::Status RunPlanned(size_t index, Executor& executor, Tensors& inputs,
+                          std::span<Tensor> outputs, Destination destination);
+  absl::Status RunControlFlow(size_t index, Executor& executor, Tensors& inputs,
                               std::span<Tensor> outputs);
 
   const Graph graph_;

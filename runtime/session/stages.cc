@@ -11,7 +11,7 @@ namespace {
 
 // The node at which each stage ends. A stage goes on as long as each by-value input comes from an
 // earlier stage, or follows from constants and shapes alone.
-std::vector<size_t> FindStageEnds(const Graph& graph, bool node_by_node) {
+std::vector<size_t> FindStageEnds(const Graph& graph, Cuts cuts) {
   std::vector<size_t> ends;
   std::vector<bool> foldable(graph.values.size());
   int begin = 0;
@@ -29,11 +29,13 @@ std::vector<size_t> FindStageEnds(const Graph& graph, bool node_by_node) {
       return input.by_value && !folds(id) && graph[id].producer >= begin;
     });
     const bool is_control_flow = node.op->control != nullptr;
-    if (n > begin && (needs_a_result || node_by_node || is_control_flow)) ends.push_back(begin = n);
-    if (is_control_flow) ends.push_back(begin = n + 1);
-    const bool reads_data = any_input([&](const InputDef& input, ValueId id) {
-      return !input.shape_only && !input.by_value && !folds(id);
-    });
+    const bool is_alone = is_control_flow && cuts != Cuts::kWhereShapesNeedData;
+    if (n > begin && (needs_a_result || cuts == Cuts::kAfterEachNode || is_alone))
+      ends.push_back(begin = n);
+    if (is_alone) ends.push_back(begin = n + 1);
+    const bool reads_data = is_control_flow || any_input([&](const InputDef& input, ValueId id) {
+                              return !input.shape_only && !input.by_value && !folds(id);
+                            });
     for (const ValueId output : node.outputs) foldable[output] = !reads_data;
   }
   ends.push_back(graph.nodes.size());
@@ -67,14 +69,14 @@ std::vector<bool> InputsReadByValue(const Graph& graph) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Stage>> SplitIntoStages(const Graph& graph, bool node_by_node) {
+absl::StatusOr<std::vector<Stage>> SplitIntoStages(const Graph& graph, Cuts cuts) {
   const std::vector<size_t> last_reader = FindLastReaders(graph);
   absl::flat_hash_map<ValueId, size_t> slots;
   for (const GraphInput& input : graph.inputs) slots.emplace(input.value, slots.size());
 
   std::vector<Stage> stages;
   size_t begin = 0;
-  const std::vector<size_t> ends = FindStageEnds(graph, node_by_node);
+  const std::vector<size_t> ends = FindStageEnds(graph, cuts);
   for (const size_t end : ends) {
     const bool is_last = stages.size() + 1 == ends.size();
     std::vector<GraphOutput> handed_on;
@@ -89,6 +91,7 @@ absl::StatusOr<std::vector<Stage>> SplitIntoStages(const Graph& graph, bool node
     std::vector<ValueId> captured;
     COFACTOR_ASSIGN_OR_RETURN(
         stage.graph, Extract(graph, begin, end, is_last ? graph.outputs : handed_on, captured));
+    stage.has_control_flow = HasControlFlow(stage.graph);
     stage.by_value = InputsReadByValue(stage.graph);
     for (const ValueId id : captured) {
       stage.input_slots.push_back(slots.at(id));

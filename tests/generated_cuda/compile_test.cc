@@ -3,7 +3,8 @@
 #include <set>
 
 #include "cofactor/ops/fusion/cuda/gpu_fusion.h"
-#include "cofactor/runtime/session/program.h"
+#include "cofactor/runtime/session/prepare.h"
+#include "cofactor/runtime/session/stages.h"
 #include "support/device_test.h"
 
 namespace cofactor::testing {
@@ -21,15 +22,19 @@ void AddSources(Graph graph, int64_t batch, std::set<std::string>& sources) {
     sources.insert(source);
     return nullptr;
   };
-  for (const Stage& stage :
-       Must(SplitIntoStages(Must(Prepare(graph, {.device = "cuda"})), false))) {
-    if (stage.is_control_flow()) {
+  const SessionOptions options = {.device = "cuda"};
+  const Graph prepared = Must(Prepare(graph, options));
+  for (const Cuts cuts : {Cuts::kWhereShapesNeedData, Cuts::kAroundControlFlow}) {
+    bool all_fused = true;
+    for (const Stage& stage : Must(SplitIntoStages(prepared, cuts))) {
+      const absl::StatusOr<Graph> known = Specialise(stage.graph, options);
+      if (known.ok() && fusion::FuseForGpu(*known, {kSharedBytesOfHopper, keep}).ok()) continue;
+      all_fused = false;
+      if (!stage.has_control_flow || cuts == Cuts::kWhereShapesNeedData) continue;
       for (const auto& [name, body] : stage.graph.nodes[0].Subgraphs())
         AddSources(*body, batch, sources);
-    } else if (std::ranges::all_of(stage.graph.values,
-                                   [](const ValueInfo& v) { return v.type.shape().has_value(); })) {
-      Must(fusion::FuseForGpu(stage.graph, {kSharedBytesOfHopper, keep}));
     }
+    if (all_fused) return;
   }
 }
 

@@ -76,7 +76,7 @@ TEST_P(Fusion, AFactorisationStaysInsideItsRegionAndASumOverTheBatchEndsIt) {
   EXPECT_EQ(KernelsAndOtherNodes(cut, {a}), std::pair(size_t{2}, size_t{1}));
 }
 
-TEST_P(Fusion, TheCpuInterpretsElementwiseNodesOnlyInALongChainOfCheapOnes) {
+TEST_P(Fusion, TheCpuFusesElementwiseNodesOnlyInALongChainOfCheapOnes) {
   if (on_gpu()) GTEST_SKIP() << "a GPU compiles its regions";
   const auto chain = [](int links, bool with_calls) {
     return [=](const Values& x) {
@@ -130,10 +130,12 @@ TEST_P(Fusion, IntegersKeepDigitsThatAFloatWouldLose) {
       ElementsAre(Holds({1, 2}, {0x1p25 + 5, 0x1p24 + 1}), Holds({1, 2}, {0, 0})));
 }
 
-TEST_P(Fusion, AConstantZeroDoesNotHideNan) {
-  const auto graph = [](const Values& x) { return Values{MatMul(x[0], EyeLike(x[0])) + 1}; };
-  EXPECT_THAT(Evaluate(graph, {Make({1, 2, 2}, {INFINITY, 1, 2, 3})})[0],
-              Holds({1, 2, 2}, {INFINITY, NAN, 3, 4}));
+TEST_P(Fusion, AConstantZeroHidesNanOnlyInAMatrixProduct) {
+  const auto graph = [](const Values& x) {
+    return Values{MatMul(x[0], EyeLike(x[0])) + 1, x[0] * EyeLike(x[0]) + 1};
+  };
+  EXPECT_THAT(Evaluate(graph, {Make({1, 2, 2}, {1, INFINITY, 2, 3})}),
+              ElementsAre(Holds({1, 2, 2}, {2, INFINITY, 3, 4}), Holds({1, 2, 2}, {2, NAN, 1, 4})));
 }
 
 // A GPU records the second run with the same memory, and replays it from then on.
@@ -155,7 +157,7 @@ TEST_P(Fusion, RepeatedRunsSeeNewDataAndNewFailures) {
   }
 }
 
-COFACTOR_TEST_ON(Fusion, ::testing::Values("fused", "fused_cuda"));
+COFACTOR_TEST_ON(Fusion, ::testing::ValuesIn(AllFusedTargets()));
 
 }  // namespace
 }  // namespace cofactor::testing

@@ -1,6 +1,7 @@
 #include "support/device_test.h"
 
 #include "cofactor/ops/fusion/cpu/cpu_fusion.h"
+#include "cofactor/ops/fusion/cpu/tile.h"
 #include "hwy/targets.h"
 
 namespace cofactor {
@@ -40,12 +41,14 @@ bool FusesANodeOfTheTest(const StepSummary& step) {
 }
 
 // The CPU would keep most graphs of the tests in their nodes' own kernels, which are faster.
-Fuser EagerFuser() {
-  fusion::CostModel costs = cpu::InterpreterCosts();
+Fuser EagerFuser(cpu::RegionCode code) {
+  fusion::CostModel costs = cpu::CostsOf(code);
   costs.max_item_cost = [](int64_t) -> int64_t { return 4096; };
   costs.pays = [](const fusion::RecordedRegion&) { return true; };
+  costs.max_loop_instructions = 50'000;
+  costs.cost_of_crossing = 0;
   costs.min_nodes = 1;
-  return cpu::FuserWith(costs);
+  return cpu::FuserWith(code, costs);
 }
 
 }  // namespace
@@ -92,10 +95,19 @@ absl::StatusOr<Tensors> RunInOrder(const Session& session, const Tensors& inputs
   return outputs;
 }
 
+cpu::RegionCode DeviceTest::RegionCode() {
+  return GetParam().starts_with("fused_interpreted") || !fusion::CanMakeMachineCode()
+             ? cpu::RegionCode::kInterpreted
+             : cpu::RegionCode::kMachineCode;
+}
+
 void DeviceTest::SetUp() {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    if (GetParam() == hwy::TargetName(target)) hwy::SetSupportedTargetsForTest(target);
+    if (GetParam().ends_with(hwy::TargetName(target))) hwy::SetSupportedTargetsForTest(target);
   }
+  if (GetParam().starts_with("fused_interpreted"))
+    Registry::Default().SetFuser(DeviceKind::kCpu,
+                                 cpu::FuserWith(RegionCode(), cpu::CostsOf(RegionCode())));
   if (!on_gpu()) return;
   const absl::Status gpu = ProviderFor({DeviceKind::kCuda}).status();
   if (gpu.ok()) return;
@@ -105,7 +117,7 @@ void DeviceTest::SetUp() {
 
 void DeviceTest::TearDown() {
   hwy::SetSupportedTargetsForTest(0);
-  Registry::Default().SetFuser(DeviceKind::kCpu, cpu::FuserWith(cpu::InterpreterCosts()));
+  Registry::Default().SetFuser(DeviceKind::kCpu, cpu::DefaultFuser());
   EXPECT_EQ(tried_to_fuse.exchange(false), did_fuse.exchange(false)) << "nothing was fused";
 }
 
@@ -121,7 +133,7 @@ absl::StatusOr<Tensors> DeviceTest::Try(const GraphFunction& function, const Ten
   };
   SessionOptions watched = with;
   if (fused()) {
-    Registry::Default().SetFuser(DeviceKind::kCpu, EagerFuser());
+    Registry::Default().SetFuser(DeviceKind::kCpu, EagerFuser(RegionCode()));
     tried_to_fuse = true;
     watched.on_plan = [](const PlanSummary& plan) {
       if (std::ranges::any_of(plan.steps, FusesANodeOfTheTest)) did_fuse = true;
@@ -141,6 +153,15 @@ std::vector<std::string> AllTargets(bool with_fused) {
   for (const int64_t target : targets) names.emplace_back(hwy::TargetName(target));
   if (with_fused) names.emplace_back("fused");
   names.emplace_back("cuda");
+  return names;
+}
+
+std::vector<std::string> AllFusedTargets() {
+  std::vector<std::string> names = {"fused_cuda"};
+  for (const std::string& target : AllTargets(false)) {
+    if (target != "cuda") names.push_back("fused_interpreted_" + target);
+    if (target.starts_with("AVX")) names.push_back("fused_" + target);
+  }
   return names;
 }
 

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "cofactor/cofactor.h"
+#include "cofactor/ops/fusion/cpu/cpu_fusion.h"
 
 namespace cofactor::testing {
 
@@ -63,10 +64,16 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
   static Tensors Evaluate(const GraphFunction& function, const Tensors& inputs) {
     return Must(Try(function, inputs));
   }
+
+ private:
+  static cpu::RegionCode RegionCode();
 };
 
 // Every SIMD target that this machine has, "cuda", and perhaps "fused".
 std::vector<std::string> AllTargets(bool with_fused = true);
+// Each way to run a fused region: "fused_cuda", machine code such as "fused_AVX2", and the
+// interpreter, such as "fused_interpreted_SSE2".
+std::vector<std::string> AllFusedTargets();
 
 // At the start of a test that has nothing for a region, in a suite whose other tests do.
 #define COFACTOR_SKIP_IF_FUSED(why) \

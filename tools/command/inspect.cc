@@ -4,7 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "cofactor/runtime/session/placement.h"
-#include "cofactor/runtime/session/program.h"
+#include "cofactor/runtime/session/prepare.h"
 #include "commands.h"
 #include "tensors.h"
 

@@ -1,4 +1,6 @@
 // Compiled once for each of Highway's targets.
+#include <cmath>
+
 #include "cofactor/ops/elementwise/cpu/loops.h"
 
 // clang-format off
@@ -71,10 +73,52 @@ void MapFloats(const void* const* inputs, void* output, Index count) {
   }
 }
 
+// Highway's functions hold within a range. The C library does the elements outside it.
+#define COFACTOR_WITHIN_RANGE(Name, of_library, lowest, highest)               \
+  struct Name##Within {                                                        \
+    static constexpr double kLowest = lowest, kHighest = highest;              \
+    static HWY_INLINE auto OfVector(auto d, auto x) { return hn::Name(d, x); } \
+    static auto OfNumber(auto x) { return std::of_library(x); }                \
+  }
+COFACTOR_WITHIN_RANGE(Exp, exp, -700, 700);
+COFACTOR_WITHIN_RANGE(Log, log, 1e-300, 1e300);
+COFACTOR_WITHIN_RANGE(Atan, atan, -1e30, 1e30);
+COFACTOR_WITHIN_RANGE(Sin, sin, -100, 100);
+COFACTOR_WITHIN_RANGE(Cos, cos, -100, 100);
+#undef COFACTOR_WITHIN_RANGE
+
+template <class T, class Function>
+void MapWithinRange(const void* const* inputs, void* output, Index count) {
+  const hn::ScalableTag<T> d;
+  const auto* const x = static_cast<const T*>(inputs[0]);
+  auto* const y = static_cast<T*>(output);
+  for (Index i = 0; i < count; i += hn::Lanes(d)) {
+    const auto in = LoadUpTo(d, x + i, count - i);
+    const auto inside = hn::And(in > hn::Set(d, static_cast<T>(Function::kLowest)),
+                                in < hn::Set(d, static_cast<T>(Function::kHighest)));
+    const auto out = Function::OfVector(d, hn::IfThenElse(inside, in, hn::Set(d, 1)));
+    StoreUpTo(hn::IfThenElse(inside, out, in), d, y + i, count - i);
+    auto rest = hn::AndNot(inside, hn::FirstN(d, count - i));
+    for (; !hn::AllFalse(d, rest); rest = hn::AndNot(hn::SetOnlyFirst(rest), rest)) {
+      T& element = y[i + hn::FindKnownFirstTrue(d, rest)];
+      element = Function::OfNumber(element);
+    }
+  }
+}
+
 std::vector<Activation> ListActivations() {
-  return {{"Exp", MapFloats<ExpOf>},   {"Log", MapFloats<LogOf>},
-          {"Tanh", MapFloats<TanhOf>}, {"Sigmoid", MapFloats<SigmoidOf>},
-          {"Erf", MapFloats<ErfOf>},   {"Gelu", MapFloats<GeluOf>}};
+  return {{"Exp", kFloat32, MapFloats<ExpOf>},
+          {"Log", kFloat32, MapFloats<LogOf>},
+          {"Tanh", kFloat32, MapFloats<TanhOf>},
+          {"Sigmoid", kFloat32, MapFloats<SigmoidOf>},
+          {"Erf", kFloat32, MapFloats<ErfOf>},
+          {"Gelu", kFloat32, MapFloats<GeluOf>},
+          {"Atan", kFloat32, MapWithinRange<float, AtanWithin>},
+          {"Exp", kFloat64, MapWithinRange<double, ExpWithin>},
+          {"Log", kFloat64, MapWithinRange<double, LogWithin>},
+          {"Atan", kFloat64, MapWithinRange<double, AtanWithin>},
+          {"Sin", kFloat64, MapWithinRange<double, SinWithin>},
+          {"Cos", kFloat64, MapWithinRange<double, CosWithin>}};
 }
 
 }  // namespace cofactor::cpu::HWY_NAMESPACE

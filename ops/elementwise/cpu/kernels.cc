@@ -34,11 +34,24 @@ template <class Function, class... In>
 
 // The target is chosen when a run is planned.
 template <class Function, class... In>
-absl::StatusOr<Kernel> FunctionKernel(const KernelRequest& request) {
-  const bool has_avx2 = hwy::VectorBytes() >= 32;
-  return BroadcastingKernel(has_avx2 ? MapWithAvx2<Function, In...>
-                                     : MapAnywhere<Function, In...>)(request);
+DenseLoop LoopOfFunction() {
+  return hwy::VectorBytes() >= 32 ? MapWithAvx2<Function, In...> : MapAnywhere<Function, In...>;
 }
+
+template <class Function, class... In>
+absl::StatusOr<Kernel> FunctionKernel(const KernelRequest& request) {
+  return BroadcastingKernel(LoopOfFunction<Function, In...>())(request);
+}
+
+struct LoopFinder {
+  template <class T, class Function, class... In>
+  void Add() {
+    if (op == Function::kName) found = LoopOfFunction<Function, In...>();
+  }
+
+  std::string_view op;
+  DenseLoop found = nullptr;
+};
 
 struct FunctionTable {
   template <class T, class Function, class... In>
@@ -60,12 +73,20 @@ absl::StatusOr<Kernel> CastKernel(const KernelRequest& request) {
 }
 
 absl::StatusOr<Kernel> ActivationKernel(const KernelRequest& request) {
-  const std::vector<Activation> all = Activations();
-  return BroadcastingKernel(std::ranges::find(all, request.node.op->name, &Activation::op)->apply,
+  return BroadcastingKernel(DenseLoopOf(request.node.op->name, request.inputs[0].dtype),
                             3)(request);
 }
 
 }  // namespace
+
+DenseLoop DenseLoopOf(std::string_view op, DType dtype) {
+  for (const Activation& activation : Activations()) {
+    if (activation.op == op && activation.dtype == dtype) return activation.apply;
+  }
+  LoopFinder finder{op};
+  dtype == kFloat32 ? functions::ListFor<float>(finder) : functions::ListFor<double>(finder);
+  return finder.found;
+}
 
 void RegisterElementwiseKernels(Registry& registry) {
   FunctionTable table{registry};
@@ -74,7 +95,7 @@ void RegisterElementwiseKernels(Registry& registry) {
     functions::ListFor<T>(table);
   });
   for (const Activation& activation : Activations())
-    registry.AddKernel(activation.op, DeviceKind::kCpu, kFloat32, ActivationKernel);
+    registry.AddKernel(activation.op, DeviceKind::kCpu, activation.dtype, ActivationKernel);
   registry.AddKernel("Cast", DeviceKind::kCpu, kAllTypes, CastKernel);
 }
 

@@ -1,15 +1,14 @@
 #pragma once
 
+#include "cofactor/ops/elementwise/dense_loop.h"
 #include "cofactor/ops/elementwise/kernel.h"
 
 namespace cofactor::cpu {
 
-// An elementwise function of arrays of one length. The output may be one of the inputs.
-using DenseLoop = void (*)(const void* const* inputs, void* output, Index count);
-
-// Vectorised float32 versions of the functions that neural networks spend their time in.
+// Vectorised versions of the functions that networks and filters spend their time in.
 struct Activation {
   const char* op;
+  DType dtype;
   DenseLoop apply;
 };
 

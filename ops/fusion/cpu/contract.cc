@@ -2,11 +2,18 @@
 
 namespace cofactor::fusion {
 
-std::vector<Instruction> ContractProducts(const std::vector<Instruction>& given) {
-  std::vector<Instruction> code = given;
+std::vector<Instruction> ContractProducts(const ItemProgram& program) {
+  std::vector<Instruction> code = program.code;
+  // A use beyond a barrier counts twice, which keeps the value where it is.
   std::vector<int> uses(code.size());
-  for (const Instruction& i : code) {
-    for (const ScalarId operand : i.used()) ++uses[operand];
+  for (ScalarId id = 0, barrier = 0; Instruction& i : code) {
+    if (i.is_barrier()) barrier = id;
+    for (const ScalarId operand : i.used()) uses[operand] += operand < barrier ? 2 : 1;
+    if (i.op == ScalarOp::kGetExponent || i.op == ScalarOp::kMulByFloorPow2) {
+      i.target = static_cast<int>(program.functions.size() + i.used().size() - 1);
+      i.op = ScalarOp::kCall;
+    }
+    ++id;
   }
   // These are placed by their one reader, so that the terms of a sum are side by side.
   std::vector<bool> waits(code.size());

@@ -1,88 +1,154 @@
 #include "cofactor/ops/fusion/cpu/cpu_fusion.h"
 
-#include <mutex>
-
+#include "cofactor/ops/control/laid_out.h"
 #include "cofactor/ops/fusion/cpu/slabs.h"
-#include "cofactor/ops/fusion/cpu/tile_program.h"
+#include "cofactor/ops/fusion/cpu/tile.h"
 #include "cofactor/ops/fusion/partition/partition.h"
 #include "cofactor/ops/lanes/batch_range.h"
 #include "cofactor/ops/register.h"
 #include "cofactor/runtime/cpu/thread_pool.h"
+#include "cofactor/runtime/kernel/cancellation.h"
 
 namespace cofactor::cpu {
 namespace {
 
-// With few items most lanes are idle, so only the cost of calling a kernel is there to save.
-int64_t MaxInterpretedCost(int64_t items) { return items >= 8 ? 4096 : 512; }
-
-bool PaysToInterpret(const fusion::RecordedRegion& region) {
-  const std::vector<fusion::Instruction>& code = region.program.code;
-  const int64_t calls = std::ranges::count(code, fusion::ScalarOp::kCall, &fusion::Instruction::op);
-  const int64_t unfused = region.unfused_traffic;
-  const int64_t fused = region.FusedTraffic();
-  // Turning items into lanes costs more than a plain pass over memory, so a region must save
-  // several passes. Flat nodes fill their vectors as they are, and slabs keep their values in the
-  // cache, so only a long chain of cheap ones makes up for the lanes, the calls, and the decoding
-  // for each tile. Those weights are fitted to chains of 3 to 30 nodes, with 1 to 128 numbers in an
-  // item.
-  const bool saves_passes = region.is_flat ? unfused >= 6 * fused + 8 * calls + 3 * region.nodes
-                                           : 2 * unfused >= 5 * fused;
-  if (!saves_passes && !region.is_tiny()) return false;
-  // The interpreter's arithmetic is slower than that of a node's own kernel. With idle lanes all
-  // that it saves is the start of each kernel: about 80 instructions, or four calls.
-  if (region.items >= 8) return std::ssize(code) <= 4 * unfused;
-  return std::ssize(code) + 20 * calls <= 40 * (1 + region.items) * region.nodes;
+int64_t CallsIn(const fusion::RecordedRegion& region) {
+  return std::ranges::count(region.program.code, fusion::ScalarOp::kCall, &fusion::Instruction::op);
 }
 
-absl::StatusOr<Kernel> InterpretedKernel(int threads, const fusion::ItemProgram& scalars,
-                                         int64_t items) {
-  COFACTOR_ASSIGN_OR_RETURN(fusion::TileProgram encoded, fusion::Encode(scalars));
-  const auto program = std::make_shared<const fusion::TileProgram>(std::move(encoded));
-  const auto lanes = static_cast<Index>(kMaxVectorBytes / SizeOf(scalars.dtype));
-  const int banks = items > lanes ? fusion::kMaxBanks : 1;
-  const Index tile = banks * lanes;
-  const Index tiles = (items + tile - 1) / tile;
-  const Index cycles = 2 * banks * std::ssize(scalars.code);
-  const size_t bytes = AlignUp(fusion::TileWorkspaceBytes(*program));
-  const auto run = [=,
-                    range = fusion::TileInterpreter(scalars.dtype, banks)](const KernelArgs& args) {
-    std::mutex mutex;
-    absl::Status status;
-    ParallelFor(threads, tiles, cycles, [&](Index begin, Index end, int worker) {
-      const absl::Status own = range(*program, args, begin * tile, std::min(end * tile, items),
-                                     args.workspace + worker * bytes);
-      if (own.ok()) return;
-      const std::scoped_lock lock(mutex);
-      status.Update(own);
-    });
-    return status;
+// Turning items into lanes costs more than a plain pass over memory, so a region must save several
+// passes. Flat nodes fill their vectors as they are, and slabs keep their values in the cache, so
+// only a long chain of cheap ones makes up for the lanes and the calls. Those weights are fitted to
+// chains of 3 to 30 nodes, with 1 to 128 numbers in an item.
+bool SavesPasses(const fusion::RecordedRegion& region) {
+  const int64_t unfused = region.unfused_traffic;
+  const int64_t fused = region.FusedTraffic();
+  return region.is_tiny() ||
+         (region.is_flat ? unfused >= 6 * fused + 8 * CallsIn(region) + 3 * region.nodes
+                         : 2 * unfused >= 5 * fused);
+}
+
+// The interpreter's arithmetic is slower than that of a node's own kernel. With idle lanes all that
+// it saves is the start of each kernel: about 80 instructions, or four calls.
+bool PaysToInterpret(const fusion::RecordedRegion& region) {
+  const int64_t instructions = std::ssize(region.program.code);
+  return SavesPasses(region) && (region.items >= 8 ? instructions <= 4 * region.unfused_traffic
+                                                   : instructions + 20 * CallsIn(region) <=
+                                                         40 * (1 + region.items) * region.nodes);
+}
+
+// A node's own kernel has vectors even for one item, but takes as long to start as 300
+// instructions.
+bool PaysToMakeCode(const fusion::RecordedRegion& region) {
+  const int64_t instructions = std::ssize(region.program.code);
+  return SavesPasses(region) &&
+         (region.items >= 4 ? instructions <= 8 * region.unfused_traffic
+                            : instructions <= 300 * region.nodes + region.unfused_traffic / 2);
+}
+
+struct RegionRunner {
+  RegionRunner(RegionCode kind, const fusion::ItemProgram& program, int64_t items)
+      : layout(LayoutFor(kind, program, items)), may_run_long(MayRunLong(program.code)) {
+    if (kind == RegionCode::kMachineCode) {
+      if (auto made = MachineCode(program, layout, items > layout.lanes)) {
+        code = *std::move(made);
+        return;
+      }
+      layout = LayoutFor(RegionCode::kInterpreted, program, items);
+    }
+    code = Interpreted(program, layout);
+  }
+
+  // Machine code takes the banks in turn, which only saves the calls that move a short program's
+  // arguments.
+  static fusion::TileLayout LayoutFor(RegionCode kind, const fusion::ItemProgram& program,
+                                      int64_t items) {
+    constexpr size_t kShortProgram = 400;
+    const bool is_made = kind == RegionCode::kMachineCode;
+    const bool is_short = program.code.size() <= kShortProgram &&
+                          std::ranges::none_of(program.code, &fusion::Instruction::is_barrier);
+    const bool many_banks =
+        std::cmp_greater(items, kMaxVectorBytes / SizeOf(program.dtype)) && (!is_made || is_short);
+    return {program, fusion::LaneCode::For(program.dtype, many_banks), is_made && items == 1};
+  }
+
+  void Run(const KernelArgs& args, Index begin, Index end, std::byte* workspace) const {
+    fusion::Tile tile(layout, args, workspace);
+    for (Index first = begin; first < end; first += layout.lanes) {
+      tile.Load(first, static_cast<int>(std::min<Index>(layout.lanes, end - first)));
+      if ((may_run_long && fusion::Tile::MustStop(&tile)) || !code.run(tile, first == begin))
+        return args.failures.Report(0, 0);
+      tile.Store();
+    }
+  }
+
+  fusion::TileLayout layout;
+  bool may_run_long;
+  fusion::TileCode code;
+};
+
+absl::StatusOr<Kernel> RegionKernel(RegionCode kind, int threads,
+                                    const fusion::ItemProgram& program, int64_t items) {
+  const auto runner = std::make_shared<const RegionRunner>(kind, program, items);
+  const Index lanes = runner->layout.lanes;
+  const Index tiles = (items + lanes - 1) / lanes;
+  const auto cycles = static_cast<Index>(std::min(WorkOfItem(program.code), 0x1p40)) *
+                      runner->layout.code.banks * (kind == RegionCode::kInterpreted ? 2 : 1);
+  const size_t bytes =
+      AlignUp(fusion::Tile::WorkspaceBytes(runner->layout, runner->code.scratch_bytes));
+  const auto run = [=](const KernelArgs& args) {
+    ParallelFor(
+        threads, tiles, cycles,
+        [&](Index begin, Index end, int worker) {
+          runner->Run(args, begin * lanes, std::min(end * lanes, items),
+                      args.workspace + worker * bytes);
+        },
+        [&] { CancellationScope::SoundAlarmIfStopped(args.failures.alarm); });
+    return absl::OkStatus();
   };
   return Kernel{run, bytes * ThreadsWorthUsing(threads, tiles, cycles)};
 }
 
 }  // namespace
 
-fusion::CostModel InterpreterCosts() {
-  return {.device = DeviceKind::kCpu,
-          .items_are_threads = false,
-          .max_instructions = 50'000,
-          .max_item_cost = MaxInterpretedCost,
-          .pays = PaysToInterpret};
+fusion::CostModel CostsOf(RegionCode code) {
+  fusion::CostModel costs = {
+      .device = DeviceKind::kCpu,
+      .items_are_threads = false,
+      .max_instructions = 50'000,
+      // With few items most lanes are idle, so only the cost of calling a kernel is there to save.
+      .max_item_cost = [](int64_t items) -> int64_t { return items >= 8 ? 4096 : 512; },
+      .pays = PaysToInterpret,
+      .max_loop_instructions = 10'000};
+  if (code == RegionCode::kInterpreted) return costs;
+  costs.max_item_cost = [](int64_t) -> int64_t { return 4096; };
+  costs.pays = PaysToMakeCode;
+  costs.max_loop_instructions = 50'000;
+  costs.cost_of_crossing = 600;
+  return costs;
 }
 
-Fuser FuserWith(const fusion::CostModel& costs) {
-  return [costs](const Graph& graph, Provider& /*provider*/,
-                 int threads) -> absl::StatusOr<FusedGraph> {
+Fuser FuserWith(RegionCode code, const fusion::CostModel& costs) {
+  return [=](const Graph& given, Provider& /*provider*/,
+             int threads) -> absl::StatusOr<FusedGraph> {
+    COFACTOR_ASSIGN_OR_RETURN(Graph graph, WithLoopsLaidOut(given));
+    const int64_t rows = fusion::MainBatch(graph).rows;
     COFACTOR_ASSIGN_OR_RETURN(fusion::Partition partition,
-                              fusion::FuseRegions(FusedGraph::Unfused(graph), costs,
-                                                  std::bind_front(InterpretedKernel, threads)));
-    return fusion::JoinIntoSlabs(std::move(partition), fusion::MainBatch(graph).rows,
-                                 std::bind_front(InterpretedKernel, 1), threads);
+                              fusion::FuseRegions(FusedGraph::Unfused(std::move(graph)), costs,
+                                                  std::bind_front(RegionKernel, code, threads)));
+    return fusion::JoinIntoSlabs(std::move(partition), rows, std::bind_front(RegionKernel, code, 1),
+                                 threads);
   };
 }
 
-void RegisterFusion(Registry& registry) {
-  registry.SetFuser(DeviceKind::kCpu, FuserWith(InterpreterCosts()));
+Fuser DefaultFuser() {
+  return [](const Graph& graph, Provider& provider, int threads) {
+    const RegionCode code =
+        fusion::CanMakeMachineCode() ? RegionCode::kMachineCode : RegionCode::kInterpreted;
+    return FuserWith(code, CostsOf(code))(graph, provider, threads);
+  };
 }
+
+void RegisterFusion(Registry& registry) { registry.SetFuser(DeviceKind::kCpu, DefaultFuser()); }
 
 }  // namespace cofactor::cpu

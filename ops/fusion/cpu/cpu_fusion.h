@@ -5,9 +5,15 @@
 
 namespace cofactor::cpu {
 
-fusion::CostModel InterpreterCosts();
+// Machine code is made where fusion::CanMakeMachineCode(). The interpreter runs anywhere.
+enum class RegionCode { kMachineCode, kInterpreted };
 
-// Joins nodes into regions that are interpreted, and then steps into slabs.
-Fuser FuserWith(const fusion::CostModel& costs);
+fusion::CostModel CostsOf(RegionCode code);
+
+// Fuses regions, and joins what is left into slabs. Tests give it other costs.
+Fuser FuserWith(RegionCode code, const fusion::CostModel& costs);
+
+// The fastest of those that this machine can run.
+Fuser DefaultFuser();
 
 }  // namespace cofactor::cpu

@@ -10,15 +10,18 @@ struct Piece {
   int round = 0;
 };
 
-std::vector<Piece> CutIntoPieces(const std::vector<Instruction>& code) {
+bool IsAlwaysThere(const Instruction& i) { return i.is_leaf() && i.op != ScalarOp::kLoadRow; }
+
+std::vector<Piece> CutIntoPieces(const std::vector<Instruction>& code, Grouped what) {
   std::vector<Piece> pieces;
   for (ScalarId id = 0; id < std::ssize(code); ++id) {
     const Instruction& i = code[id];
-    if (i.is_leaf()) continue;
+    if (IsAlwaysThere(i)) continue;
     if (pieces.empty() || !AddsATerm(code, id, pieces.back().ids.back())) pieces.emplace_back();
     pieces.back().ids.push_back(id);
-    pieces.back().kind = {AddsAProduct(i.op) ? ScalarOp::kMulAdd : i.op,
-                          i.op == ScalarOp::kCall ? i.target : 0};
+    const bool is_call = i.op == ScalarOp::kCall;
+    const bool is_a_sum = AddsAProduct(i.op) || (what == Grouped::kCalls && !is_call);
+    pieces.back().kind = {is_a_sum ? ScalarOp::kMulAdd : i.op, is_call ? i.target : 0};
   }
   return pieces;
 }
@@ -30,7 +33,9 @@ void AssignRounds(const std::vector<Instruction>& code, std::vector<Piece>& piec
   int first_round = 0;
   int last_round = 0;
   for (size_t count = 0; Piece& piece : pieces) {
-    if (count++ % kPiecesInWindow == 0) first_round = last_round + 1;
+    const bool is_barrier = code[piece.ids[0]].is_barrier();
+    if (count++ % kPiecesInWindow == 0 || is_barrier) first_round = last_round + 1;
+    if (is_barrier) count = 0;
     piece.round = first_round;
     for (const ScalarId id : piece.ids) {
       for (const ScalarId operand : code[id].used()) {
@@ -52,25 +57,13 @@ bool AddsATerm(const std::vector<Instruction>& code, ScalarId id, ScalarId sum) 
          AddsAProduct(code[id].op) && code[id].operands[2] == sum;
 }
 
-std::vector<Instruction> InOrder(const std::vector<Instruction>& code, const ScalarIds& order) {
-  std::vector<Instruction> ordered;
-  ScalarIds position(code.size());
-  for (const ScalarId id : order) {
-    position[id] = static_cast<ScalarId>(ordered.size());
-    Instruction& placed = ordered.emplace_back(code[id]);
-    for (ScalarId& operand : std::span(placed.operands).first(placed.used().size()))
-      operand = position[operand];
-  }
-  return ordered;
-}
-
-std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code) {
-  std::vector<Piece> pieces = CutIntoPieces(code);
+std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code, Grouped what) {
+  std::vector<Piece> pieces = CutIntoPieces(code, what);
   AssignRounds(code, pieces);
   std::ranges::stable_sort(pieces, {}, [](const Piece& p) { return std::pair(p.round, p.kind); });
   ScalarIds order;
   for (ScalarId id = 0; id < std::ssize(code); ++id) {
-    if (code[id].is_leaf()) order.push_back(id);
+    if (IsAlwaysThere(code[id])) order.push_back(id);
   }
   for (const Piece& piece : pieces) order.insert(order.end(), piece.ids.begin(), piece.ids.end());
   return InOrder(code, order);

@@ -1,8 +1,6 @@
-// Runs a TileProgram. Compiled once for each of Highway's targets.
-#include <bit>
-
+// Runs Bytecode, and has the rest of a LaneCode. Compiled once for each of Highway's targets.
+#include "cofactor/ops/fusion/cpu/bytecode.h"
 #include "cofactor/ops/fusion/cpu/prefetcher.h"
-#include "cofactor/ops/fusion/cpu/tile_program.h"
 #include "cofactor/ops/lanes/batch_range.h"
 
 // clang-format off
@@ -19,17 +17,14 @@ namespace cofactor::COFACTOR_LANES {
 template <class T, int kBanks>
 class TileMachine {
  public:
-  static absl::Status Run(const fusion::TileProgram& program, const KernelArgs& args, Index begin,
-                          Index end, std::byte* workspace) {
-    const TileMachine machine(program, args, reinterpret_cast<V*>(workspace));
-    machine.LoadWhatIsUniform();
-    for (Index first = begin; first < end; first += kLanes) {
-      const auto count = static_cast<int>(std::min(kLanes, end - first));
-      machine.LoadItems(first, count);
-      COFACTOR_RETURN_IF_ERROR(machine.Execute(first));
-      machine.StoreItems(first, count);
-    }
-    return absl::OkStatus();
+  static fusion::LaneCode Code() {
+    return {.vector_bytes = sizeof(V),
+            .banks = kBanks,
+            .load = Load,
+            .store = Store,
+            .interpret = Interpret,
+            .exponent = MapVectors<Op::kGetExponent>,
+            .ldexp = MapVectors<Op::kMulByFloorPow2>};
   }
 
  private:
@@ -37,67 +32,38 @@ class TileMachine {
   using V = Io::V;
   using Op = fusion::ScalarOp;
   using Slot = V[kBanks];
-  static constexpr Index kLanes = Io::kLanes;
-  static constexpr int kCallVectors =
-      fusion::kMaxCalls * fusion::kMaxBanks * cpu::kMaxVectorBytes / sizeof(V);
 
-  TileMachine(const fusion::TileProgram& program, const KernelArgs& args, V* memory)
-      : program_(program),
-        args_(args),
-        calls_(memory),
-        slots_(reinterpret_cast<Slot*>(calls_ + 2 * kCallVectors)),
-        staging_(reinterpret_cast<T*>(slots_ + program.slots)) {}
+  TileMachine(const fusion::Bytecode& bytecode, fusion::Tile& tile)
+      : bytecode_(bytecode),
+        tile_(tile),
+        slots_(reinterpret_cast<Slot*>(tile.slots)),
+        prefetcher_(tile) {}
 
-  static void CopyNumbers(const void* data, DType dtype, Index first, Index count, T* to) {
-    if (dtype == kBool)
-      return void(std::copy_n(static_cast<const uint8_t*>(data) + first, count, to));
-    dtype == kInt32 ? std::copy_n(static_cast<const int*>(data) + first, count, to)
-                    : std::copy_n(static_cast<const T*>(data) + first, count, to);
+  static void Load(const void* items, Index stride, int size, std::byte* slots) {
+    Io::Load(static_cast<const T*>(items), stride, size, reinterpret_cast<V*>(slots));
+  }
+  static void Store(const std::byte* slots, int size, void* items, Index stride) {
+    Io::Store(reinterpret_cast<const V*>(slots), size, static_cast<T*>(items), stride);
   }
 
-  void Broadcast(T number, int slot) const { std::fill_n(slots_[slot], kBanks, Splat<V>(number)); }
-
-  void LoadWhatIsUniform() const {
-    std::fill_n(calls_, 2 * kCallVectors, Splat<V>(1));
-    for (const auto& [slot, number] : program_.constants) Broadcast(static_cast<T>(number), slot);
-    for (size_t i = 0; i < program_.inputs.size(); ++i) {
-      const auto& [argument, slot] = program_.inputs[i];
-      if (!argument.map.is_uniform()) continue;
-      CopyNumbers(args_.inputs[i], argument.dtype, 0, argument.size, staging_);
-      for (int e = 0; e < argument.size; ++e) Broadcast(staging_[e], slot + e);
+  template <Op kOp>
+  static void MapVectors(const void* const* inputs, void* output, Index count) {
+    const typename Io::D d;
+    for (Index i = 0; i < count; i += hn::Lanes(d)) {
+      const auto operand = [&](int which) HWY_ATTR {
+        return hn::LoadN(d, static_cast<const T*>(inputs[which]) + i, count - i);
+      };
+      hn::StoreU(kOp == Op::kGetExponent ? hn::GetExponent(operand(0))
+                                         : hn::MulByFloorPow2(operand(0), operand(1)),
+                 d, static_cast<T*>(output) + i);
     }
   }
 
-  // Lanes past the end repeat the last item, so that they fail no check of their own.
-  void LoadItems(Index first, int count) const {
-    for (size_t i = 0; i < program_.inputs.size(); ++i) {
-      const auto& [argument, slot] = program_.inputs[i];
-      if (argument.map.is_uniform()) continue;
-      const Index offset = first * argument.size;
-      const bool direct = kInexactTypes.Has(argument.dtype) && count == kLanes;
-      if (!direct) {
-        CopyNumbers(args_.inputs[i], argument.dtype, offset, count * argument.size, staging_);
-        for (Index lane = count; lane < kLanes; ++lane)
-          std::copy_n(staging_ + (count - 1) * argument.size, argument.size,
-                      staging_ + lane * argument.size);
-      }
-      Io::Load(direct ? args_.in<T>(i) + offset : staging_, argument.size, slots_[slot]);
-    }
-  }
-
-  void StoreItems(Index first, int count) const {
-    for (size_t i = 0; i < program_.outputs.size(); ++i) {
-      const auto& [argument, slot] = program_.outputs[i];
-      const Index offset = first * argument.size;
-      if (kInexactTypes.Has(argument.dtype)) {
-        Io::StoreFirst(count, slots_[slot], argument.size, staging_, args_.out<T>(i) + offset);
-        continue;
-      }
-      Io::Store(slots_[slot], argument.size, staging_);
-      argument.dtype == kBool
-          ? void(std::copy_n(staging_, count * argument.size, args_.out<bool>(i) + offset))
-          : void(std::copy_n(staging_, count * argument.size, args_.out<int>(i) + offset));
-    }
+  static bool Interpret(const fusion::Bytecode& bytecode, fusion::Tile& tile, bool is_first) {
+    TileMachine machine(bytecode, tile);
+    for (size_t i = 0; is_first && i < bytecode.constants.size(); ++i)
+      std::fill_n(machine.slots_[tile.layout.slots + i], kBanks, Splat<V>(bytecode.constants[i]));
+    return machine.Execute(bytecode.code.data(), bytecode.code.data() + bytecode.code.size());
   }
 
   template <Op kOp>
@@ -115,8 +81,6 @@ class TileMachine {
     if constexpr (kOp == Op::kIfEqual)
       return hn::IfThenElse(a == operand(1), operand(2), operand(3));
     if constexpr (kOp == Op::kCommonBits) return hn::And(a, operand(1));
-    if constexpr (kOp == Op::kGetExponent) return hn::GetExponent(a);
-    if constexpr (kOp == Op::kMulByFloorPow2) return hn::MulByFloorPow2(a, operand(1));
     return a;
   }
 
@@ -154,41 +118,55 @@ class TileMachine {
     return code;
   }
 
-  const int* Checks(int count, const int* code) const {
-    for (; count > 0; --count, code += 2) {
-      for (int bank = 0; bank < kBanks; ++bank) {
-        if (AnyLane(slots_[code[1]][bank] != Splat<V>(0))) args_.failures.Report(0, 0);
-      }
+  bool IsSetAnywhere(int slot) const {
+    bool is_set = false;
+    for (int bank = 0; bank < kBanks; ++bank) is_set |= AnyLane(slots_[slot][bank] != Splat<V>(0));
+    return is_set;
+  }
+
+  const int* Calls(int count, int function, const int* code) const {
+    Slot* const a = slots_ + bytecode_.slots;
+    Slot* const b = a + fusion::kMaxCalls;
+    for (int i = 0; i < count; ++i) {
+      std::copy_n(slots_[code[3 * i + 1]], kBanks, a[i]);
+      std::copy_n(slots_[code[3 * i + 2]], kBanks, b[i]);
+    }
+    const std::array<const void*, 2> operands = {a, b};
+    tile_.layout.functions[function](operands.data(), a, Index{count} * Io::kLanes);
+    for (int i = 0; i < count; ++i) std::copy_n(a[i], kBanks, slots_[code[3 * i]]);
+    return code + 3 * count;
+  }
+
+  const int* MoveRows(bool loads, int count, const int* code) const {
+    for (; count > 0; --count, code += 3) {
+      V* const row = reinterpret_cast<Slot*>(tile_.cursors[code[1]])[code[2]];
+      std::copy_n(loads ? row : slots_[code[0]], kBanks, loads ? slots_[code[0]] : row);
     }
     return code;
   }
 
-  absl::Status Calls(int count, int function, const int* code) const {
-    const std::array<void*, 3> operands = {calls_, calls_ + kCallVectors, calls_};
-    const size_t widest_vectors = (count * kBanks * sizeof(V) - 1) / cpu::kMaxVectorBytes;
-    const int size_class = std::bit_width(widest_vectors);
-    for (int i = 0; i < count * kBanks; ++i) {
-      calls_[i] = slots_[code[i / kBanks * 3 + 1]][i % kBanks];
-      calls_[kCallVectors + i] = slots_[code[i / kBanks * 3 + 2]][i % kBanks];
+  bool Repeat(const fusion::Bytecode::Loop& loop, const int* body) {
+    for (int64_t left = loop.rows < 0 ? loop.count : 0;; --left) {
+      if (left == 0 && loop.rows >= 0) left = fusion::Tile::NextRows(&tile_, loop.rows);
+      if (left == 0 || (loop.condition >= 0 && !IsSetAnywhere(loop.condition))) return true;
+      if ((fuel_ -= loop.length + 1) < 0) {
+        if (fusion::Tile::MustStop(&tile_)) return false;
+        fuel_ = fusion::kFuel;
+      }
+      if (!Execute(body, body + loop.length)) return false;
+      if (loop.rows < 0) continue;
+      for (const int place : tile_.layout.loops[loop.rows].places)
+        tile_.cursors[place] += tile_.layout.places[place].cursor_step;
     }
-    // What is left there from other calls could be slow to compute with.
-    std::fill(calls_ + count * kBanks, calls_ + (cpu::kMaxVectorBytes / sizeof(V) << size_class),
-              Splat<V>(1));
-    COFACTOR_RETURN_IF_ERROR(program_.functions[function][size_class].run(
-        {operands.data(), &operands[2], nullptr, nullptr, args_.stream, {}}));
-    for (int i = 0; i < count * kBanks; ++i) slots_[code[i / kBanks * 3]][i % kBanks] = calls_[i];
-    return absl::OkStatus();
   }
 
-  absl::Status Execute(Index first) const {
-    fusion::Prefetcher prefetcher(program_, args_, first, kLanes);
-    const Index pace = kBanks == 1 ? 0 : program_.slots_to_prefetch * Index{sizeof(Slot)};
+  bool Execute(const int* code, const int* end) {
+    const Index pace = kBanks == 1 ? 0 : bytecode_.slots_to_prefetch * Index{sizeof(Slot)};
     Slot* const slots = slots_;
-    const int* const end = program_.code.data() + program_.code.size();
-    for (const int* code = program_.code.data(); code != end;) {
-      prefetcher.Fetch(pace);
+    while (code != end) {
+      prefetcher_.Fetch(pace);
       const auto op = static_cast<Op>(*code++);
-      const int count = *code++;
+      int count = *code++;
       switch (op) {
         case Op::kAdd: code = Map<Op::kAdd, 2>(slots, count, code); break;
         case Op::kSub: code = Map<Op::kSub, 2>(slots, count, code); break;
@@ -201,29 +179,36 @@ class TileMachine {
         case Op::kIfLess: code = Map<Op::kIfLess, 4>(slots, count, code); break;
         case Op::kIfEqual: code = Map<Op::kIfEqual, 4>(slots, count, code); break;
         case Op::kCommonBits: code = Map<Op::kCommonBits, 2>(slots, count, code); break;
-        case Op::kGetExponent: code = Map<Op::kGetExponent, 1>(slots, count, code); break;
-        case Op::kMulByFloorPow2: code = Map<Op::kMulByFloorPow2, 2>(slots, count, code); break;
-        case Op::kStore: code = Map<Op::kStore, 1>(slots, count, code); break;
-        case Op::kCheck: code = Checks(count, code); break;
-        default: COFACTOR_RETURN_IF_ERROR(Calls(count, code[0], code + 1)); code += 1 + 3 * count;
+        case Op::kCopy: code = Map<Op::kCopy, 1>(slots, count, code); break;
+        case Op::kCall: code = Calls(count, code[0], code + 1); break;
+        case Op::kCheck:
+          for (; count > 0; --count, code += 2) {
+            if (IsSetAnywhere(code[1])) return false;
+          }
+          break;
+        case Op::kRepeat:
+          if (!Repeat(bytecode_.loops[count], code)) return false;
+          code += bytecode_.loops[count].length;
+          break;
+        default: code = MoveRows(op == Op::kLoadRow, count, code);
       }
     }
-    return absl::OkStatus();
+    return true;
   }
 
-  const fusion::TileProgram& program_;
-  const KernelArgs& args_;
-  V* calls_;
+  const fusion::Bytecode& bytecode_;
+  fusion::Tile& tile_;
   Slot* slots_;
-  T* staging_;
+  fusion::Prefetcher prefetcher_;
+  int fuel_ = fusion::kFuel;
 };
 
-inline fusion::TileRange SelectTileMachine(DType dtype, int banks) {
+inline fusion::LaneCode SelectLaneCode(DType dtype, bool many_banks) {
   // Narrower vectors fill a tile with more banks.
-  constexpr int kBanks = fusion::kMaxBanks * (HWY_MAX_BYTES < cpu::kMaxVectorBytes ? 2 : 1);
+  constexpr int kBanks = HWY_MAX_BYTES < cpu::kMaxVectorBytes ? 4 : 2;
   if (dtype == kFloat32)
-    return banks == 1 ? TileMachine<float, 1>::Run : TileMachine<float, kBanks>::Run;
-  return banks == 1 ? TileMachine<double, 1>::Run : TileMachine<double, kBanks>::Run;
+    return many_banks ? TileMachine<float, kBanks>::Code() : TileMachine<float, 1>::Code();
+  return many_banks ? TileMachine<double, kBanks>::Code() : TileMachine<double, 1>::Code();
 }
 
 }  // namespace cofactor::COFACTOR_LANES
@@ -232,10 +217,10 @@ COFACTOR_AFTER_LANES();
 #if HWY_ONCE
 namespace cofactor {
 
-HWY_EXPORT(SelectTileMachine);
+HWY_EXPORT(SelectLaneCode);
 
-fusion::TileRange fusion::TileInterpreter(DType dtype, int banks) {
-  return HWY_DYNAMIC_DISPATCH(SelectTileMachine)(dtype, banks);
+fusion::LaneCode fusion::LaneCode::For(DType dtype, bool many_banks) {
+  return HWY_DYNAMIC_DISPATCH(SelectLaneCode)(dtype, many_banks);
 }
 
 }  // namespace cofactor

@@ -1,4 +1,4 @@
-// Rewrites of an item program that suit the interpreter.
+// Rewrites of an item program that suit the CPU.
 #pragma once
 
 #include "cofactor/ops/fusion/ir/item_program.h"
@@ -12,16 +12,15 @@ inline bool AddsAProduct(ScalarOp op) {
 // Whether an instruction adds one more product to the sum of products that `sum` is.
 bool AddsATerm(const std::vector<Instruction>& code, ScalarId id, ScalarId sum);
 
-// The instructions that `order` lists, which has each operand before its readers.
-std::vector<Instruction> InOrder(const std::vector<Instruction>& code, const ScalarIds& order);
+// The code of a program, in which a product that only an addition reads is part of that addition,
+// as a compiler would make it. A difference of products stays as it is, so that equal ones give
+// zero. kGetExponent and kMulByFloorPow2 become calls of two more functions.
+std::vector<Instruction> ContractProducts(const ItemProgram& program);
 
 // The same program with like instructions side by side, after all constants and loads. The
-// interpreter pays for each change of instruction, and far more for each run of calls. Only near
-// ones are moved, so that few more values are alive.
-std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code);
-
-// The same program, in which a product that only an addition reads is part of that addition, as a
-// compiler would make it. A difference of products stays as it is, so that equal ones give zero.
-std::vector<Instruction> ContractProducts(const std::vector<Instruction>& code);
+// interpreter pays for each change of instruction, and any code pays for each run of calls. Only
+// near ones are moved, so that few more values are alive.
+enum class Grouped { kAll, kCalls };
+std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code, Grouped what);
 
 }  // namespace cofactor::fusion

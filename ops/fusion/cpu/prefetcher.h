@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cofactor/ops/fusion/cpu/tile_program.h"
+#include "cofactor/ops/fusion/cpu/tile.h"
 
 namespace cofactor::fusion {
 
@@ -8,8 +8,7 @@ namespace cofactor::fusion {
 // The hardware's prefetcher stays idle while a tile is worked on.
 class Prefetcher {
  public:
-  Prefetcher(const TileProgram& program, const KernelArgs& args, Index first, Index lanes)
-      : program_(program), args_(args), first_(first), lanes_(lanes) {}
+  explicit Prefetcher(const Tile& tile) : tile_(tile) {}
 
   COFACTOR_PORTABLE void Fetch(Index bytes) {
     constexpr int kLineBytes = 64;
@@ -20,29 +19,26 @@ class Prefetcher {
 
  private:
   bool NextArgument() {
-    for (; input_ < program_.inputs.size(); ++input_) {
-      const Argument& argument = program_.inputs[input_].argument;
-      if (!argument.map.is_uniform())
-        return Begin(argument, args_.inputs[input_++], first_ + lanes_);
+    const TileLayout& layout = tile_.layout;
+    for (; place_ < std::ssize(layout.places); ++place_) {
+      const Argument& argument = layout.places[place_].argument;
+      if (argument.map.is_uniform() || argument.rows || !kInexactTypes.Has(argument.dtype))
+        continue;
+      const bool is_input = place_ < layout.inputs;
+      const void* const data =
+          is_input ? tile_.args.inputs[place_] : tile_.args.outputs[place_ - layout.inputs];
+      const Index item_bytes = Index{argument.size} * layout.number_bytes;
+      next_ = reinterpret_cast<uintptr_t>(data) +
+              (tile_.first + (is_input ? layout.lanes : 0)) * item_bytes;
+      end_ = next_ + layout.lanes * item_bytes;
+      ++place_;
+      return true;
     }
-    if (output_ == program_.outputs.size()) return false;
-    const Argument& argument = program_.outputs[output_].argument;
-    return Begin(argument, args_.outputs[output_++], first_);
+    return false;
   }
 
-  bool Begin(const Argument& argument, const void* data, Index first) {
-    const size_t item_bytes = argument.size * SizeOf(RealTypeOf(argument.dtype));
-    next_ = reinterpret_cast<uintptr_t>(data) + first * item_bytes;
-    end_ = next_ + lanes_ * item_bytes;
-    return true;
-  }
-
-  const TileProgram& program_;
-  const KernelArgs& args_;
-  Index first_;
-  Index lanes_;
-  size_t input_ = 0;
-  size_t output_ = 0;
+  const Tile& tile_;
+  int place_ = 0;
   uintptr_t next_ = 0;
   uintptr_t end_ = 0;
 };

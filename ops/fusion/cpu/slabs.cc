@@ -49,10 +49,14 @@ class SlabJoiner {
   std::optional<std::vector<bool>> CutInputs(size_t n) const {
     const Node& node = graph_.nodes[n];
     if (const auto region = regions_.find(n); region != regions_.end()) {
-      if (region->second->items % batch_ != 0) return {};
+      const ItemProgram& program = region->second->program;
+      const auto has_rows = [](const Argument& argument) { return argument.rows.has_value(); };
+      const auto is_plain = [&](const Argument& a) { return a.map.is_dense() && !has_rows(a); };
+      if (region->second->items % batch_ != 0 || std::ranges::any_of(program.inputs, has_rows) ||
+          !std::ranges::all_of(program.outputs, is_plain) || MayRunLong(program.code))
+        return {};
       std::vector<bool> cut;
-      for (const Argument& argument : region->second->program.inputs)
-        cut.push_back(!argument.map.is_uniform());
+      for (const Argument& argument : program.inputs) cut.push_back(!argument.map.is_uniform());
       return cut;
     }
     const auto has_batch = [&](ValueId id) {

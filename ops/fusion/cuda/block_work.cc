@@ -106,7 +106,7 @@ std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const CostModel& co
 
 std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, BlockBatch batch) {
   const auto work = WorkOf(graph, node, DeviceKind::kCuda, Parts::kColumnsIfPossible);
-  if (!work.ok()) return {};
+  if (!work.ok() || work->has_loop) return {};
   const int64_t results = ElementsOf(graph, node.outputs[0]);
   if (results > batch.rows * kMaxRowElements) return {};
   const std::optional<std::vector<bool>> cut = CutInputs(graph, node, *work, batch.rows);

@@ -1,5 +1,6 @@
 #include "cofactor/ops/fusion/cuda/gpu_fusion.h"
 
+#include "cofactor/ops/control/laid_out.h"
 #include "cofactor/ops/fusion/cuda/compile.h"
 #include "cofactor/ops/fusion/cuda/source.h"
 #include "cofactor/ops/fusion/partition/partition.h"
@@ -22,7 +23,8 @@ constexpr CostModel kCosts = {.device = DeviceKind::kCuda,
                               .items_are_threads = true,
                               .max_instructions = 200'000,
                               .max_item_cost = MaxThreadCost,
-                              .pays = PaysToCompile};
+                              .pays = PaysToCompile,
+                              .max_loop_instructions = 8000};
 
 // One segment of a region.
 class Launch {
@@ -30,6 +32,7 @@ class Launch {
   Launch(const ItemProgram& program, SegmentSource source, const Gpu& gpu)
       : kernel_(gpu.load(source.text)),
         outputs_(std::move(source.outputs)),
+        sizes_(std::move(source.sizes)),
         threads_(source.threads_per_block),
         shared_bytes_(source.shared_bytes) {
     for (const int argument : source.inputs) {
@@ -50,6 +53,7 @@ class Launch {
     }
     for (const int argument : outputs_)
       parameters.push_back(static_cast<const void*>(&args.outputs[argument]));
+    for (const Index& size : sizes_) parameters.push_back(&size);
     return kernel_->Launch((end - begin + threads_ - 1) / threads_, threads_, shared_bytes_,
                            parameters, args.stream);
   }
@@ -58,6 +62,7 @@ class Launch {
   std::shared_ptr<const FusedKernel> kernel_;
   std::map<int, std::vector<uint64_t>> inputs_;  // each argument, and the parameters of its map
   std::vector<int> outputs_;
+  std::vector<Index> sizes_;
   int threads_;
   size_t shared_bytes_;
 };
@@ -83,7 +88,8 @@ absl::StatusOr<Kernel> GeneratedKernel(const Gpu& gpu, const ItemProgram& progra
 
 }  // namespace
 
-absl::StatusOr<FusedGraph> FuseForGpu(const Graph& graph, const Gpu& gpu) {
+absl::StatusOr<FusedGraph> FuseForGpu(const Graph& given, const Gpu& gpu) {
+  COFACTOR_ASSIGN_OR_RETURN(const Graph graph, WithLoopsLaidOut(given));
   COFACTOR_ASSIGN_OR_RETURN(const FusedGraph joined, JoinIntoBlocks(graph, kCosts, gpu));
   COFACTOR_ASSIGN_OR_RETURN(Partition partition,
                             FuseRegions(joined, kCosts, std::bind_front(GeneratedKernel, gpu)));

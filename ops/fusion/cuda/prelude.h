@@ -28,6 +28,24 @@ __device__ inline void WaitForStaging() {
   __syncwarp();
 }
 
+// The instructions that a thread runs in loops before it asks whether it has to stop.
+constexpr int kFuelOfThread = 1 << 21;
+
+// Whether the run is cancelled, or has failed elsewhere. The alarm is in the memory of the host. If
+// it is set, the fuel stays spent, so that the loops around this one end too.
+__device__ inline bool MustStop(const FailureSink& failures, int& fuel) {
+  const bool stops = *static_cast<volatile int*>(failures.alarm) != 0;
+  fuel = stops ? 0 : kFuelOfThread;
+  return stops;
+}
+
+// A loop has too few threads to hide the wait for memory. An address past the end does no harm.
+template <class T>
+__device__ void PrefetchRow(const T* row, Index step) {
+  constexpr int kAhead = 4;
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(row + kAhead * step));
+}
+
 // The items of one of a block's warps. Threads past the end repeat the last item.
 template <int kWarps>
 struct Warp {

@@ -28,7 +28,7 @@ ScalarIds StepsInOrder(const ItemProgram& program) {
   for (ScalarId id = 0; id < std::ssize(program.code); ++id) {
     const Instruction& i = program.code[id];
     if (i.op != ScalarOp::kStore) {
-      if (!i.is_leaf()) steps.push_back(id);
+      if (!i.is_leaf() || i.op == ScalarOp::kLoadRow) steps.push_back(id);
       continue;
     }
     const int first = i.element / kChunkElements * kChunkElements;
@@ -53,6 +53,15 @@ std::vector<ScalarIds> Cut(const ItemProgram& program, const ScalarIds& steps) {
   for (int s = 0; s < std::ssize(steps); ++s) {
     if (code[steps[s]].has_result()) ++change[s], --change[last_use[steps[s]]];
   }
+  // No segment begins in a loop, or between it and its carried values.
+  std::vector<bool> is_tied(steps.size());
+  for (int s = 0, depth = 0, tied_until = -1; s < std::ssize(steps); ++s) {
+    const ScalarOp op = code[steps[s]].op;
+    is_tied[s] = depth > 0 || s <= tied_until;
+    if (op == ScalarOp::kCarried) tied_until = std::max(tied_until, last_use[steps[s]]);
+    if (op == ScalarOp::kRepeat) ++depth;
+    if (op == ScalarOp::kEnd) --depth;
+  }
   std::vector<ScalarIds> segments;
   for (size_t begin = 0, end = 0; begin < steps.size(); begin = end) {
     int weight = 0;
@@ -63,7 +72,7 @@ std::vector<ScalarIds> Cut(const ItemProgram& program, const ScalarIds& steps) {
     for (; s < steps.size() && (weight < kMaxSegmentWeight || end == begin); ++s) {
       const Instruction& i = code[steps[s]];
       const bool inside_chunk = i.op == ScalarOp::kStore && i.element % kChunkElements != 0;
-      if (3 * weight >= 2 * kMaxSegmentWeight && alive <= fewest && !inside_chunk)
+      if (3 * weight >= 2 * kMaxSegmentWeight && alive <= fewest && !inside_chunk && !is_tied[s])
         fewest = alive, end = s;
       weight += WeightOf(i.op);
       for (const ScalarId operand : i.used()) {

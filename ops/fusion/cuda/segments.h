@@ -10,8 +10,8 @@ namespace cofactor::fusion {
 inline constexpr int kChunkElements = 32;
 
 struct Segments {
-  // The instructions of each, without constants and loads. The stores of a chunk follow one
-  // another.
+  // The instructions of each, without constants and loads, but with those of rows. The stores of a
+  // chunk follow one another.
   std::vector<ScalarIds> steps;
   // For each instruction, where its result waits in memory for later segments, or −1.
   std::vector<int> slot;

@@ -11,7 +11,10 @@ namespace {
 class SegmentWriter {
  public:
   SegmentWriter(const ItemProgram& program, const Segments& segments)
-      : program_(program), segments_(segments) {}
+      : program_(program),
+        segments_(segments),
+        links_(LoopLinks(program.code)),
+        may_run_long_(MayRunLong(program.code)) {}
 
   SegmentSource Write(const ScalarIds& steps, size_t max_shared_bytes) && {
     for (const ScalarId id : steps) WriteStep(id);
@@ -25,6 +28,8 @@ class SegmentWriter {
                       "* __restrict__ out", argument);
       source.outputs.push_back(argument);
     }
+    for (size_t i = 0; i < sizes_.size(); ++i) absl::StrAppend(&parameters_, ", Index size", i);
+    source.sizes = sizes_;
     // Blocks must not be quick, or starting them takes longer than running them.
     constexpr size_t kMaxWarps = 4;
     const size_t warp_bytes = staged_bytes_ + SizeOf(program_.dtype) * 32 * (widest_chunk_ | 1);
@@ -48,6 +53,7 @@ Fused(Index begin, Index end, FailureSink failures, T* __restrict__ carried$2) {
   Shared& shared = of_warps[warp.index];
 $5  fusion::WaitForStaging();
   bool failed = false;
+  int fuel = fusion::kFuelOfThread;
 $6  if (failed) failures.Report(0, 0);
 }
 )",
@@ -61,7 +67,8 @@ $6  if (failed) failures.Report(0, 0);
   static constexpr int kMaxDirectElements = 2;
 
   void Define(ScalarId id, const std::string& value) {
-    absl::StrAppend(&body_, "  const T v", id, " = ", value, ";\n");
+    absl::StrAppend(&body_, program_.code[id].op == ScalarOp::kCarried ? "  T v" : "  const T v",
+                    id, " = ", value, ";\n");
     defined_.insert(id);
   }
 
@@ -74,20 +81,78 @@ $6  if (failed) failures.Report(0, 0);
                            : absl::StrCat("carried[", 32 * segments_.slot[id], "]"));
   }
 
+  // The name of a parameter that has this value.
+  std::string Size(int64_t value) {
+    sizes_.push_back(value);
+    return absl::StrCat("size", sizes_.size() - 1);
+  }
+
   void WriteStep(ScalarId id) {
+    using enum ScalarOp;
     const Instruction& i = program_.code[id];
     for (const ScalarId operand : i.used()) Use(operand);
     const std::string first = absl::StrCat("v", i.operands[0]);
-    if (i.op == ScalarOp::kStore) return WriteStore(i, first);
-    if (i.op == ScalarOp::kCheck) return absl::StrAppend(&body_, "  failed |= ", first, " != 0;\n");
-    Define(id, SpellValue(program_, i));
+    switch (i.op) {
+      case kStore: return WriteStore(i, first);
+      case kStoreRow:
+        return absl::SubstituteAndAppend(&body_, "  $0row$1[$2] = $3;\n", OnlyOnceIfShared(i),
+                                         i.target, i.element, first);
+      case kCheck:
+        // Other threads may be in loops that only a report of it ends.
+        return absl::SubstituteAndAppend(
+            &body_,
+            may_run_long_ ? "  if ($0 != 0) failures.Report(0, 0);\n" : "  failed |= $0 != 0;\n",
+            first);
+      case kRepeat: return BeginLoop(id);
+      case kNext: return absl::StrAppend(&body_, "  ", first, " = v", i.operands[1], ";\n");
+      case kEnd: return absl::StrAppend(&body_, "  }\n");
+      default: Define(id, SpellValue(program_, i));
+    }
     if (segments_.slot[id] >= 0)
       absl::StrAppend(&body_, "  carried[", 32 * segments_.slot[id], "] = v", id, ";\n");
+  }
+
+  std::string_view OnlyOnceIfShared(const Instruction& store) const {
+    return program_.outputs[store.target].map.is_uniform() ? "if (warp.item == 0) " : "";
+  }
+
+  void BeginLoop(ScalarId loop) {
+    const Instruction& repeat = program_.code[loop];
+    std::string rows;
+    std::string advance;
+    for (const Instruction& i : std::span(program_.code).subspan(loop, links_[loop] - loop)) {
+      for (const ScalarId operand : i.used()) {
+        if (operand < loop) Use(operand);
+      }
+      const bool loads = i.op == ScalarOp::kLoadRow;
+      if (loads ? !loads_.try_emplace(i.target).second
+                : i.op != ScalarOp::kStoreRow || !outputs_.insert(i.target).second)
+        continue;
+      const Rows& own = *(loads ? program_.inputs : program_.outputs)[i.target].rows;
+      const std::string name = absl::StrCat(loads ? "in" : "row", i.target);
+      const std::string step = Size(own.step);
+      const std::string start = Size(own.first);
+      absl::SubstituteAndAppend(&body_, "  auto* $0 = $1$2 + ($3 + warp.item * $4);\n", name,
+                                loads ? "all" : "out", i.target, start, Size(own.item_stride));
+      absl::StrAppend(&advance, ", ", name, " += ", step);
+      if (loads) absl::SubstituteAndAppend(&rows, "  fusion::PrefetchRow($0, $1);\n", name, step);
+    }
+    std::string goes_on = repeat.count == 1 ? "i < 1" : "i < " + Size(repeat.count);
+    if (!repeat.used().empty()) absl::StrAppend(&goes_on, " && v", repeat.operands[0], " != 0");
+    absl::SubstituteAndAppend(&body_, "#pragma unroll 1\n  for (Index i = 0; $0; ++i$1) {\n$2",
+                              goes_on, advance, rows);
+    if (may_run_long_ && repeat.count > 1) {
+      absl::StrAppend(&body_, "  if ((fuel -= ", links_[loop] - loop,
+                      ") < 0 && fusion::MustStop(failures, fuel)) { failed = true; break; }\n");
+    }
   }
 
   void WriteStore(const Instruction& store, const std::string& value) {
     outputs_.insert(store.target);
     const int size = program_.outputs[store.target].size;
+    if (const std::string_view once = OnlyOnceIfShared(store); !once.empty())
+      return absl::StrAppend(&body_, "  ", once, "out", store.target, "[", store.element,
+                             "] = ", value, ";\n");
     if (size <= kMaxDirectElements) {
       return absl::SubstituteAndAppend(&body_, "  out$0[warp.item * $1 + $2] = $3;\n", store.target,
                                        size, store.element, value);
@@ -111,6 +176,7 @@ $6  if (failed) failures.Report(0, 0);
     const Argument& argument = program_.inputs[index];
     const std::string_view type = SpellType(argument.dtype);
     absl::StrAppend(&parameters_, ", const ", type, "* __restrict__ all", index);
+    if (argument.rows) return;
     std::string block = argument.map.is_dense() ? "warp.item" : "0";
     for (size_t term = 0; !argument.map.is_dense() && term < argument.map.terms.size(); ++term) {
       absl::SubstituteAndAppend(&parameters_, ", Index reciprocal$0_$1, Index factor$0_$1", index,
@@ -132,6 +198,9 @@ $6  if (failed) failures.Report(0, 0);
 
   const ItemProgram& program_;
   const Segments& segments_;
+  const ScalarIds links_;
+  const bool may_run_long_;
+  std::vector<int64_t> sizes_;
   absl::flat_hash_set<ScalarId> defined_;
   std::map<int, int> loads_;  // of each input
   std::set<int> outputs_;

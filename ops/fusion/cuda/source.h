@@ -5,9 +5,9 @@
 
 namespace cofactor::fusion {
 
-// CUDA for `Fused(begin, end, failures, carried, inputs..., outputs...)`, with a thread for each of
-// the items [begin, end). An input whose map is neither dense nor uniform is followed by
-// ⌈2⁶³ / divisor⌉ and the factor of each term. `carried` has the slots, for whole warps.
+// CUDA for `Fused(begin, end, failures, carried, inputs..., outputs..., sizes...)`, with a thread
+// for each of the items [begin, end). An input whose map is neither dense nor uniform is followed
+// by ⌈2⁶³ / divisor⌉ and the factor of each term. `carried` has the slots, for whole warps.
 //
 // The text holds numbers and the names of operators, and so neither the size of the batch nor any
 // name from a model.
@@ -15,6 +15,7 @@ struct SegmentSource {
   std::string text;
   std::vector<int> inputs;  // the arguments that it takes
   std::vector<int> outputs;
+  std::vector<int64_t> sizes;  // the counts of its loops, and where their rows are
   int threads_per_block;
   size_t shared_bytes = 0;
 };

@@ -24,6 +24,9 @@ std::string_view PatternOf(ScalarOp op) {
     case kSqrt: return "sqrt($0)";
     case kIfLess: return "$0 < $1 ? $2 : $3";
     case kIfEqual: return "$0 == $1 ? $2 : $3";
+    case kCopy:
+    case kCarried:
+    case kLast: return "$0";
     case kCommonBits: return "scalar::CommonBits($0, $1)";
     case kGetExponent: return "scalar::GetExponent($0)";
     default: return "scalar::MulByFloorPow2($0, $1)";
@@ -40,13 +43,14 @@ std::string SpellNumber(double number) {
 std::string_view SpellType(DType dtype) {
   if (dtype == kBool) return "bool";
   if (dtype == kInt32) return "int";
+  if (dtype == kInt64) return "Index";
   return RealTypeOf(dtype) == kFloat32 ? "float" : "double";
 }
 
 std::string SpellValue(const ItemProgram& program, const Instruction& instruction) {
   const auto name = [&](int operand) { return absl::StrCat("v", instruction.operands[operand]); };
   if (instruction.op == ScalarOp::kConstant) return SpellNumber(instruction.number);
-  if (instruction.op == ScalarOp::kLoad)
+  if (instruction.is_leaf())
     return absl::StrCat("in", instruction.target, "[", instruction.element, "]");
   if (instruction.op == ScalarOp::kCall) {
     return absl::StrCat("functions::", program.functions[instruction.target], "::Apply(", name(0),

@@ -1,12 +1,23 @@
-// What a fused region does to one item of its batch: straight-line code on real numbers of one
-// type. A complex element is two of them, and a bool or an `info` is a small whole one. Moving data
-// leaves no trace here.
+// What a fused region does to one item of its batch: code on real numbers of one type, in static
+// single assignment but for the values that a loop carries. A complex element is two numbers, and a
+// bool or an integer is a whole one. Moving data leaves no trace here.
+//
+//   v2 = carry v0                  a loop starts from v0, and its first value is its condition
+//   v3 = carry v1
+//   repeat 50 while v2
+//     ...
+//     next v2 = v8                 nothing in the loop reads v2 after this
+//     next v3 = v9
+//   end
+//   v13 = last v3
+//
+// A branch is a loop of one iteration. An iteration changes nothing for an item whose condition is
+// 0, so the lanes of a vector can go on together until the last is done.
 #pragma once
 
 #include <array>
 #include <span>
 
-#include "absl/container/flat_hash_map.h"
 #include "cofactor/runtime/graph/item_rule.h"
 
 namespace cofactor::fusion {
@@ -18,6 +29,8 @@ inline int PartsIn(DType dtype) { return kComplexTypes.Has(dtype) ? 2 : 1; }
 enum class ScalarOp : int {
   kConstant,
   kLoad,
+  kLoadRow,  // of the current iteration of the outermost loop
+  kUnknown,  // what one item cannot know; a program that needs it cannot run
   kAdd,
   kSub,
   kMul,
@@ -32,23 +45,46 @@ enum class ScalarOp : int {
   kCommonBits,
   kGetExponent,
   kMulByFloorPow2,
-  kCall,   // any other elementwise operator, of a or of a and b
-  kStore,  // of a
-  kCheck,  // the run must be done again without fusion unless a is 0
+  kCall,  // any other elementwise operator, of a or of a and b
+  kCopy,
+  // Only machine code has these five, in place of the two that select. A mask has all bits or none.
+  kLessMask,
+  kEqualMask,
+  kBlend,      // a ? b : c
+  kOtherBits,  // ~a & b
+  kFlipBits,   // a ^ b
+  kCarried,    // which starts as a
+  kLast,       // the carried value a, after its loop
+  // The rest have no result.
+  kStore,
+  kStoreRow,
+  kCheck,   // the run must be done again without fusion unless a is 0
+  kRepeat,  // at most `count` times, and while a is not 0 if there is an a
+  kNext,    // the carried value a becomes b
+  kEnd,
 };
+
+// The count of a loop that has none.
+inline constexpr int64_t kEndless = INT64_MAX;
 
 struct Instruction {
   std::span<const ScalarId> used() const {
     return std::span(operands).first(std::ranges::find(operands, -1) - operands.begin());
   }
-  bool is_leaf() const { return op == ScalarOp::kConstant || op == ScalarOp::kLoad; }
-  bool has_result() const { return op != ScalarOp::kStore && op != ScalarOp::kCheck; }
+  std::span<ScalarId> used() {
+    return std::span(operands).first(std::as_const(*this).used().size());
+  }
+  bool is_leaf() const { return op <= ScalarOp::kUnknown; }
+  bool has_result() const { return op < ScalarOp::kStore; }
+  // Whether other instructions must not be moved across it.
+  bool is_barrier() const { return op >= ScalarOp::kRepeat; }
 
   ScalarOp op;
   std::array<ScalarId, 4> operands = {-1, -1, -1, -1};
   int target = 0;     // the input, output or function
   int element = 0;    // of the item, in real numbers
   double number = 0;  // of a constant
+  int64_t count = 0;  // of a loop
 };
 
 // A tensor is cut into equal blocks, and each item reads one: the sum of factor·⌊item / divisor⌋
@@ -69,12 +105,22 @@ struct ItemMap {
   int64_t stride = 1;
 };
 
+// How a loop goes through a tensor, in real numbers: the block of an item in an iteration, its row,
+// begins at first + step·iteration + item_stride·item.
+struct Rows {
+  int size;
+  int64_t first;
+  int64_t step;
+  int64_t item_stride;
+};
+
 // A tensor that a region reads or writes.
 struct Argument {
   ValueId value;
   DType dtype;
   int size;          // real numbers in one block
-  ItemMap map = {};  // dense for an output
+  ItemMap map = {};  // dense or uniform for an output, and with rows
+  std::optional<Rows> rows = {};
 };
 
 struct ItemProgram {
@@ -88,40 +134,30 @@ struct ItemProgram {
 // A line for each argument and instruction, as `cofactor inspect --plan=ir` shows it.
 std::string ToString(const ItemProgram& program);
 
-// Fails unless each instruction has the right number of operands, made before it, each load, store
-// and call names something that exists, and each number of each output is stored once.
+// Fails unless each instruction has the right number of operands, made before it and in no loop
+// that has ended, each load, store and call names something that exists, and each number of each
+// output is stored once.
 absl::Status Check(const ItemProgram& program);
 
 // Drops what no store or check needs, and orders the rest so that few values are alive at once.
-// Constants and loads come just before their first use.
+// Constants and loads come just before their first use, or before the loop that has it.
 std::vector<Instruction> Schedule(const std::vector<Instruction>& code);
 
-// Appends to a program. Constants and instructions are interned: asking for an equal one gives the
-// same id. Nothing is simplified that could change a result: x·0 stays, since x may be NaN. While
-// it lives, it is the one that Symbols use.
-class Recorder {
- public:
-  explicit Recorder(ItemProgram& program);
-  Recorder(const Recorder&) = delete;
-  Recorder& operator=(const Recorder&) = delete;
-  ~Recorder();
+// The instructions that `order` lists, which has each operand before its readers.
+std::vector<Instruction> InOrder(const std::vector<Instruction>& code, const ScalarIds& order);
 
-  static Recorder& Current();
+// For each kRepeat its kEnd, and for each other instruction the kRepeat of the innermost loop that
+// it is in or ends, or −1.
+ScalarIds LoopLinks(const std::vector<Instruction>& code);
 
-  ScalarId Constant(double number);
-  ScalarId Emit(ScalarOp op, ScalarId a, ScalarId b = -1, ScalarId c = -1, ScalarId d = -1);
-  ScalarId Call(const std::string& function, ScalarId a, ScalarId b = -1);
-  ScalarId Append(const Instruction& instruction);
+// For each value, the instruction after which it is no longer needed. One that a loop reads from
+// outside is needed until the kEnd.
+ScalarIds LastUses(const std::vector<Instruction>& code);
 
-  // NaN unless it is a constant.
-  double NumberOf(ScalarId id) const;
+// About the instructions that one item runs.
+double WorkOfItem(const std::vector<Instruction>& code);
 
- private:
-  using Key = std::tuple<ScalarOp, std::array<ScalarId, 4>, int, int, uint64_t>;
-
-  ItemProgram& program_;
-  absl::flat_hash_map<Key, ScalarId> known_;
-  Recorder* outer_;
-};
+// Whether it has a loop so long that it must be possible to stop it.
+bool MayRunLong(const std::vector<Instruction>& code);
 
 }  // namespace cofactor::fusion

@@ -15,12 +15,29 @@ Recorder::Recorder(ItemProgram& program)
 Recorder::~Recorder() { current_recorder = outer_; }
 Recorder& Recorder::Current() { return *current_recorder; }
 
+ScalarId Recorder::Place(const Instruction& instruction, size_t depth) {
+  const auto id = static_cast<ScalarId>(program_.code.size());
+  program_.code.push_back(instruction);
+  scopes_.push_back({instruction.op == ScalarOp::kLoadRow ? 1 : depth, open_[depth].index});
+  blocks_[open_[depth].index].instructions.push_back(id);
+  return id;
+}
+
+// −1 unless there is such an instruction, and it is in no loop that has ended.
+ScalarId Recorder::Find(const Key& key) const {
+  const auto found = known_.find(key);
+  if (found == known_.end()) return -1;
+  const auto [depth, block] = scopes_[found->second];
+  return block == 0 || (depth < open_.size() && open_[depth].index == block) ? found->second : -1;
+}
+
 ScalarId Recorder::Append(const Instruction& instruction) {
   const Key key = {instruction.op, instruction.operands, instruction.target, instruction.element,
                    std::bit_cast<uint64_t>(instruction.number)};
-  const auto [entry, is_new] = known_.try_emplace(key, program_.code.size());
-  if (is_new) program_.code.push_back(instruction);
-  return entry->second;
+  if (const ScalarId twin = Find(key); twin >= 0) return twin;
+  size_t depth = instruction.has_result() ? open_.back().floor : open_.size() - 1;
+  for (const ScalarId operand : instruction.used()) depth = std::max(depth, scopes_[operand].depth);
+  return known_[key] = Place(instruction, instruction.is_leaf() ? 0 : depth);
 }
 
 ScalarId Recorder::Constant(double number) {
@@ -32,43 +49,108 @@ double Recorder::NumberOf(ScalarId id) const {
   return id >= 0 && program_.code[id].op == ScalarOp::kConstant ? program_.code[id].number : NAN;
 }
 
-ScalarId Recorder::Emit(ScalarOp op, ScalarId a, ScalarId b, ScalarId c, ScalarId d) {
-  using enum ScalarOp;
-  if ((op == kAdd || op == kMul || op == kMulAdd || op == kNegMulAdd) && a > b) std::swap(a, b);
-  const double x = NumberOf(a);
-  const double y = NumberOf(b);
-  const bool both_known = !std::isnan(x) && !std::isnan(y);
-  if (op == kMul && (x == 1 || y == 1)) return x == 1 ? b : a;
-  if (op == kMulAdd && (x == 1 || y == 1)) return Emit(kAdd, x == 1 ? b : a, c);
-  // (x − y)² = (y − x)² exactly, which halves a matrix of distances.
-  if (const Instruction d = program_.code[a]; op == kMul && a == b && d.op == kSub) {
-    const auto mirror = known_.find(Key{kSub, {d.operands[1], d.operands[0], -1, -1}, 0, 0, 0});
-    if (mirror != known_.end()) a = b = std::min(a, mirror->second);
-  }
-  if (op == kMul && both_known) return Constant(x * y);
-  if (op == kAdd && both_known) return Constant(x + y);
-  if (op == kIfLess || op == kIfEqual) {
-    if (c == d) return c;
-    if (both_known) return (op == kIfLess ? x < y : x == y) ? c : d;
-    // A bool that is tested is the comparison that made it.
-    const Instruction tested = program_.code[a];
-    if (op == kIfEqual && y == 0 && (tested.op == kIfLess || tested.op == kIfEqual)) {
-      const double if_true = NumberOf(tested.operands[2]);
-      const double if_false = NumberOf(tested.operands[3]);
-      if (!std::isnan(if_true) && !std::isnan(if_false))
-        return Emit(tested.op, tested.operands[0], tested.operands[1], if_true == 0 ? c : d,
-                    if_false == 0 ? c : d);
-    }
-  }
-  return Append({op, {a, b, c, d}});
-}
-
 ScalarId Recorder::Call(const std::string& function, ScalarId a, ScalarId b) {
+  using enum ScalarOp;
+  if (b >= 0 && (function == "Max" || function == "Min")) {  // NaN if either is
+    if (!std::isnan(NumberOf(a))) std::swap(a, b);
+    return Emit(kIfEqual, b, b,
+                function == "Max" ? Emit(kIfLess, a, b, b, a) : Emit(kIfLess, b, a, b, a), b);
+  }
   std::vector<std::string>& functions = program_.functions;
   const auto index = std::ranges::find(functions, function) - functions.begin();
   if (index == std::ssize(functions)) functions.push_back(function);
-  return Append(
-      {.op = ScalarOp::kCall, .operands = {a, b, -1, -1}, .target = static_cast<int>(index)});
+  return Append({.op = kCall, .operands = {a, b, -1, -1}, .target = static_cast<int>(index)});
+}
+
+void Recorder::Check(ScalarId failed) {
+  if (in_trial_ && program_.code[failed].op != ScalarOp::kUnknown) return;
+  if (open_.back().active >= 0) failed = Where(open_.back().active, failed, Constant(0));
+  if (NumberOf(failed) != 0) Append({ScalarOp::kCheck, {failed, -1, -1, -1}});
+}
+
+void Recorder::CheckIsExact(ScalarId integer) {
+  Check(Emit(ScalarOp::kIfLess, Emit(ScalarOp::kAbs, integer),
+             Constant(program_.dtype == kFloat32 ? 0x1p24 : 0x1p53), Constant(0), Constant(1)));
+}
+
+ScalarIds Recorder::Repeat(int64_t count, bool has_condition, ScalarIds initial, LoopBody body) {
+  using enum ScalarOp;
+  const OpenBlock outer = open_.back();
+  const size_t depth = open_.size();
+  const size_t block = blocks_.size();
+  if (has_condition && outer.active >= 0) initial[0] = Where(outer.active, initial[0], Constant(0));
+  if (count <= 0 || (has_condition && NumberOf(initial[0]) == 0)) return initial;
+  blocks_.emplace_back();
+  ScalarIds carried;
+  for (const ScalarId start : initial) {
+    carried.push_back(Place({kCarried, {start, -1, -1, -1}}, depth - 1));
+    scopes_.back() = {depth, block};
+  }
+  const ScalarId condition = has_condition ? carried[0] : -1;
+  open_.push_back(
+      {block, count == 1 ? depth : outer.floor, has_condition ? condition : outer.active});
+  ScalarIds next = body(carried);
+  for (size_t i = 0; i < carried.size(); ++i) {
+    if (has_condition) next[i] = Where(condition, next[i], carried[i]);
+    // The carried values change one after another.
+    if (program_.code[next[i]].op == kCarried)
+      next[i] = Place({kCopy, {next[i], -1, -1, -1}}, depth);
+  }
+  ScalarIds end;
+  for (size_t i = 0; i < carried.size(); ++i)
+    end.push_back(Place({kNext, {carried[i], next[i], -1, -1}}, depth));
+  end.push_back(Place({kEnd}, depth));
+  blocks_[block].instructions.resize(blocks_[block].instructions.size() - end.size());
+  blocks_[block].end = std::move(end);
+  open_.pop_back();
+  last_loop_ = block;
+  // Only now, since the body may have put instructions before it.
+  Place({.op = kRepeat,
+         .operands = {condition, -1, -1, -1},
+         .target = static_cast<int>(block),
+         .count = count},
+        depth - 1);
+  for (ScalarId& id : carried) id = Place({kLast, {id, -1, -1, -1}}, depth - 1);
+  return carried;
+}
+
+void Recorder::Try(absl::FunctionRef<void()> trial) {
+  const bool before = std::exchange(in_trial_, true);
+  trial();
+  in_trial_ = before;
+}
+
+void Recorder::AppendToLoop(size_t loop, const Instruction& instruction) {
+  open_.push_back({loop});
+  Place(instruction, open_.size() - 1);
+  open_.pop_back();
+}
+
+void Recorder::ListBlock(size_t index, ScalarIds& order) const {
+  for (const ScalarId id : blocks_[index].instructions) {
+    if (program_.code[id].is_leaf()) continue;
+    order.push_back(id);
+    if (program_.code[id].op == ScalarOp::kRepeat) ListBlock(program_.code[id].target, order);
+  }
+  order.insert(order.end(), blocks_[index].end.begin(), blocks_[index].end.end());
+}
+
+void Recorder::Finish() {
+  ScalarIds order;
+  std::ranges::copy_if(blocks_[0].instructions, std::back_inserter(order),
+                       [&](ScalarId id) { return program_.code[id].is_leaf(); });
+  ListBlock(0, order);
+  program_.code = Schedule(InOrder(program_.code, order));
+  const std::vector<Argument> offered = std::exchange(program_.inputs, {});
+  std::vector<int> position(offered.size(), -1);
+  for (Instruction& i : program_.code) {
+    if (i.op != ScalarOp::kLoad && i.op != ScalarOp::kLoadRow) continue;
+    if (position[i.target] < 0) {
+      position[i.target] = static_cast<int>(program_.inputs.size());
+      program_.inputs.push_back(offered[i.target]);
+    }
+    i.target = position[i.target];
+  }
 }
 
 ItemRecording Formula(std::function<Numbers(const std::vector<Numbers>&)> function) {

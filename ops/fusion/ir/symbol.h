@@ -2,7 +2,7 @@
 // their own unrolled code into a fused region.
 #pragma once
 
-#include "cofactor/ops/fusion/ir/item_program.h"
+#include "cofactor/ops/fusion/ir/recorder.h"
 
 namespace cofactor::fusion {
 
@@ -36,7 +36,9 @@ struct Symbol {
   friend Symbol operator+(Symbol a, Symbol b) { return Emit(ScalarOp::kAdd, a, b); }
   friend Symbol operator-(Symbol a, Symbol b) { return Emit(ScalarOp::kSub, a, b); }
   friend Symbol operator*(Symbol a, Symbol b) { return Emit(ScalarOp::kMul, a, b); }
-  friend Symbol operator/(Symbol a, Symbol b) { return Emit(ScalarOp::kDiv, a, b); }
+  friend Symbol operator/(Symbol a, Symbol b) {
+    return Of(Recorder::Current().Quotient(a.id, b.id));
+  }
   friend Comparison operator<(Symbol a, Symbol b) { return {ScalarOp::kIfLess, a.id, b.id}; }
   friend Comparison operator>(Symbol a, Symbol b) { return b < a; }
   friend Comparison operator==(Symbol a, Symbol b) { return {ScalarOp::kIfEqual, a.id, b.id}; }
@@ -74,6 +76,10 @@ struct Symbol {
 // The numbers of one item, in either precision.
 using Number = Symbol<double>;
 using Numbers = std::vector<Number>;
+
+inline Comparison And(Comparison a, Comparison b) {
+  return IfThenElse(a, IfThenElse(b, Number(1), Number(0)), Number(0)) != Number(0);
+}
 
 // For the item rule of an operator with one output. `function` gets the item of each input.
 ItemRecording Formula(std::function<Numbers(const std::vector<Numbers>&)> function);

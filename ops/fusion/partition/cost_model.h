@@ -35,7 +35,11 @@ struct CostModel {
   int64_t (*max_item_cost)(int64_t items);
   // Whether a region would be faster than its nodes' own kernels.
   bool (*pays)(const RecordedRegion& region);
-  size_t min_nodes = 2;  // in a region
+  size_t max_loop_instructions;  // in a loop or a branch that becomes part of a region
+  // What it costs, in instructions, to hand a value from one region to another. A small batch is
+  // one item if that saves more than its lanes would.
+  int64_t cost_of_crossing = 0;
+  size_t min_nodes = 2;  // in a region without a loop or a branch
 };
 
 }  // namespace cofactor::fusion

@@ -9,6 +9,16 @@
 namespace cofactor::fusion {
 namespace {
 
+StepSummary SummaryOf(const Node& node) {
+  StepSummary summary{node.Describe()};
+  for (const auto& [name, subgraph] : node.Subgraphs()) {
+    for (const Node& inner : subgraph->nodes) {
+      if (!inner.op->aliases_input) summary.parts.push_back(SummaryOf(inner));
+    }
+  }
+  return summary;
+}
+
 // Takes the nodes as they become ready: first all that cannot be fused, and then a region that
 // grows for as long as a ready node can join it. So no path leaves a region and comes back.
 class Partitioner {
@@ -25,11 +35,13 @@ class Partitioner {
         successors_(graph_.nodes.size()),
         result_{FusedGraph::WithoutNodes(graph_)} {
     std::iota(roots_.begin(), roots_.end(), 0);
+    const std::vector<bool> is_live = FindLiveNodes();
     for (int n = 0; n < std::ssize(graph_.nodes); ++n) {
       const Node& node = graph_.nodes[n];
+      if (!is_live[n]) continue;
       if (KeepsNumbers(graph_, node)) roots_[node.outputs[0]] = roots_[node.inputs[0]];
       CountReads(n, 1);
-      for (const ValueId input : node.inputs) {
+      for (const ValueId input : ReadBy(n)) {
         if (input == kNoValue || graph_[input].producer < 0) continue;
         successors_[graph_[input].producer].push_back(n);
         ++waits_for_[n];
@@ -40,6 +52,10 @@ class Partitioner {
   }
 
   absl::StatusOr<Partition> Run() && {
+    for (int n = 0; n < std::ssize(graph_.nodes); ++n) {
+      if (IsControlFlow(n) && !splits_[n].ok())
+        return Unsupported(graph_.nodes[n].Describe(), " ", splits_[n].status().message());
+    }
     while (!plain_.empty() || !aliases_.empty() || !fusible_.empty()) {
       if (std::set<int>& ready = aliases_.empty() ? plain_ : aliases_; !ready.empty()) {
         const int n = Take(ready, ready.begin());
@@ -52,9 +68,33 @@ class Partitioner {
   }
 
  private:
+  bool IsControlFlow(int n) const { return graph_.nodes[n].op->control != nullptr; }
+
+  // A loop whose items stop by themselves does not read the condition of the whole batch.
+  std::vector<ValueId> ReadBy(int n) const {
+    if (!IsControlFlow(n) || !splits_[n].ok()) return graph_.nodes[n].inputs;
+    std::vector<ValueId> values;
+    for (const NodeWork::Operand& operand : splits_[n]->work.operands)
+      values.push_back(operand.value);
+    return values;
+  }
+
+  std::vector<bool> FindLiveNodes() const {
+    std::vector<bool> used(graph_.values.size());
+    for (const GraphOutput& output : graph_.outputs) used[output.value] = true;
+    std::vector<bool> is_live(graph_.nodes.size());
+    for (auto n = static_cast<int>(is_live.size()); n-- > 0;) {
+      is_live[n] = IsLive(graph_.nodes[n], used);
+      for (const ValueId input : is_live[n] ? ReadBy(n) : std::vector<ValueId>()) {
+        if (input != kNoValue) used[input] = true;
+      }
+    }
+    return is_live;
+  }
+
   void CountReads(int n, int change) {
     const Node& node = graph_.nodes[n];
-    for (const ValueId input : node.inputs) {
+    for (const ValueId input : ReadBy(n)) {
       if (input != kNoValue && !KeepsNumbers(graph_, node)) readers_left_[roots_[input]] += change;
     }
   }
@@ -84,7 +124,7 @@ class Partitioner {
     const int seed = *std::ranges::min_element(fusible_, {}, [&](int n) {
       return std::pair(splits_[n]->items, splits_[n]->work.precision == kNoType);
     });
-    Region region(graph_, roots_, *splits_[seed]);
+    Region region(graph_, roots_, *splits_[seed], &known_);
     std::set<int> taken;  // with the aliases among its nodes
     while (region.instructions() < costs_.max_instructions) {
       while (!aliases_.empty()) taken.insert(Take(aliases_, aliases_.begin()));
@@ -95,10 +135,13 @@ class Partitioner {
       taken.insert(n);
       COFACTOR_RETURN_IF_ERROR(region.Add(n, *splits_[n]));
     }
-    const bool is_alone = region.nodes().size() < costs_.min_nodes;
+    const bool has_no_choice =
+        std::ranges::any_of(region.nodes(), [&](int n) { return IsControlFlow(n); });
+    const bool is_alone = !has_no_choice && region.nodes().size() < costs_.min_nodes;
     bool fused = false;
     if (!is_alone) {
-      COFACTOR_ASSIGN_OR_RETURN(fused, AddKernelIfItPays(region, WhyItEnds(region, taken)));
+      COFACTOR_ASSIGN_OR_RETURN(fused,
+                                AddKernelIfItPays(region, has_no_choice, WhyItEnds(region, taken)));
     }
     for (const int n : taken) {
       if (fused && splits_[n].ok()) continue;
@@ -125,14 +168,15 @@ class Partitioner {
     return why;
   }
 
-  absl::StatusOr<bool> AddKernelIfItPays(Region& region, std::string_view why_it_ends) {
+  absl::StatusOr<bool> AddKernelIfItPays(Region& region, bool has_no_choice,
+                                         std::string_view why_it_ends) {
     StepSummary summary;
-    for (const int n : region.nodes()) summary.parts.push_back({graph_.nodes[n].Describe()});
+    for (const int n : region.nodes()) summary.parts.push_back(SummaryOf(graph_.nodes[n]));
     Node node = FusedNode(region.nodes().size(), "fused nodes", graph_.nodes[region.nodes()[0]]);
     COFACTOR_ASSIGN_OR_RETURN(RecordedRegion finished, std::move(region).Finish([&](ValueId id) {
       return readers_left_[id] > 0;
     }));
-    if (!costs_.pays(finished)) return false;
+    if (!has_no_choice && !costs_.pays(finished)) return false;
     const auto recorded = std::make_shared<const RecordedRegion>(std::move(finished));
     const ItemProgram& program = recorded->program;
     summary.note =
@@ -163,6 +207,7 @@ class Partitioner {
   std::set<int> plain_;
   std::set<int> aliases_;
   std::set<int> fusible_;
+  KnownNumbers known_;
   Partition result_;
 };
 

@@ -13,7 +13,7 @@ bool IsOperand(const NodeView& view, size_t i) {
          !(input.types.Has(kInt64) && view.input(i).constant.defined());
 }
 
-absl::StatusOr<DType> PrecisionOf(const NodeView& view) {
+absl::StatusOr<DType> PrecisionOf(const NodeView& view, Integers integers) {
   DType precision = kNoType;
   const size_t inputs = view.num_inputs();
   for (size_t i = 0; i < inputs + view.node().outputs.size(); ++i) {
@@ -21,7 +21,8 @@ absl::StatusOr<DType> PrecisionOf(const NodeView& view) {
     const TensorType& type = (i < inputs ? view.input(i) : view.output(i - inputs)).type;
     const DType dtype = RealTypeOf(type.dtype);
     if (Product(*type.shape()) == 0) return Unsupported("has an empty tensor");
-    if (dtype == kBool || dtype == kInt32) continue;
+    if (dtype == kBool || dtype == kInt32 || (dtype == kInt64 && integers == Integers::kTaken))
+      continue;
     if (dtype != kFloat32 && dtype != kFloat64) return Unsupported("works on ", NameOf(dtype));
     if (precision != kNoType && precision != dtype) return Unsupported("changes the precision");
     precision = dtype;
@@ -64,13 +65,17 @@ std::optional<NodeBatch> BatchOfNode(const Graph& graph, const Node& node) {
 }
 
 MainBatch::MainBatch(const Graph& graph) {
-  std::tuple<MatrixWork, int64_t, Shape> best;
+  auto& best = rank;
   for (const GraphInput& input : graph.inputs) {
     const Shape shape = KnownShapeOf(graph, input.value);
     if (!shape.empty()) best = std::max(best, {MatrixWork::kNone, Product(shape), Shape{shape[0]}});
   }
   if (const Shape& first = std::get<Shape>(best); !first.empty()) rows = first[0];
   for (const Node& node : graph.nodes) {
+    for (const auto& [name, subgraph] : node.Subgraphs()) {
+      const MainBatch inner(*subgraph);
+      if (std::get<MatrixWork>(inner.rank) != MatrixWork::kNone) best = std::max(best, inner.rank);
+    }
     const auto ranks = node.op->batch_rule ? node.op->batch_rule({graph, node}) : std::nullopt;
     if (!ranks || ranks->work == MatrixWork::kNone) continue;
     const Shape matrices =
@@ -82,12 +87,12 @@ MainBatch::MainBatch(const Graph& graph) {
 }
 
 absl::StatusOr<NodeWork> WorkOf(const Graph& graph, const Node& node, DeviceKind device,
-                                Parts parts) {
+                                Parts parts, Integers integers) {
   if (!node.op->item_rule) return Unsupported("has no item rule");
   const NodeView view(graph, node);
   if (Registry::Default().IsOverridden(*node.op, device, view.dtype()))
     return Unsupported("has a kernel that was overridden");
-  COFACTOR_ASSIGN_OR_RETURN(const DType precision, PrecisionOf(view));
+  COFACTOR_ASSIGN_OR_RETURN(const DType precision, PrecisionOf(view, integers));
   const std::optional<NodeBatch> batch = BatchOfNode(graph, node);
   if (!batch) return Unsupported("has no batch that all its outputs share");
   std::optional<ItemWork> item = node.op->item_rule(view);
@@ -101,7 +106,8 @@ absl::StatusOr<NodeWork> WorkOf(const Graph& graph, const Node& node, DeviceKind
                 .cost = code.cost,
                 .kind = batch->work,
                 .routine = std::move(item->routine),
-                .fills_vectors = item->fills_vectors};
+                .fills_vectors = item->fills_vectors,
+                .has_loop = item->has_loop};
   if (code.parts > 1) work.outer.push_back(code.parts);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!IsOperand(view, i)) continue;

@@ -24,16 +24,21 @@ struct NodeWork {
   int64_t cost;  // about the instructions for one block
   MatrixWork kind;
   std::optional<GroupRoutine> routine;
-  bool fills_vectors;    // as in ItemWork
+  bool fills_vectors;  // as in ItemWork
+  bool has_loop;
   bool is_flat = false;  // elementwise on reals, with nothing to broadcast but scalars
 };
 
 enum class Parts { kRows, kColumnsIfPossible };
 
+// A region holds an int64 as a real number, and fails a check if it is too large. That is worth it
+// only for the counters of a loop.
+enum class Integers { kRefused, kTaken };
+
 // From the node's batch and item rules. The error completes a sentence that begins with the node,
 // and says why it cannot be fused.
 absl::StatusOr<NodeWork> WorkOf(const Graph& graph, const Node& node, DeviceKind device,
-                                Parts parts = Parts::kRows);
+                                Parts parts = Parts::kRows, Integers integers = Integers::kRefused);
 
 // An alias that keeps its real numbers, unlike a BitCast.
 inline bool KeepsNumbers(const Graph& graph, const Node& node) {
@@ -58,6 +63,7 @@ struct MainBatch {
 
   int64_t rows = 0;  // the first size of the largest input
   Shape sizes;       // the stack of the largest factorisation, or else product; or else only `rows`
+  std::tuple<MatrixWork, int64_t, Shape> rank;  // the kind, the elements and the stack that decided
 };
 
 }  // namespace cofactor::fusion

@@ -1,23 +1,24 @@
 #include "cofactor/ops/fusion/partition/split.h"
 
+#include "cofactor/ops/fusion/partition/control.h"
+
 namespace cofactor::fusion {
 namespace {
 
 class Splitter {
  public:
-  Splitter(const Graph& graph, const CostModel& costs)
-      : graph_(graph),
-        costs_(costs),
-        batch_(MainBatch(graph).sizes),
-        fine_items_(graph.values.size()) {}
+  Splitter(const Graph& graph, const CostModel& costs, Shape batch)
+      : graph_(graph), costs_(costs), batch_(std::move(batch)), fine_items_(graph.values.size()) {}
 
   // Takes the nodes in order.
-  absl::StatusOr<SplitNode> Split(const Node& node) {
+  absl::StatusOr<SplitNode> Split(const Node& node, const absl::StatusOr<NodeWork>& found) {
     if (node.op->aliases_input) fine_items_[node.outputs[0]] = fine_items_[node.inputs[0]];
-    COFACTOR_ASSIGN_OR_RETURN(const NodeWork work, WorkOf(graph_, node, costs_.device));
+    if (node.op->control != nullptr) return SplitControlFlow(graph_, node, costs_);
+    COFACTOR_RETURN_IF_ERROR(found.status());
+    const NodeWork& work = *found;
     if (work.fills_vectors && !costs_.items_are_threads)
       return Unsupported("is faster in its own kernel");
-    std::optional<SplitNode> split = Split(node, work);
+    std::optional<SplitNode> split = FinelyOrByBatch(node, work);
     if (split) return *std::move(split);
     if (SplitInto(work, Product(batch_))) return Unsupported("has too much work for one item");
     return Unsupported("does not keep the ", Product(batch_), " items of the batch apart");
@@ -31,7 +32,7 @@ class Splitter {
 
   // A fine split has many more items than the main batch, and a few elements in each. A node takes
   // over the fine split of an operand, so that the two can share a region.
-  std::optional<SplitNode> Split(const Node& node, const NodeWork& work) {
+  std::optional<SplitNode> FinelyOrByBatch(const Node& node, const NodeWork& work) {
     const auto finely = [&](int64_t items) {
       std::optional<SplitNode> split = items > 1 && items <= kMaxMappedItems
                                            ? SplitWithin(work, items, kMaxFineCost)
@@ -92,6 +93,29 @@ class Splitter {
   std::vector<int64_t> fine_items_;  // of the node that makes each value; 0 if not split finely
 };
 
+using Splits = std::vector<absl::StatusOr<SplitNode>>;
+
+// About the instructions that the regions run, if each takes all of its items at once.
+int64_t CostInLanes(const Graph& graph, const Splits& splits, const CostModel& costs) {
+  std::vector<int64_t> items(graph.values.size());  // of the node that makes each value
+  int64_t cost = 0;
+  for (size_t n = 0; n < splits.size(); ++n) {
+    const Node& node = graph.nodes[n];
+    if (node.op->aliases_input) items[node.outputs[0]] = items[node.inputs[0]];
+    if (!splits[n].ok()) continue;
+    const SplitNode& split = *splits[n];
+    cost += CostOfItem(split);
+    for (size_t i = 0; i < split.maps.size(); ++i) {
+      int64_t& source = items[split.work.operands[i].value];
+      if (source == 0 || (source == split.items && split.maps[i].is_dense())) continue;
+      cost += costs.cost_of_crossing;
+      source = 0;
+    }
+    for (const ValueId output : node.outputs) items[output] = split.items;
+  }
+  return cost;
+}
+
 }  // namespace
 
 std::optional<SplitNode> SplitInto(const NodeWork& work, int64_t items) {
@@ -129,10 +153,30 @@ std::optional<SplitNode> SplitInto(const NodeWork& work, int64_t items) {
 }
 
 std::vector<absl::StatusOr<SplitNode>> SplitNodes(const Graph& graph, const CostModel& costs) {
-  Splitter splitter(graph, costs);
-  std::vector<absl::StatusOr<SplitNode>> splits;
-  splits.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) splits.push_back(splitter.Split(node));
+  std::vector<absl::StatusOr<NodeWork>> work;
+  work.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes) work.push_back(WorkOf(graph, node, costs.device));
+  const auto split_by = [&](const Shape& batch) {
+    Splitter splitter(graph, costs, batch);
+    Splits splits;
+    splits.reserve(work.size());
+    for (const Node& node : graph.nodes)
+      splits.push_back(splitter.Split(node, work[splits.size()]));
+    return splits;
+  };
+  // What looks like a small batch may be the columns of a Jacobian, or the rows of one matrix.
+  constexpr int64_t kMaxSmallBatch = 32;
+  const Shape batch = MainBatch(graph).sizes;
+  Splits splits = split_by(batch);
+  if (costs.cost_of_crossing == 0 || Product(batch) <= 1 || Product(batch) > kMaxSmallBatch)
+    return splits;
+  Splits as_one = split_by({});
+  const auto fusible = [](const Splits& all) {
+    return std::ranges::count_if(all, [](const auto& split) { return split.ok(); });
+  };
+  if (fusible(as_one) >= fusible(splits) &&
+      CostInLanes(graph, as_one, costs) <= CostInLanes(graph, splits, costs))
+    return as_one;
   return splits;
 }
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "cofactor/ops/control/any_item.h"
 #include "cofactor/ops/control/control.h"
 #include "cofactor/ops/elementwise/elementwise.h"
 #include "cofactor/ops/linalg/composed/norms.h"
@@ -33,13 +34,14 @@ Value ExpMinusIdentity(Value a) {
   return sum;
 }
 
-// (D + E)² = D + (D + E)·E + E·D, for the matrices that are `active`.
-std::vector<Value> SquareOnce(Value active, Value ones, Value rest) {
+// (D + E)² = D + (D + E)·E + E·D
+std::array<Value, 2> Squared(const std::array<Value, 2>& parts) {
+  const auto [ones, rest] = parts;
   const Value power = ones + rest;
   const Value decayed = Less(Abs(power), 0.5);
   const Value d = Where(decayed, 0, ones);
   const Value e = Where(decayed, power, rest);
-  return {d, Where(active, MatMul(power, e) + e * Sum(d, {-2}, true), e)};
+  return {d, MatMul(power, e) + e * Sum(d, {-2}, true)};
 }
 
 Value ScaleAndSquare(Value given) {
@@ -53,16 +55,24 @@ Value ScaleAndSquare(Value given) {
 
   const Value positions = Iota(SizeAlong(a, -1));
   const Value identity = Cast(Equal(Unsqueeze(positions, {1}), positions), a.dtype());
-  // An iteration costs a GPU more than its arithmetic, so each squares twice.
-  const std::vector<Value> power =
-      For(Cast(Ceil(Max(squarings) / 2), kInt64), {Expand(identity, ShapeOf(a)), rest, squarings},
-          [](Value, std::vector<Value> parts) {
-            const Value left = parts[2];
-            for (const int done : {0, 1})
-              parts = SquareOnce(Greater(left, done), parts[0], parts[1]);
-            return std::vector{parts[0], parts[1], left - 2};
-          });
-  return Cast(power[0] + power[1], given.dtype());
+  // Where the host runs the loop, an iteration costs a GPU more than its arithmetic. So each
+  // squares twice.
+  const auto square_twice = [](Value, const std::vector<Value>& carried) {
+    const Value active = carried[0];
+    const Value left = carried[1];
+    const Value once_more = And(active, Greater(left, 1));
+    const Value still = And(active, Greater(left, 2));
+    const std::array<Value, 2> once = Squared({carried[2], carried[3]});
+    const std::array<Value, 2> twice = Squared(once);
+    std::vector next = {AnyItem(still), still, Where(active, left - 2, left)};
+    for (const int i : {0, 1})
+      next.push_back(Where(once_more, twice[i], Where(active, once[i], carried[2 + i])));
+    return next;
+  };
+  const Value active = Greater(squarings, 0);
+  const std::vector<Value> last = Loop(
+      {}, AnyItem(active), {active, squarings, Expand(identity, ShapeOf(a)), rest}, square_twice);
+  return Cast(last[2] + last[3], given.dtype());
 }
 
 Value ExpandMatrixExp(Value a) {
@@ -81,7 +91,7 @@ void DefineMatrixExp(Registry& registry) {
                             .inputs = {{{"A"}}},
                             .outputs = {{"Y"}},
                             .item_dims = SquareToSquare}));
-  // A lowering rule would come too late, since a loop cuts the graph into stages.
+  // A lowering rule would come too late, since a loop may cut the graph into stages.
   registry.AddPass([op = registry.FindOp("MatrixExp")](
                        Graph graph, const SessionOptions&) -> absl::StatusOr<Graph> {
     if (std::ranges::count(graph.nodes, op, &Node::op) == 0) return graph;

@@ -1,0 +1,85 @@
+#include "cofactor/ops/fusion/cpu/x86/lower.h"
+
+#include <bit>
+#include <numeric>
+
+#include "absl/container/flat_hash_map.h"
+#include "cofactor/ops/fusion/cpu/passes.h"
+
+namespace cofactor::fusion::x86 {
+namespace {
+
+std::vector<Instruction> WithBitOperations(const std::vector<Instruction>& given) {
+  using enum ScalarOp;
+  constexpr ScalarId kSignBit = 0;
+  std::vector<Instruction> code = {{.op = kConstant, .number = -0.0}};
+  ScalarIds position;
+  absl::flat_hash_map<std::tuple<ScalarOp, ScalarId, ScalarId>, ScalarId> masks;
+  const auto has_no_bits = [&](ScalarId id) {
+    return code[id].op == kConstant && std::bit_cast<uint64_t>(code[id].number) == 0;
+  };
+  for (Instruction i : given) {
+    for (ScalarId& operand : i.used()) operand = position[operand];
+    const auto [a, b, yes, no] = i.operands;
+    if (i.is_barrier()) masks.clear();
+    if (i.op == kNeg) i = {kFlipBits, {a, kSignBit, -1, -1}};
+    if (i.op == kAbs) i = {kOtherBits, {kSignBit, a, -1, -1}};
+    if (i.op == kIfLess || i.op == kIfEqual) {
+      const auto [entry, is_new] = masks.try_emplace({i.op, a, b}, code.size());
+      if (is_new) code.push_back({i.op == kIfLess ? kLessMask : kEqualMask, {a, b, -1, -1}});
+      const ScalarId mask = entry->second;
+      i = {kBlend, {mask, yes, no, -1}};
+      if (has_no_bits(no)) i = {kCommonBits, {mask, yes, -1, -1}};
+      if (has_no_bits(yes)) i = {kOtherBits, {mask, no, -1, -1}};
+    }
+    position.push_back(static_cast<ScalarId>(code.size()));
+    code.push_back(i);
+  }
+  return code;
+}
+
+// For each instruction, the one after which it can come.
+ScalarIds PlacesForNextValues(const std::vector<Instruction>& code) {
+  ScalarIds place(code.size());
+  ScalarIds last_read(code.size());
+  for (ScalarId id = 0, start_of_block = 0; id < std::ssize(code); ++id) {
+    const Instruction& i = code[id];
+    if (i.op == ScalarOp::kRepeat || i.op == ScalarOp::kEnd) start_of_block = id;
+    place[id] = i.op == ScalarOp::kNext
+                    ? std::max({start_of_block, last_read[i.operands[0]], i.operands[1]})
+                    : id;
+    for (const ScalarId operand : i.used()) last_read[operand] = id;
+  }
+  return place;
+}
+
+std::vector<bool> FindShared(const ItemProgram& program, const std::vector<Instruction>& code) {
+  const ScalarIds links = LoopLinks(code);
+  std::vector<bool> is_shared(code.size());
+  for (ScalarId id = 0; id < std::ssize(code); ++id) {
+    const Instruction& i = code[id];
+    is_shared[id] =
+        i.op == ScalarOp::kLoad
+            ? program.inputs[i.target].map.is_uniform()
+            : i.op < ScalarOp::kCarried && links[id] < 0 &&
+                  std::ranges::all_of(i.used(), [&](ScalarId a) { return is_shared[a]; });
+  }
+  return is_shared;
+}
+
+}  // namespace
+
+LoweredCode Lower(const ItemProgram& program, bool shares_work) {
+  const std::vector<Instruction> code =
+      WithBitOperations(GroupLikeInstructions(ContractProducts(program), Grouped::kCalls));
+  const ScalarIds place = PlacesForNextValues(code);
+  const std::vector<bool> is_shared =
+      shares_work ? FindShared(program, code) : std::vector<bool>(code.size());
+  ScalarIds order(code.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {},
+                           [&](ScalarId id) { return std::pair(!is_shared[id], place[id]); });
+  return {InOrder(code, order), static_cast<ScalarId>(std::ranges::count(is_shared, true))};
+}
+
+}  // namespace cofactor::fusion::x86

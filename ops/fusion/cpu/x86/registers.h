@@ -1,0 +1,222 @@
+// Keeps the values of a program in vector registers, as its instructions are written in order. When
+// there is none left, the value whose next use is furthest away goes to memory. No value stays in
+// one across a call, or the start or end of a loop.
+#pragma once
+
+#include <variant>
+
+#include "cofactor/ops/fusion/cpu/x86/assembler.h"
+#include "cofactor/ops/fusion/cpu/x86/lower.h"
+
+namespace cofactor::fusion::x86 {
+
+// These hold their pointers throughout, and calls keep them.
+inline const Xbyak::Reg64 kTemporaries(Xbyak::Operand::RBX);
+inline const Xbyak::Reg64 kConstants(Xbyak::Operand::RBP);
+inline const Xbyak::Reg64 kTile(Xbyak::Operand::R12);
+inline const Xbyak::Reg64 kCursors(Xbyak::Operand::R13);
+inline const Xbyak::Reg64 kSlots(Xbyak::Operand::R14);
+inline const Xbyak::Reg64 kHeader(Xbyak::Operand::R15);
+// kTemporaries and kConstants point this far in, so that more displacements fit one byte.
+inline constexpr int kBias = 128;
+
+// Where a value is in memory.
+struct Home {
+  enum Space { kNowhere, kTemporary, kConstant, kSlot, kAtCursor };
+
+  Space space = kNowhere;
+  int offset = 0;
+  int cursor = 0;
+};
+
+class Registers {
+ public:
+  using Vector = Assembler::Vector;
+
+  // A register or an address.
+  struct Source {
+    const Xbyak::Operand& operator*() const {
+      return std::visit([](const Xbyak::Operand& x) -> const Xbyak::Operand& { return x; }, where);
+    }
+    std::variant<Vector, Xbyak::Address> where;
+  };
+
+  Registers(Assembler& out, const LoweredCode& lowered)
+      : out_(out),
+        code_(lowered.code),
+        last_use_(LastUses(code_)),
+        values_(code_.size()),
+        holders_(out.registers(), -1) {
+    for (auto id = static_cast<ScalarId>(code_.size()); id-- > 0;) {
+      for (const ScalarId operand : code_[id].used()) values_[operand].uses.push_back(id);
+      if (id < lowered.shared_end && last_use_[id] >= lowered.shared_end) last_use_[id] = kNever;
+    }
+  }
+
+  int temporary_bytes() const { return temporary_bytes_; }
+
+  bool IsInRegister(ScalarId id) const { return values_[id].in_register >= 0; }
+  bool EndsHere(ScalarId id) const { return last_use_[id] == position_; }
+  bool HasHome(ScalarId id) const { return values_[id].home.space != Home::kNowhere; }
+  const Home& HomeOf(ScalarId id) const { return values_[id].home; }
+  void SetHome(ScalarId id, Home home) { values_[id].home = home; }
+  ScalarId NextUse(ScalarId id) const {
+    return values_[id].uses.empty() ? kNever : values_[id].uses.back();
+  }
+
+  // The registers of its operands stay theirs until Finish.
+  void Begin(ScalarId id) {
+    position_ = id;
+    for (const ScalarId operand : code_[id].used()) {
+      auto& uses = values_[operand].uses;
+      while (!uses.empty() && uses.back() <= id) uses.pop_back();
+    }
+  }
+
+  void Finish() {
+    for (const ScalarId operand : code_[position_].used()) {
+      if (EndsHere(operand)) Release(operand);
+    }
+    for (ScalarId id = 0; code_[position_].op == ScalarOp::kEnd && id < position_; ++id) {
+      if (EndsHere(id)) Release(id);
+    }
+  }
+
+  Vector InRegister(ScalarId id) {
+    if (!IsInRegister(id)) {
+      const int index = FreeRegister();
+      out_.Load(out_.Register(index), AddressOf(values_[id].home));
+      Assign(id, index);
+    }
+    return out_.Register(values_[id].in_register);
+  }
+
+  // It must be the last operand that is asked for, since another may take the cursor's register.
+  Source Anywhere(ScalarId id) {
+    if (IsInRegister(id)) return {InRegister(id)};
+    return {AddressOf(values_[id].home)};
+  }
+
+  // For the result of the current instruction, once its operands have been asked for. It may be the
+  // register of one that ends here.
+  Vector Result() {
+    for (const ScalarId operand : code_[position_].used()) {
+      if (IsInRegister(operand) && EndsHere(operand)) return TakeOver(operand);
+    }
+    Assign(position_, FreeRegister());
+    return InRegister(position_);
+  }
+
+  // The same, for an instruction that overwrites an operand: the register starts with that. Call it
+  // after InRegister and before Anywhere.
+  Vector ResultFrom(ScalarId operand) {
+    if (IsInRegister(operand) && EndsHere(operand) &&
+        std::ranges::count(code_[position_].used(), operand) == 1)
+      return TakeOver(operand);
+    Assign(position_, FreeRegister());
+    const Vector result = InRegister(position_);
+    IsInRegister(operand) ? out_.Copy(result, InRegister(operand))
+                          : out_.Load(result, AddressOf(values_[operand].home));
+    return result;
+  }
+
+  // Gives a value a place of its own in memory, and puts it there.
+  void Spill(ScalarId id) {
+    if (free_temporaries_.empty()) {
+      free_temporaries_.push_back(temporary_bytes_);
+      temporary_bytes_ += out_.register_bytes();
+    }
+    values_[id].home = {Home::kTemporary, free_temporaries_.back()};
+    free_temporaries_.pop_back();
+    out_.Store(AddressOf(values_[id].home), InRegister(id));
+  }
+
+  // Forgets that a value is in a register.
+  void Forget(ScalarId id) {
+    if (IsInRegister(id)) holders_[std::exchange(values_[id].in_register, -1)] = -1;
+  }
+
+  void EmptyAll() {
+    for (const ScalarId holder : holders_) {
+      if (holder >= 0) Evict(holder);
+    }
+    cached_cursors_.fill(-1);
+  }
+
+  Xbyak::Address AddressOf(const Home& home) {
+    switch (home.space) {
+      case Home::kTemporary: return out_.ptr[kTemporaries + (home.offset - kBias)];
+      case Home::kConstant: return out_.ptr[kConstants + (home.offset - kBias)];
+      case Home::kSlot: return out_.ptr[kSlots + home.offset];
+      default: return out_.ptr[RegisterOfCursor(home.cursor) + home.offset];
+    }
+  }
+
+ private:
+  static constexpr ScalarId kNever = INT32_MAX;
+
+  struct ValueState {
+    absl::InlinedVector<ScalarId, 4> uses;  // that are still to come, the next last
+    int in_register = -1;
+    Home home;
+  };
+
+  void Assign(ScalarId id, int index) { holders_[values_[id].in_register = index] = id; }
+
+  Vector TakeOver(ScalarId operand) {
+    Assign(position_, std::exchange(values_[operand].in_register, -1));
+    return InRegister(position_);
+  }
+
+  void Evict(ScalarId id) {
+    if (!HasHome(id)) Spill(id);
+    Forget(id);
+  }
+
+  void Release(ScalarId id) {
+    Forget(id);
+    const Home home = std::exchange(values_[id].home, {});
+    if (home.space == Home::kTemporary) free_temporaries_.push_back(home.offset);
+  }
+
+  int FreeRegister() {
+    if (const auto free = std::ranges::find(holders_, -1); free != holders_.end())
+      return static_cast<int>(free - holders_.begin());
+    // A value that is in memory already costs no store, so it may be needed a little sooner.
+    const auto distance = [&](ScalarId id) {
+      if (id == position_ || std::ranges::count(code_[position_].used(), id) > 0)
+        return int64_t{-1};
+      return int64_t{NextUse(id) - position_} * (HasHome(id) ? 2 : 1);
+    };
+    const auto victim = std::ranges::max_element(holders_, {}, distance);
+    Evict(*victim);
+    return static_cast<int>(victim - holders_.begin());
+  }
+
+  Xbyak::Reg64 RegisterOfCursor(int cursor) {
+    using Xbyak::Operand;
+    static constexpr std::array<int, 8> kFree = {Operand::RCX, Operand::RDX, Operand::RSI,
+                                                 Operand::RDI, Operand::R8,  Operand::R9,
+                                                 Operand::R10, Operand::R11};
+    auto index = std::ranges::find(cached_cursors_, cursor) - cached_cursors_.begin();
+    if (index == std::ssize(kFree)) {
+      index = loads_of_cursors_++ % std::ssize(kFree);
+      cached_cursors_[index] = cursor;
+      out_.mov(Xbyak::Reg64(kFree[index]), out_.ptr[kCursors + cursor * 8]);
+    }
+    return Xbyak::Reg64(kFree[index]);
+  }
+
+  Assembler& out_;
+  const std::vector<Instruction>& code_;
+  ScalarIds last_use_;
+  std::vector<ValueState> values_;
+  ScalarIds holders_;  // of each register, or −1
+  ScalarId position_ = 0;
+  std::vector<int> free_temporaries_;
+  int temporary_bytes_ = 0;
+  std::array<int, 8> cached_cursors_ = {-1, -1, -1, -1, -1, -1, -1, -1};
+  int loads_of_cursors_ = 0;
+};
+
+}  // namespace cofactor::fusion::x86

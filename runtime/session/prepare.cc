@@ -1,0 +1,71 @@
+#include "cofactor/runtime/session/prepare.h"
+
+#include <set>
+
+#include "cofactor/runtime/graph/builder.h"
+#include "cofactor/runtime/graph/control_flow.h"
+#include "cofactor/runtime/graph/registry.h"
+#include "cofactor/runtime/graph/simplify.h"
+
+namespace cofactor {
+namespace {
+
+absl::StatusOr<Graph> ApplyPasses(Graph graph, const SessionOptions& options) {
+  for (const Pass& pass : Registry::Default().passes()) {
+    COFACTOR_ASSIGN_OR_RETURN(graph, pass(std::move(graph), options));
+  }
+  if (options.on_failure == OnFailure::kNan) {
+    for (Node& node : graph.nodes) node.check &= !node.op->has_check;
+  }
+  return graph;
+}
+
+class Specialiser {
+ public:
+  Specialiser(const SessionOptions& options, DeviceKind device)
+      : options_(options), device_(device) {}
+
+  absl::StatusOr<Graph> Run(const Graph& graph) {
+    COFACTOR_ASSIGN_OR_RETURN(Graph simplified,
+                              Simplify(graph, device_, std::bind_front(&Specialiser::Visit, this)));
+    for (const Node& node : simplified.nodes) {
+      for (const ValueId output : node.outputs) {
+        if (simplified[output].type.shape()) continue;
+        return Invalid(node.Describe(), ": the shape of its output cannot be worked out");
+      }
+    }
+    return simplified;
+  }
+
+ private:
+  std::vector<Value> Visit(GraphBuilder& builder, const Node& node) {
+    if (done_.contains(node.Subgraphs().front().second)) return {};
+    const auto simplify = [&](Graph subgraph) -> absl::StatusOr<Subgraph> {
+      COFACTOR_ASSIGN_OR_RETURN(subgraph, ApplyPasses(std::move(subgraph), options_));
+      COFACTOR_ASSIGN_OR_RETURN(subgraph, Run(subgraph));
+      return *done_.insert(std::make_shared<const Graph>(std::move(subgraph))).first;
+    };
+    const auto outputs = node.op->control->specialise(builder, node, simplify);
+    return outputs.ok() ? *outputs
+                        : std::vector(node.outputs.size(), builder.Fail(outputs.status()));
+  }
+
+  const SessionOptions& options_;
+  DeviceKind device_;
+  std::set<Subgraph> done_;
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options) {
+  COFACTOR_ASSIGN_OR_RETURN(graph, ApplyPasses(std::move(graph), options));
+  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
+  return Simplify(graph, device.kind);
+}
+
+absl::StatusOr<Graph> Specialise(const Graph& graph, const SessionOptions& options) {
+  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
+  return Specialiser(options, device.kind).Run(graph);
+}
+
+}  // namespace cofactor

@@ -1,0 +1,17 @@
+// What is done to a graph before it is planned.
+#pragma once
+
+#include "cofactor/runtime/graph/graph.h"
+#include "cofactor/runtime/session/session_options.h"
+
+namespace cofactor {
+
+// The graph that a program runs: after the passes of the registry, and simplified. Its subgraphs
+// are yet to be prepared.
+absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options);
+
+// Simplifies a prepared graph whose inputs have known shapes, and prepares its subgraphs for
+// theirs. Fails unless all shapes follow.
+absl::StatusOr<Graph> Specialise(const Graph& graph, const SessionOptions& options);
+
+}  // namespace cofactor
