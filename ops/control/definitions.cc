@@ -1,4 +1,4 @@
-#include "cofactor/ops/control/laid_out.h"
+#include "cofactor/ops/control/loop_parts.h"
 #include "cofactor/ops/control/tidy.h"
 #include "cofactor/ops/register.h"
 
@@ -90,24 +90,11 @@ absl::StatusOr<TypeList> InferLoopOrScan(const Graph& graph, const Node& node) {
   return types;
 }
 
-absl::StatusOr<TypeList> InferLaidOutScan(const Graph& /*graph*/, const Node& node) {
-  const LoopParts parts(node);
-  TypeList types;
-  for (size_t i = 0; i < parts.body.outputs.size(); ++i) {
-    Dims& dims = *types.emplace_back(ResultType(parts.body, i)).dims;
-    if (i < parts.carried) continue;
-    const int64_t axis = LayoutOfSequence(node, parts.sequences + i - parts.carried).axis;
-    dims.insert(dims.begin() + axis, node.Int("count"));
-  }
-  return types;
-}
-
 }  // namespace
 
 void DefineControlOps(Registry& registry) {
   static constexpr ControlFlow kBranch = {InferIf, RunIf, SpecialiseIf};
   static constexpr ControlFlow kLoop = {InferLoopOrScan, RunLoopOrScan, SpecialiseLoopOrScan};
-  static constexpr ControlFlow kOnlyFused = {InferLaidOutScan};
   const InputDef values = {.name = "values", .types = kAllTypes, .variadic = true};
   Define(registry, {.name = "If",
                     .types = kAllTypes,
@@ -127,15 +114,6 @@ void DefineControlOps(Registry& registry) {
                     .attributes = {{"body", Subgraph()}, {"num_scan_inputs", 0}},
                     .required_attributes = {"body", "num_scan_inputs"},
                     .control = &kLoop});
-  Define(registry, {.name = "LaidOutScan",
-                    .domain = std::string(kInternalDomain),
-                    .types = kAllTypes,
-                    .inputs = {values},
-                    .attributes = {{"body", Subgraph()},
-                                   {"num_scan_inputs", 0},
-                                   {"count", 0},
-                                   {"layouts", Ints()}},
-                    .control = &kOnlyFused});
   registry.AddPass([](Graph graph, const SessionOptions&) {
     return WithTidyLoops(std::move(graph), TidyFor::kRunning);
   });

@@ -1,11 +1,36 @@
 #include "cofactor/ops/control/laid_out.h"
 
+#include "absl/base/no_destructor.h"
 #include "cofactor/ops/shape/geometry.h"
 #include "cofactor/runtime/graph/registry.h"
 #include "cofactor/runtime/graph/rewrite.h"
 
 namespace cofactor {
 namespace {
+
+absl::StatusOr<std::vector<TensorType>> InferLaidOutScan(const Graph& /*graph*/, const Node& node) {
+  const LoopParts parts(node);
+  std::vector<TensorType> types;
+  for (size_t i = 0; i < parts.body.outputs.size(); ++i) {
+    Dims& dims = *types.emplace_back(parts.body[parts.body.outputs[i].value].type).dims;
+    if (i < parts.carried) continue;
+    const int64_t axis = LayoutOfSequence(node, parts.sequences + i - parts.carried).axis;
+    dims.insert(dims.begin() + axis, node.Int("count"));
+  }
+  return types;
+}
+
+// It is in no registry, since only fusion ever sees it.
+const OpDef* LaidOutScan() {
+  static constexpr ControlFlow kOnlyFused = {InferLaidOutScan};
+  static const absl::NoDestructor<OpDef> op(
+      OpDef{.name = "LaidOutScan",
+            .inputs = {{.name = "values", .types = kAllTypes, .variadic = true}},
+            .attributes =
+                {{"body", Subgraph()}, {"num_scan_inputs", 0}, {"count", 0}, {"layouts", Ints()}},
+            .control = &kOnlyFused});
+  return op.get();
+}
 
 bool SwapsFirstTwoAxes(const NodeView& view) {
   if (view.node().op->name != "Transpose" || view.rank(0) < 2) return false;
@@ -76,7 +101,7 @@ class ScanLayouts {
       layouts.insert(layouts.end(), {layout.axis, layout.first, layout.step});
     }
     node.origin = node.Operator();
-    node.op = Registry::Default().FindOp("LaidOutScan");
+    node.op = LaidOutScan();
     node.attributes["layouts"] = std::move(layouts);
     const std::vector<Value> outputs = builder.Add(std::move(node));
     for (const auto& [value, i] : stack_of) taken_over_[value] = outputs.at(i);

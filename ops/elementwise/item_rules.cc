@@ -2,6 +2,7 @@
 // either exact as a real number, or known to be too large for that, which a check finds where it
 // matters.
 #include <cmath>
+#include <numbers>
 
 #include "cofactor/ops/elementwise/functions.h"
 #include "cofactor/ops/elementwise/rules.h"
@@ -100,6 +101,26 @@ scalar::Complex<R> Quotient(scalar::Complex<R> a, scalar::Complex<R> b) {
   return IfThenElse(b.im == R(0), a / b.re, IfThenElse(infinite, a * R(0), a / b));
 }
 
+// As hypot: infinite if either part is, even beside NaN.
+template <class R>
+R Modulus(scalar::Complex<R> z) {
+  const R infinity(INFINITY);
+  return IfThenElse(Abs(z.re) == infinity, infinity,
+                    IfThenElse(Abs(z.im) == infinity, infinity, Abs(z)));
+}
+
+// As atan2. x + 1/x has the sign of x, also of a zero.
+template <class R>
+R Argument(scalar::Complex<R> z) {
+  const R zero(0);
+  const auto is_negative = [&](R x) { return x + R(1) / x < zero; };
+  const R x = Abs(z.re);
+  const R y = Abs(z.im);
+  const R acute = Call("Atan", IfThenElse(x == y, IfThenElse(x == zero, zero, R(1)), y / x));
+  const R upper = IfThenElse(is_negative(z.re), R(std::numbers::pi) - acute, acute);
+  return IfThenElse(is_negative(z.im), Neg(upper), upper);
+}
+
 template <class Z>
 ItemRecording OnComplex(const std::string& op) {
   const auto recording = [](const auto& function) -> ItemRecording {
@@ -113,6 +134,8 @@ ItemRecording OnComplex(const std::string& op) {
   if (op == "Div") return recording([](Z a, Z b) { return Quotient(a, b); });
   if (op == "Neg") return recording([](Z a, Z) { return Neg(a); });
   if (op == "Conj") return recording([](Z a, Z) { return Conj(a); });
+  if (op == "Abs") return recording([](Z a, Z) { return Modulus(a); });
+  if (op == "Angle") return recording([](Z a, Z) { return Argument(a); });
   if (op == "Real") return recording([](Z a, Z) { return a.re; });
   if (op == "Imag") return recording([](Z a, Z) { return a.im; });
   return {};

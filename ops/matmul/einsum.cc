@@ -112,6 +112,21 @@ struct Term {
 Term Contract(Term a, Term b, const std::string& needed) {
   a.SumAllBut(needed + b.labels);
   b.SumAllBut(needed + a.labels);
+  // Small products keep the first axis of the result in front, where fusion looks for the batch.
+  // The operand that lacks it is then the same for each.
+  constexpr int64_t kSmallProduct = 4096;
+  for (const auto [has, lacks] : {std::pair(&b, &a), {&a, &b}}) {
+    if (needed.empty() || !has->labels.starts_with(needed[0]) ||
+        absl::StrContains(lacks->labels, needed[0]) ||
+        (has == &a && Shared(Shared(a.labels, b.labels), needed).empty()) ||
+        has->SizeOf(has->labels.substr(1)) * lacks->SizeOf(Without(lacks->labels, has->labels)) >
+            kSmallProduct)
+      continue;
+    Shape shape = lacks->value.shape();
+    shape.insert(shape.begin(), has->value.shape()[0]);
+    *lacks = {Expand(lacks->value, lacks->value.builder().Vector(shape)),
+              needed[0] + lacks->labels};
+  }
   const std::string batch = Shared(Shared(a.labels, b.labels), needed);
   const std::string summed = Without(a.labels, needed);
   const std::string rows = Without(a.labels, b.labels);

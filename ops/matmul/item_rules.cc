@@ -14,11 +14,18 @@ struct MatrixProduct {
     const auto b = [&](int64_t l, int64_t j) {
       return right[transposed_b ? j * k + l : l * n + j];
     };
+    ScalarIds row(k);
+    ScalarIds column(k);
     for (int64_t i = 0; i < m; ++i) {
       for (int64_t j = 0; j < n; ++j) {
-        V sum = a(i, 0) * b(0, j);
-        for (int64_t l = 1; l < k; ++l) sum = MulAdd(a(i, l), b(l, j), sum);
-        AppendLane(sum, out);
+        if constexpr (scalar::kIsComplex<V>) {
+          V sum = a(i, 0) * b(0, j);
+          for (int64_t l = 1; l < k; ++l) sum = MulAdd(a(i, l), b(l, j), sum);
+          AppendLane(sum, out);
+        } else {
+          for (int64_t l = 0; l < k; ++l) row[l] = a(i, l).id, column[l] = b(l, j).id;
+          out.push_back(fusion::Recorder::Current().Dot(row, column));
+        }
       }
     }
   }

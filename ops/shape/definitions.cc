@@ -163,6 +163,14 @@ std::vector<Value> LowerIfSameSize(const Replacement& r) {
   return {Reshape(r.inputs[0], shape)};
 }
 
+// An empty part would keep a Concat out of a fused region.
+std::vector<Value> LowerEmptyParts(const Replacement& r) {
+  std::vector<Value> parts = r.inputs;
+  if (std::erase_if(parts, [](Value x) { return Product(x.shape()) == 0; }) == 0 || parts.empty())
+    return {};
+  return {parts.size() == 1 ? parts[0] : Concat(parts, r.node.Int("axis"))};
+}
+
 absl::Status ConcatRule(ShapeContext& context) {
   Dims dims = context.dims(0);
   COFACTOR_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(context.node().Int("axis"), dims.size()));
@@ -374,7 +382,8 @@ void DefineShapeOps(Registry& registry) {
                     .required_attributes = {"axis"},
                     .shape_rule = ConcatRule,
                     .batch_rule = ConcatBatch,
-                    .item_rule = MovementWork});
+                    .item_rule = MovementWork,
+                    .lower = LowerEmptyParts});
   Define(registry, {.name = "Slice",
                     .types = kAllTypes,
                     .inputs = {{"data"},

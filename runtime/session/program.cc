@@ -186,7 +186,9 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
   if (Fuses(context_.options) && !context_.options.node_by_node) {
     absl::Status fused = RunPlanned(index, executor, inputs, outputs, destination);
     if (fused.code() != NeedsUnfusedRun().code()) return fused;
-    COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
+    // What a stopped kernel says begins with its name.
+    if (const absl::Status stopped = CancellationScope::Check(); !stopped.ok())
+      return {stopped.code(), absl::StrCat(fused.message(), stopped.message())};
   }
   if (Program* const pieces = states_[index].in_pieces.get())
     return pieces->Run(executor, std::move(inputs), outputs, destination);

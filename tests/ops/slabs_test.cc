@@ -37,11 +37,13 @@ class Slabs : public ::testing::Test {
 TEST_F(Slabs, RandomGraphsAndTheirGradientsAgree) {
   for (unsigned seed = 0; seed < 8 && !HasFailure(); ++seed) {
     std::mt19937 choices(seed);
-    // A decomposition in the middle keeps it from being one region.
-    Steps steps = {{choices(), choices()}, {choices(), choices()}, {kKindsOfStep - 1, choices()}};
+    Steps steps;
     while (steps.size() < 5) steps.push_back({choices(), choices()});
-    ExpectSameAsUnfused(WithGradient(RandomGraph(steps)),
-                        RandomGraphInputs(8 * kBatch + 3, kFloat64, random_));
+    // A node without an item rule keeps it from being one region.
+    const auto graph = [&](const Values& x) {
+      return RandomGraph(steps)({CumSum(Sin(x[0]) * x[1], 2), x[1]});
+    };
+    ExpectSameAsUnfused(WithGradient(graph), RandomGraphInputs(8 * kBatch + 3, kFloat64, random_));
   }
   EXPECT_GE(slabbed_, 8);
 }

@@ -1,6 +1,7 @@
 """Each subcommand, on input that is right."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -197,23 +198,28 @@ ROTATE = Path(__file__).parents[2] / "examples/rotate.onnxtxt"
 def test_the_plan_and_the_program_in_the_manual_are_those_that_inspect_prints(cofactor):
     manual = (ROTATE.parents[1] / "docs/architecture.md").read_text()
     plan, program = manual.split("```\n")[3:6:2]
-    assert cofactor("inspect", "--plan", ROTATE, "--dim", "batch=256").stdout == plan
+    assert cofactor("inspect", "--plan", ROTATE, "--dim", "batch=8192").stdout == plan
     assert 'fused nodes from Skew "cross"' in plan
     listing = cofactor("inspect", ROTATE, "--plan=ir", "--dim", "batch=256").stdout
     assert listing.replace("    | ", "").endswith(program)
 
 
-def test_a_plan_shows_the_bodies_of_loops_and_why_a_region_ends(cofactor, model, device):
-    path = model("""g (float[5,64,2,2] a, float[64,2] s) => (float[64,2] y) {
-        [steps] y = Scan<num_scan_inputs=1, body=b (float[64,2] sum, float[64,2,2] x) => (next) {
-            p = MatMul(x, x)
-            q = Add(p, x)
-            [spectrum] w = cofactor.linalg.Eigh(q)
-            next = Add(sum, w)
-        }>(s, a) }""")
-    plan = cofactor("inspect", path, "--plan", "--device", device).stdout
-    assert plan.count('(Scan "steps"), body, stage 1 of 1') == 1
-    assert 'the region ends because Eigh "spectrum" has no item rule' in plan
+def test_a_plan_shows_the_bodies_of_loops_and_why_the_host_runs_one(cofactor, model, device):
+    def plan(last):
+        path = model(f"""g (float[5,6400,2,2] a, float[6400,2] s) => (float[6400,2] y) {{
+            [steps] y = Scan<num_scan_inputs=1, body=b (float[6400,2] sum, float[6400,2,2] x) => (next) {{
+                p = MatMul(x, x)
+                q = Add(p, x)
+                [spectrum] w = cofactor.linalg.Eigh(q)
+                [weights] v = {last}(w)
+                next = Add(sum, v)
+            }}>(s, a) }}""")
+        return cofactor("inspect", path, "--plan", "--device", device).stdout
+
+    assert re.match(r'(?s)stage 1 of 1\n  1 fused node from Scan.*  Eigh "spectrum"\n', plan("Exp"))
+    by_the_host = plan("Softmax<axis=0>")
+    assert re.search('run by the host: Scan "steps" has a body in which .* "weights"', by_the_host)
+    assert by_the_host.count('(Scan "steps"), body, stage 1 of 1') == 1
 
 
 def test_a_profile_names_the_nodes_of_a_fused_step(cofactor):

@@ -123,8 +123,8 @@ fusion::CostModel CostsOf(RegionCode code) {
   if (code == RegionCode::kInterpreted) return costs;
   costs.max_item_cost = [](int64_t) -> int64_t { return 4096; };
   costs.pays = PaysToMakeCode;
-  costs.max_loop_instructions = 50'000;
-  costs.cost_of_crossing = 600;
+  costs.max_loop_instructions = 30'000;
+  costs.cost_of_crossing = 1500;
   return costs;
 }
 

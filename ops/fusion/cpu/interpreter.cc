@@ -9,6 +9,7 @@
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "cofactor/ops/lanes/interleave-inl.h"
+#include "cofactor/ops/lanes/partial-inl.h"
 // clang-format on
 
 COFACTOR_BEFORE_LANES();
@@ -51,7 +52,7 @@ class TileMachine {
     const typename Io::D d;
     for (Index i = 0; i < count; i += hn::Lanes(d)) {
       const auto operand = [&](int which) HWY_ATTR {
-        return hn::LoadN(d, static_cast<const T*>(inputs[which]) + i, count - i);
+        return cpu::HWY_NAMESPACE::LoadUpTo(d, static_cast<const T*>(inputs[which]) + i, count - i);
       };
       hn::StoreU(kOp == Op::kGetExponent ? hn::GetExponent(operand(0))
                                          : hn::MulByFloorPow2(operand(0), operand(1)),

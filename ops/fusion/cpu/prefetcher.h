@@ -5,7 +5,6 @@
 namespace cofactor::fusion {
 
 // Asks for the memory of the next tile's inputs and of this one's outputs, a little at each call.
-// The hardware's prefetcher stays idle while a tile is worked on.
 class Prefetcher {
  public:
   explicit Prefetcher(const Tile& tile) : tile_(tile) {}
@@ -19,20 +18,12 @@ class Prefetcher {
 
  private:
   bool NextArgument() {
-    const TileLayout& layout = tile_.layout;
-    for (; place_ < std::ssize(layout.places); ++place_) {
-      const Argument& argument = layout.places[place_].argument;
-      if (argument.map.is_uniform() || argument.rows || !kInexactTypes.Has(argument.dtype))
-        continue;
-      const bool is_input = place_ < layout.inputs;
-      const void* const data =
-          is_input ? tile_.args.inputs[place_] : tile_.args.outputs[place_ - layout.inputs];
-      const Index item_bytes = Index{argument.size} * layout.number_bytes;
-      next_ = reinterpret_cast<uintptr_t>(data) +
-              (tile_.first + (is_input ? layout.lanes : 0)) * item_bytes;
-      end_ = next_ + layout.lanes * item_bytes;
-      ++place_;
-      return true;
+    for (; place_ < std::ssize(tile_.layout.places); ++place_) {
+      if (const int bytes = tile_.layout.BytesToPrefetch(place_); bytes > 0) {
+        next_ = reinterpret_cast<uintptr_t>(tile_.cursors[place_++]);
+        end_ = next_ + bytes;
+        return true;
+      }
     }
     return false;
   }

@@ -136,6 +136,11 @@ void Tile::Move(int place, Index offset, Index stride, int size, std::byte* own_
 void Tile::Load(Index first_item, int count) {
   first = first_item;
   count_ = count;
+  for (int i = 0; i < std::ssize(layout.places); ++i) {
+    if (layout.BytesToPrefetch(i) == 0) continue;
+    const Index item = first + (i < layout.inputs ? count : 0);
+    cursors[i] = TensorOf(i) + item * layout.places[i].argument.size * layout.number_bytes;
+  }
   for (int i = 0; i < layout.inputs; ++i) {
     const auto& [argument, first_slot, step] = layout.places[i];
     if (first_slot >= 0 && !argument.map.is_uniform() && !argument.rows)
@@ -161,6 +166,12 @@ void Tile::MoveRows(const TileLayout::RowLoop& loop, bool outputs) const {
     for (int64_t row = 0; row < rows_; row += at_once) {
       Move(i, start + (first_row_ + row) * step, stride, static_cast<int>(at_once * size),
            slots + Index{first_slot} * layout.slot_bytes + row * cursor_step);
+      if (at_once > 1 || stride != size) continue;
+      // The hardware's prefetcher does not follow rows that are this far apart.
+      const Index ahead = start + (first_row_ + row + loop.chunk) * step + first * stride;
+      const auto next = reinterpret_cast<uintptr_t>(TensorOf(i)) + ahead * layout.number_bytes;
+      for (int offset = 0; offset < cursor_step; offset += kLineBytes)
+        __builtin_prefetch(reinterpret_cast<void*>(next + offset), 0, 2);
     }
   }
 }

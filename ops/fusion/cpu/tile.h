@@ -52,6 +52,13 @@ struct TileLayout {
   int PlaceOf(const Instruction& load_or_store) const {
     return load_or_store.target + (load_or_store.has_result() ? 0 : inputs);
   }
+  // The bytes of a tile that are worth asking for ahead, since the hardware's prefetcher stays idle
+  // while a tile is worked on.
+  int BytesToPrefetch(int place) const {
+    const Argument& argument = places[place].argument;
+    const bool streams = lanes > 1 && !argument.map.is_uniform() && !argument.rows;
+    return streams && kInexactTypes.Has(argument.dtype) ? argument.size * slot_bytes : 0;
+  }
   // −1 if the loop has no rows.
   int RowLoopOf(const Instruction& repeat) const;
 
@@ -90,8 +97,10 @@ class Tile {
 
   const TileLayout& layout;
   const KernelArgs& args;
-  std::byte** cursors;  // for each place with rows or without slots: where its numbers are
-  std::byte* slots;     // and after them the scratch space
+  // For each place with rows or without slots, where its numbers are. For one that is prefetched,
+  // where those of the next tile are, or for an output those of this one.
+  std::byte** cursors;
+  std::byte* slots;  // and after them the scratch space
   Index first = 0;
 
  private:

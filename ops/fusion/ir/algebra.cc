@@ -80,6 +80,34 @@ ScalarId Recorder::Emit(ScalarOp op, ScalarId a, ScalarId b, ScalarId c, ScalarI
   return Append({op, {a, b, c, d}});
 }
 
+ScalarId Recorder::Dot(std::span<const ScalarId> a, std::span<const ScalarId> b) {
+  constexpr size_t kMaxFactors = 16;
+  ScalarIds terms;
+  bool has_groups = false;
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (IsSparseZero(a[i]) || IsSparseZero(b[i])) continue;
+    const size_t first = terms.size();
+    terms.insert(terms.end(), {a[i], b[i]});
+    for (size_t next = first; next < terms.size() && terms.size() < first + kMaxFactors;) {
+      const Instruction& made = program_.code[terms[next]];
+      if (made.op != ScalarOp::kMul) {
+        ++next;
+        continue;
+      }
+      terms[next] = made.operands[0];
+      terms.push_back(made.operands[1]);
+      has_groups = true;
+    }
+    std::sort(terms.begin() + static_cast<int64_t>(first), terms.end());
+    terms.push_back(-1);
+  }
+  ScalarId* const known = has_groups ? &dots_.try_emplace(terms, -1).first->second : nullptr;
+  if (known != nullptr && *known >= 0 && IsInScope(*known)) return *known;
+  ScalarId sum = Emit(ScalarOp::kMul, a[0], b[0]);
+  for (size_t i = 1; i < a.size(); ++i) sum = Emit(ScalarOp::kMulAdd, a[i], b[i], sum);
+  return known != nullptr ? *known = sum : sum;
+}
+
 ScalarId Recorder::Quotient(ScalarId a, ScalarId b) {
   using enum ScalarOp;
   // Such an element is a square root, or NaN if the factorisation has failed.

@@ -23,12 +23,16 @@ ScalarId Recorder::Place(const Instruction& instruction, size_t depth) {
   return id;
 }
 
-// −1 unless there is such an instruction, and it is in no loop that has ended.
+// Whether it is in no loop that has ended.
+bool Recorder::IsInScope(ScalarId id) const {
+  const auto [depth, block] = scopes_[id];
+  return block == 0 || (depth < open_.size() && open_[depth].index == block);
+}
+
+// −1 if there is none.
 ScalarId Recorder::Find(const Key& key) const {
   const auto found = known_.find(key);
-  if (found == known_.end()) return -1;
-  const auto [depth, block] = scopes_[found->second];
-  return block == 0 || (depth < open_.size() && open_[depth].index == block) ? found->second : -1;
+  return found != known_.end() && IsInScope(found->second) ? found->second : -1;
 }
 
 ScalarId Recorder::Append(const Instruction& instruction) {

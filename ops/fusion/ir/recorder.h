@@ -29,6 +29,9 @@ class Recorder {
   ScalarId Call(const std::string& function, ScalarId a, ScalarId b = -1);
   // a / b, or a·(1/b) if b is on the diagonal of a Cholesky factor, whose reciprocal is safe.
   ScalarId Quotient(ScalarId a, ScalarId b);
+  // The sum of a[i]·b[i]. It is the same id for the same terms, however their factors are grouped,
+  // so that of (J·W)ᵀ·J only one triangle is worked out.
+  ScalarId Dot(std::span<const ScalarId> a, std::span<const ScalarId> b);
   ScalarId Where(ScalarId condition, ScalarId yes, ScalarId no) {
     return Emit(ScalarOp::kIfEqual, condition, Constant(0), no, yes);
   }
@@ -75,6 +78,7 @@ class Recorder {
   };
 
   ScalarId Place(const Instruction& instruction, size_t depth);
+  bool IsInScope(ScalarId id) const;
   ScalarId Find(const Key& key) const;
   bool IsSparseZero(ScalarId id) const;
   ScalarId WithoutZeros(ScalarOp op, ScalarId a, ScalarId b, ScalarId c);
@@ -84,7 +88,8 @@ class Recorder {
 
   ItemProgram& program_;
   absl::flat_hash_map<Key, ScalarId> known_;
-  std::vector<Scope> scopes_;  // where each instruction can be read
+  absl::flat_hash_map<ScalarIds, ScalarId> dots_;  // by the factors of each term
+  std::vector<Scope> scopes_;                      // where each instruction can be read
   std::vector<Block> blocks_{1};
   std::vector<OpenBlock> open_ = {{0, 0, -1}};
   size_t last_loop_ = 0;

@@ -74,7 +74,9 @@ bool Body::AddStep(const Node& node, Share share) {
     if (obstacle_.empty()) obstacle_ = absl::StrCat(node.Describe(), " ", split.status().message());
     return false;
   }
-  cost_ += CostOfItem(*split);
+  constexpr int kCostOfChecks = 8;  // around arithmetic on integers
+  const bool on_integers = graph_->ElementType(node) == kInt64;
+  cost_ += CostOfItem(*split) * (on_integers ? kCostOfChecks : 1);
   const Step& step = steps_.emplace_back(&node, share, *std::move(split));
   for (size_t i = 0; i < step.split->maps.size(); ++i)
     wanted_[step.split->work.operands[i].value][ShareOfOperand(step, i)] = true;

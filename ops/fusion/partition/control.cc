@@ -80,7 +80,7 @@ void ControlWork::Write(Share share, int64_t size, std::optional<Rows> rows) {
 
 absl::StatusOr<SplitNode> ControlWork::Finish(int64_t cost, Recording record) && {
   // Moving data and constant zeros cost nothing in the end.
-  if (!fits_ || std::cmp_greater(cost, 8 * around.costs.max_loop_instructions))
+  if (!fits_ || std::cmp_greater(cost, 3 * around.costs.max_loop_instructions))
     return Unsupported("has too much work for one item, or an empty result");
   split_.work.cost = cost;
   split_.work.record = [record = std::move(record), count = node.inputs.size()](

@@ -172,7 +172,9 @@ class Partitioner {
                                          std::string_view why_it_ends) {
     StepSummary summary;
     for (const int n : region.nodes()) summary.parts.push_back(SummaryOf(graph_.nodes[n]));
-    Node node = FusedNode(region.nodes().size(), "fused nodes", graph_.nodes[region.nodes()[0]]);
+    const size_t count = region.nodes().size();
+    Node node = FusedNode(count, count == 1 ? "fused node" : "fused nodes",
+                          graph_.nodes[region.nodes()[0]]);
     COFACTOR_ASSIGN_OR_RETURN(RecordedRegion finished, std::move(region).Finish([&](ValueId id) {
       return readers_left_[id] > 0;
     }));

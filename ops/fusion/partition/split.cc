@@ -95,7 +95,7 @@ class Splitter {
 
 using Splits = std::vector<absl::StatusOr<SplitNode>>;
 
-// About the instructions that the regions run, if each takes all of its items at once.
+// About the instructions that the regions run.
 int64_t CostInLanes(const Graph& graph, const Splits& splits, const CostModel& costs) {
   std::vector<int64_t> items(graph.values.size());  // of the node that makes each value
   int64_t cost = 0;
@@ -104,7 +104,8 @@ int64_t CostInLanes(const Graph& graph, const Splits& splits, const CostModel& c
     if (node.op->aliases_input) items[node.outputs[0]] = items[node.inputs[0]];
     if (!splits[n].ok()) continue;
     const SplitNode& split = *splits[n];
-    cost += CostOfItem(split);
+    constexpr int kFewestLanes = 4;
+    cost += CostOfItem(split) * ((split.items + kFewestLanes - 1) / kFewestLanes);
     for (size_t i = 0; i < split.maps.size(); ++i) {
       int64_t& source = items[split.work.operands[i].value];
       if (source == 0 || (source == split.items && split.maps[i].is_dense())) continue;

@@ -38,6 +38,53 @@ std::vector<Instruction> WithBitOperations(const std::vector<Instruction>& given
   return code;
 }
 
+// A processor looks too few instructions ahead to overlap long sums of products. So several sums,
+// and what lies between them, take turns: each time the first whose operands would have arrived.
+std::vector<Instruction> WithSumsInterleaved(const std::vector<Instruction>& code) {
+  constexpr size_t kOpenAtOnce = 8;
+  constexpr int kLatency = 8;  // in instructions, of which two start in a cycle
+  struct Chain {
+    ScalarId next;
+    ScalarId end;
+  };
+  std::vector<Chain> open;
+  std::vector<int> arrival(code.size(), INT32_MAX);
+  ScalarIds order;
+  const auto place = [&](ScalarId id) {
+    const bool is_slow = code[id].op == ScalarOp::kDiv || code[id].op == ScalarOp::kSqrt;
+    arrival[id] =
+        code[id].is_leaf() ? 0 : static_cast<int>(order.size()) + kLatency * (is_slow ? 3 : 1);
+    order.push_back(id);
+  };
+  const auto start_of = [&](const Chain& chain) {
+    auto start = static_cast<int>(order.size());
+    for (const ScalarId operand : code[chain.next].used())
+      start = std::max(start, arrival[operand]);
+    return start;
+  };
+  const auto close_down_to = [&](size_t count) {
+    while (open.size() > count) {
+      const auto first = std::ranges::min_element(open, {}, start_of);
+      place(first->next++);
+      if (first->next == first->end) open.erase(first);
+    }
+  };
+  for (ScalarId id = 0; id < std::ssize(code); ++id) {
+    const bool stays = code[id].is_barrier() || code[id].op == ScalarOp::kCall;
+    if (stays) close_down_to(0);
+    if (stays || code[id].is_leaf()) {
+      place(id);
+      continue;
+    }
+    close_down_to(kOpenAtOnce - 1);
+    const ScalarId first = id;
+    while (id + 1 < std::ssize(code) && AddsATerm(code, id + 1, id)) ++id;
+    open.push_back({first, id + 1});
+  }
+  close_down_to(0);
+  return InOrder(code, order);
+}
+
 // For each instruction, the one after which it can come.
 ScalarIds PlacesForNextValues(const std::vector<Instruction>& code) {
   ScalarIds place(code.size());
@@ -70,8 +117,8 @@ std::vector<bool> FindShared(const ItemProgram& program, const std::vector<Instr
 }  // namespace
 
 LoweredCode Lower(const ItemProgram& program, bool shares_work) {
-  const std::vector<Instruction> code =
-      WithBitOperations(GroupLikeInstructions(ContractProducts(program), Grouped::kCalls));
+  const std::vector<Instruction> code = WithBitOperations(
+      WithSumsInterleaved(GroupLikeInstructions(ContractProducts(program), Grouped::kCalls)));
   const ScalarIds place = PlacesForNextValues(code);
   const std::vector<bool> is_shared =
       shares_work ? FindShared(program, code) : std::vector<bool>(code.size());

@@ -38,12 +38,12 @@ class FunctionWriter {
         registers_(out, lowered) {}
 
   // Returns the bytes of the temporary values.
-  int Write() && {
+  int Write(bool has_many_tiles) && {
     const std::array kept = {kTemporaries, kConstants, kTile, kCursors, kSlots, kHeader};
     for (const Xbyak::Reg64& r : kept) out_.push(r);
     out_.push(out_.rax);  // which aligns the stack for calls
     out_.mov(kTile, out_.rdi);
-    out_.mov(kSlots, out_.rsi);
+    out_.lea(kSlots, out_.ptr[out_.rsi + kBias]);
     out_.mov(kHeader, out_.rdx);
     out_.lea(kTemporaries, out_.ptr[out_.rdx + (sizeof(Header) + kBias)]);
     out_.mov(kCursors, out_.rcx);
@@ -52,6 +52,7 @@ class FunctionWriter {
     out_.test(out_.r9b, out_.r9b);
     out_.jz(after_shared);
     WriteRange(0, lowered_.shared_end);
+    if (has_many_tiles && layout_.code.banks == 1) ListLinesToPrefetch();
     registers_.EmptyAll();
     out_.L(after_shared);
     WriteRange(lowered_.shared_end, static_cast<ScalarId>(code_.size()));
@@ -81,8 +82,19 @@ class FunctionWriter {
 
   Xbyak::Address InHeader(size_t offset) const { return out_.qword[kHeader + offset]; }
 
+  void ListLinesToPrefetch() {
+    constexpr int kLineBytes = 64;
+    for (int place = 0; place < std::ssize(layout_.places); ++place) {
+      for (int offset = 0; offset < layout_.BytesToPrefetch(place); offset += kLineBytes)
+        lines_.push_back({Home::kAtCursor, offset, place});
+    }
+  }
+
   void WriteRange(ScalarId begin, ScalarId end) {
     for (ScalarId id = begin; id < end; ++id) {
+      // Evenly along the program, and one at a time.
+      if (open_.empty() && prefetched_ * end < std::ssize(lines_) * id)
+        out_.prefetcht1(registers_.AddressOf(lines_[prefetched_++]));
       if (code_[id].op == ScalarOp::kCall) {
         id = WriteCalls(id, end) - 1;
         continue;
@@ -290,15 +302,18 @@ class FunctionWriter {
   Registers registers_;
   std::list<OpenLoop> open_;
   Xbyak::Label failed_;
+  std::vector<Home> lines_;
+  int64_t prefetched_ = 0;
 };
 
 class CompiledProgram {
  public:
-  CompiledProgram(const LoweredCode& lowered, const TileLayout& layout)
+  CompiledProgram(const LoweredCode& lowered, const TileLayout& layout, bool has_many_tiles)
       : assembler_(MostBytesFor(lowered, layout), layout.dtype,
                    layout.slot_bytes / (layout.lanes == 1 ? 1 : layout.code.banks)) {
     std::vector<std::byte> constants;
-    scratch_bytes = sizeof(Header) + FunctionWriter(assembler_, lowered, layout, constants).Write();
+    scratch_bytes = sizeof(Header) +
+                    FunctionWriter(assembler_, lowered, layout, constants).Write(has_many_tiles);
     assembler_.align(64);
     constants_ = reinterpret_cast<const std::byte*>(assembler_.getCurr());
     assembler_.db(reinterpret_cast<const uint8_t*>(constants.data()), constants.size());
@@ -328,7 +343,7 @@ class CompiledProgram {
  private:
   // Pages that are never written take no memory.
   static size_t MostBytesFor(const LoweredCode& lowered, const TileLayout& layout) {
-    return 4096 + 192 * lowered.code.size() + 16 * layout.places.size();
+    return 4096 + 224 * lowered.code.size() + 16 * layout.places.size();
   }
 
   Assembler assembler_;
@@ -352,8 +367,8 @@ bool CanMakeMachineCode() {
 std::optional<TileCode> MachineCode(const ItemProgram& program, const TileLayout& layout,
                                     bool has_many_tiles) {
   try {
-    const auto compiled =
-        std::make_shared<const x86::CompiledProgram>(x86::Lower(program, has_many_tiles), layout);
+    const auto compiled = std::make_shared<const x86::CompiledProgram>(
+        x86::Lower(program, has_many_tiles), layout, has_many_tiles);
     return TileCode{[compiled](Tile& tile, bool is_first) { return compiled->Run(tile, is_first); },
                     compiled->scratch_bytes + alignof(int64_t)};
   } catch (const Xbyak::Error&) {

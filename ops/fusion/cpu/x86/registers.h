@@ -17,7 +17,7 @@ inline const Xbyak::Reg64 kTile(Xbyak::Operand::R12);
 inline const Xbyak::Reg64 kCursors(Xbyak::Operand::R13);
 inline const Xbyak::Reg64 kSlots(Xbyak::Operand::R14);
 inline const Xbyak::Reg64 kHeader(Xbyak::Operand::R15);
-// kTemporaries and kConstants point this far in, so that more displacements fit one byte.
+// A pointer to numbers points this far in, so that more displacements fit one byte.
 inline constexpr int kBias = 128;
 
 // Where a value is in memory.
@@ -91,7 +91,8 @@ class Registers {
     return out_.Register(values_[id].in_register);
   }
 
-  // It must be the last operand that is asked for, since another may take the cursor's register.
+  // It must be the last operand that is asked for, since others may take the register of its
+  // address.
   Source Anywhere(ScalarId id) {
     if (IsInRegister(id)) return {InRegister(id)};
     return {AddressOf(values_[id].home)};
@@ -140,16 +141,15 @@ class Registers {
     for (const ScalarId holder : holders_) {
       if (holder >= 0) Evict(holder);
     }
-    cached_cursors_.fill(-1);
+    for (Pointer& pointer : pointers_) pointer.window = {};
   }
 
   Xbyak::Address AddressOf(const Home& home) {
-    switch (home.space) {
-      case Home::kTemporary: return out_.ptr[kTemporaries + (home.offset - kBias)];
-      case Home::kConstant: return out_.ptr[kConstants + (home.offset - kBias)];
-      case Home::kSlot: return out_.ptr[kSlots + home.offset];
-      default: return out_.ptr[RegisterOfCursor(home.cursor) + home.offset];
-    }
+    const Window window = {home.space, home.cursor,
+                           out_.is_scalar() ? home.offset / kWindowBytes : 0};
+    if (home.space == Home::kAtCursor || (window.index > 0 && IsWorthARegister(window)))
+      return out_.ptr[RegisterFor(window) + (home.offset - window.index * kWindowBytes - kBias)];
+    return out_.ptr[BaseOf(home.space) + (home.offset - kBias)];
   }
 
  private:
@@ -159,6 +159,21 @@ class Registers {
     absl::InlinedVector<ScalarId, 4> uses;  // that are still to come, the next last
     int in_register = -1;
     Home home;
+  };
+
+  // The part of a space that a displacement of one byte reaches. A long program for one item takes
+  // as long as its bytes take to fetch, so the windows in use get the spare general registers.
+  static constexpr int kWindowBytes = 2 * kBias;
+  struct Window {
+    bool operator==(const Window&) const = default;
+
+    Home::Space space = Home::kNowhere;
+    int cursor = 0;
+    int index = 0;
+  };
+  struct Pointer {
+    int index;  // of the register
+    Window window = {};
   };
 
   void Assign(ScalarId id, int index) { holders_[values_[id].in_register = index] = id; }
@@ -193,18 +208,36 @@ class Registers {
     return static_cast<int>(victim - holders_.begin());
   }
 
-  Xbyak::Reg64 RegisterOfCursor(int cursor) {
-    using Xbyak::Operand;
-    static constexpr std::array<int, 8> kFree = {Operand::RCX, Operand::RDX, Operand::RSI,
-                                                 Operand::RDI, Operand::R8,  Operand::R9,
-                                                 Operand::R10, Operand::R11};
-    auto index = std::ranges::find(cached_cursors_, cursor) - cached_cursors_.begin();
-    if (index == std::ssize(kFree)) {
-      index = loads_of_cursors_++ % std::ssize(kFree);
-      cached_cursors_[index] = cursor;
-      out_.mov(Xbyak::Reg64(kFree[index]), out_.ptr[kCursors + cursor * 8]);
+  static Xbyak::Reg64 BaseOf(Home::Space space) {
+    return space == Home::kTemporary ? kTemporaries
+                                     : (space == Home::kConstant ? kConstants : kSlots);
+  }
+
+  // If it has one, or was needed only a moment ago.
+  bool IsWorthARegister(const Window& window) {
+    if (std::ranges::count(pointers_, window, &Pointer::window) > 0 ||
+        std::ranges::count(missed_, window) > 0)
+      return true;
+    std::shift_right(missed_.begin(), missed_.end(), 1);
+    missed_[0] = window;
+    return false;
+  }
+
+  Xbyak::Reg64 RegisterFor(const Window& window) {
+    auto* pointer = std::ranges::find(pointers_, window, &Pointer::window);
+    if (pointer == pointers_.end()) {
+      (--pointer)->window = window;
+      const Xbyak::Reg64 target(pointer->index);
+      const int offset = window.index * kWindowBytes;
+      if (window.space == Home::kAtCursor) {
+        out_.mov(target, out_.ptr[kCursors + window.cursor * 8]);
+        out_.sub(target, -(offset + kBias));
+      } else {
+        out_.lea(target, out_.ptr[BaseOf(window.space) + offset]);
+      }
     }
-    return Xbyak::Reg64(kFree[index]);
+    std::rotate(pointers_.begin(), pointer, pointer + 1);
+    return Xbyak::Reg64(pointers_[0].index);
   }
 
   Assembler& out_;
@@ -215,8 +248,16 @@ class Registers {
   ScalarId position_ = 0;
   std::vector<int> free_temporaries_;
   int temporary_bytes_ = 0;
-  std::array<int, 8> cached_cursors_ = {-1, -1, -1, -1, -1, -1, -1, -1};
-  int loads_of_cursors_ = 0;
+  // The latest used comes first.
+  std::array<Pointer, 8> pointers_ = {{{Xbyak::Operand::RCX},
+                                       {Xbyak::Operand::RDX},
+                                       {Xbyak::Operand::RSI},
+                                       {Xbyak::Operand::RDI},
+                                       {Xbyak::Operand::R8},
+                                       {Xbyak::Operand::R9},
+                                       {Xbyak::Operand::R10},
+                                       {Xbyak::Operand::R11}}};
+  std::array<Window, 4> missed_;
 };
 
 }  // namespace cofactor::fusion::x86

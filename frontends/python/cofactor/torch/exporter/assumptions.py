@@ -39,7 +39,7 @@ def _only_picks_a_layout(guard: Any) -> bool:
     frame = guard.sloc.framework_loc
     if not (
         getattr(frame, "filename", "").startswith(_TRACER)
-        or getattr(frame, "name", "") == "__torch_function__"
+        or getattr(frame, "name", "") in ("__torch_function__", "_call_impl")
     ):
         return False
     large = {s: sympy.Dummy(integer=True, nonnegative=True) + 2 for s in guard.expr.free_symbols}

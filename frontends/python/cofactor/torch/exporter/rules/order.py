@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..graph import Operand, Size, Value, concat, where
+from ..graph import END, Operand, Size, Value, concat, where
 from .reduce import running
 from .registry import Call, rule
 from .shape import product
@@ -134,17 +134,17 @@ def mode(call: Call, x: Value, dim: int = -1, keepdim: bool = False) -> list[Val
 def bisect(rows: Value, x: Value, right: bool) -> Value:
     """For each x, how many of its row are below it, or with `right` not above it."""
     graph, n = x.graph, rows.size(-1)
-    # A search that has ended still looks at one element.
-    padded = concat([rows, graph.full([*rows.sizes()[:-1], 1], 0, rows.dtype)], -1)
+    count_at_most = graph.value(n, torch.int64)
+    # At position k it has the last of the first k elements.
+    shifted = concat([graph.full([*rows.sizes()[:-1], 1], 0, rows.dtype), rows], -1)
 
-    def step(low: Value, high: Value, _: Value) -> list[Value]:
-        middle = (low + high) / 2
-        probe = padded.op("GatherElements" if rows.rank > 1 else "Gather", middle, axis=-1)
-        is_left = (probe > x if right else probe >= x) | low.equals(high)
-        return [where(is_left, low, middle + 1), where(is_left, middle, high)]
+    def step(count: Value, stride: Value) -> list[Value]:
+        more = (count + stride).op("Min", count_at_most)
+        probe = shifted.op("GatherElements" if rows.rank > 1 else "Gather", more, axis=-1)
+        return [where(probe > x if right else probe >= x, count, more)]
 
-    bounds = [graph.full(x.sizes(), bound, torch.int64).shaped(x.shape) for bound in (0, n)]
-    return graph.scan(step, bounds, [graph.powers_of_two(n)])[0]
+    strides = graph.powers_of_two(n).slice(0, -1, -END, -1).shaped([None])
+    return graph.scan(step, [graph.full(x.sizes(), 0, torch.int64).shaped(x.shape)], [strides])[0]
 
 
 @rule("searchsorted")
