@@ -74,7 +74,8 @@ if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_embed_headers(${PROJECT_BINARY_DIR}/embedded_headers.cc
     ops/fusion/cuda/prelude.h ops/elementwise/functions.h ops/elementwise/complex_functions.h
     ops/lanes/complex-inl.h ops/lanes/lane-inl.h runtime/kernel/failure.h runtime/kernel/portable.h runtime/kernel/scramble.h
-    ops/fusion/cuda/block_prelude.h ops/linalg/elimination/cuda/group_task.cuh ops/linalg/elimination/cuda/lane_rows.cuh
+    ops/fusion/cuda/block_prelude.h ops/matmul/cuda/block_product.cuh
+    ops/linalg/elimination/cuda/group_task.cuh ops/linalg/elimination/cuda/lane_rows.cuh
     ops/linalg/elimination/cuda/largest.cuh ops/linalg/info.h ops/linalg/elimination/lanes/determinant-inl.h
     ops/linalg/elimination/lu_problem.h runtime/cuda/warp.cuh runtime/kernel/strided.h)
   if(NOT COFACTOR_LINT)  # each of these takes so long that they should compile side by side

@@ -145,14 +145,13 @@ std::optional<GroupRoutine> RoutineOf(const NodeView& view, LuTask task, const E
   constexpr int kWarp = 32;
   const int n = e.n;
   const int k = HasRightHandSide(task) ? e.k : 0;
-  if (task == LuTask::kCofactor || !kFloatTypes.Has(view.dtype()) || e.m != n ||
-      std::max(n, k) > kWarp)
+  if (task == LuTask::kCofactor || !kFloatTypes.Has(view.dtype()) || e.m != n || n > kWarp)
     return {};
   const LuOptions& o = e.options;
   return GroupRoutine{
       .header = "cofactor/ops/linalg/elimination/cuda/group_task.cuh",
       .function = absl::Substitute(
-          "fusion::ThreadGroup<$0, $1, $2, kLanes, LuOptions{$3}, $4>().$5",
+          "fusion::ThreadGroup<$0, $1, $2, kLanes, kRows, kThreads, LuOptions{$3}, $4>().$5",
           view.dtype() == kFloat32 ? "float" : "double", n, k,
           absl::StrJoin({o.transposed, o.upper, o.unit_diagonal, o.rhs_transposed}, ", "), e.check,
           view.node().op->name),

@@ -1,3 +1,5 @@
+#include "absl/strings/substitute.h"
+#include "cofactor/ops/batch.h"
 #include "cofactor/ops/fusion/ir/complex_symbol.h"
 #include "cofactor/ops/matmul/kernel.h"
 
@@ -67,6 +69,16 @@ std::optional<ItemWork> ProductWork(const NodeView& view) {
   if (transposed_a) {
     work.code = MatrixProduct{m, n, k, true, transposed_b}.Code(dtype, 1);
     if (is_real) work.by_columns = each_row;
+  }
+  if (is_real && a.size() > 2 && BatchOf(a) == BatchOf(b) && std::min(m, n) > 1) {
+    work.routine = {
+        .header = "cofactor/ops/matmul/cuda/block_product.cuh",
+        .function = absl::Substitute(
+            "fusion::BlockProduct<$0, $1, $2, $3, $4, $5, kRows, kThreads>::Run",
+            dtype == kFloat32 ? "float" : "double", m, k, n, transposed_a, transposed_b),
+        .order = 0,
+        .elements = m * k + k * n + m * n,
+        .instructions = 400};
   }
   return work;
 }

@@ -33,9 +33,10 @@ struct ItemCode {
 struct GroupRoutine {
   std::string header;  // that declares it
   // Takes the buffers of the inputs and then of the outputs, and returns whether a check failed. It
-  // may name `kLanes`, the size of the group.
+  // may name `kLanes`, the size of a group, and the `kThreads` and the `kRows` of the batch in a
+  // block.
   std::string function;
-  int order;             // the threads that it needs
+  int order;             // the threads that a group needs; 0 if all of the block work together
   int64_t elements;      // that one thread would hold, if it did the item alone
   int64_t instructions;  // about
 };

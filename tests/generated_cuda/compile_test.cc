@@ -47,13 +47,30 @@ std::set<std::string> ExpectSourcesCompile(const Graph& graph, int64_t batch) {
 }
 
 TEST(GeneratedCuda, CompilesForThreadsAndForBlocks) {
-  for (const auto& [order, prelude] : {std::pair(3, "/prelude.h"), {20, "/group_task.cuh"}}) {
+  for (const auto& [order, prelude] :
+       {std::pair(3, "/prelude.h"), {20, "/group_task.cuh"}, {30, "/block_product.cuh"}}) {
     GraphBuilder g;
     const Value a = g.Input("a", kFloat32, {"batch", order, order});
     g.Output("y", Grad(Sum(Tanh(Solve(a, Sin(a)))), a));
     EXPECT_THAT(ExpectSourcesCompile(Must(g.Build()), 4096),
                 ::testing::Contains(::testing::HasSubstr(prelude)));
   }
+}
+
+TEST(GeneratedCuda, CompilesForLoopsAndBranches) {
+  GraphBuilder g;
+  const Value a = g.Input("a", kFloat32, {7, "batch", 2, 2});
+  const Values last = Scan({Gather(a, g.Scalar(0, kInt64)), g.Scalar(0, kInt64)}, {a},
+                           [](const Values& c, const Values& z) {
+                             const Value next = If(
+                                 Less(c[1], 3), [&] { return Values{MatrixExp(c[0])}; },
+                                 [&] { return Values{Eigh(z[0]).vectors}; })[0];
+                             return Values{next, c[1] + 1, Inverse(next), c[1]};
+                           });
+  g.Output("y", last[2]);
+  g.Output("counts", last[3]);
+  EXPECT_THAT(ExpectSourcesCompile(Must(g.Build()), 4096),
+              ::testing::Contains(::testing::HasSubstr("MustStop")));
 }
 
 TEST(GeneratedCuda, CompilesForTheSharedModels) {

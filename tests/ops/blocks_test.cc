@@ -70,6 +70,32 @@ TEST_P(Blocks, EveryTaskAgreesOnGoodAndBadMatrices) {
   }
 }
 
+// Sizes that fill the tiles and sizes that do not, with either operand transposed.
+TEST_P(Blocks, LargeProductsAndTheSolveBetweenThemAgree) {
+  const auto update = [](const Values& x) {
+    const Value p = MatMul(MatMul(x[0], x[1]), MatrixTranspose(x[0])) + x[1];
+    const Value hp = MatMul(MatrixTranspose(x[2]), p);
+    const Value gain = Solve(MatMul(hp, x[2]), hp);
+    return Values{p - MatMul(MatrixTranspose(gain), hp),
+                  MatMul(MatrixTranspose(hp), MatrixTranspose(x[2]))};
+  };
+  for (const auto& [n, m, dtype] :
+       {std::tuple(21, 9, kFloat32), {30, 12, kFloat32}, {48, 12, kFloat32}, {37, 17, kFloat64}}) {
+    SCOPED_TRACE(absl::StrCat("n = ", n));
+    const Tensor f = Columns(7, n, n, dtype);
+    const Tensor definite = Must(
+        RunInOrder(Must(Session::Create(GraphOf(
+                       [](const Values& x) {
+                         return Values{MatMul(x[0], MatrixTranspose(x[0])) * 0.01 + EyeLike(x[0])};
+                       },
+                       {f}))),
+                   {f}))[0];
+    EXPECT_THAT(ExpectSameAsUnfused(update, {definite, definite, Columns(7, n, m, dtype)},
+                                    options(), 10'000 * EpsilonOf(dtype)),
+                ElementsAre(HasSubstr("in blocks")));
+  }
+}
+
 TEST_P(Blocks, RandomGraphsAndTheirGradientsAgree) {
   for (unsigned seed = 0; seed < 6 && !HasFailure(); ++seed) {
     // 12 is also the order.

@@ -43,7 +43,7 @@ bool FusesANodeOfTheTest(const StepSummary& step) {
 // The CPU would keep most graphs of the tests in their nodes' own kernels, which are faster.
 Fuser EagerFuser(cpu::RegionCode code) {
   fusion::CostModel costs = cpu::CostsOf(code);
-  costs.max_item_cost = [](int64_t) -> int64_t { return 4096; };
+  costs.max_item_cost = [](int64_t, bool) -> int64_t { return 4096; };
   costs.pays = [](const fusion::RecordedRegion&) { return true; };
   costs.max_loop_instructions = 50'000;
   costs.cost_of_crossing = 0;

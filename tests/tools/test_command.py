@@ -207,7 +207,8 @@ def test_the_plan_and_the_program_in_the_manual_are_those_that_inspect_prints(co
 def test_a_plan_shows_the_bodies_of_loops_and_why_the_host_runs_one(cofactor, model, device):
     def plan(last):
         path = model(f"""g (float[5,6400,2,2] a, float[6400,2] s) => (float[6400,2] y) {{
-            [steps] y = Scan<num_scan_inputs=1, body=b (float[6400,2] sum, float[6400,2,2] x) => (next) {{
+            [steps] y = Scan<num_scan_inputs=1,
+                             body=b (float[6400,2] sum, float[6400,2,2] x) => (next) {{
                 p = MatMul(x, x)
                 q = Add(p, x)
                 [spectrum] w = cofactor.linalg.Eigh(q)

@@ -117,11 +117,14 @@ fusion::CostModel CostsOf(RegionCode code) {
       .items_are_threads = false,
       .max_instructions = 50'000,
       // With few items most lanes are idle, so only the cost of calling a kernel is there to save.
-      .max_item_cost = [](int64_t items) -> int64_t { return items >= 8 ? 4096 : 512; },
+      .max_item_cost = [](int64_t items, bool) -> int64_t { return items >= 8 ? 4096 : 512; },
       .pays = PaysToInterpret,
       .max_loop_instructions = 10'000};
   if (code == RegionCode::kInterpreted) return costs;
-  costs.max_item_cost = [](int64_t) -> int64_t { return 4096; };
+  // For a few large items, a node's own kernel is as fast, and takes no time to compile.
+  costs.max_item_cost = [](int64_t items, bool drops_zeros) -> int64_t {
+    return items > 32 || drops_zeros ? 4096 : 400;
+  };
   costs.pays = PaysToMakeCode;
   costs.max_loop_instructions = 30'000;
   costs.cost_of_crossing = 1500;

@@ -84,6 +84,7 @@ std::string BlockSource(const BlockProgram& program) {
 $5using namespace cofactor;
 constexpr unsigned kRows = $0;
 constexpr int kLanes = $6;
+constexpr int kThreads = $1;
 extern "C" __global__ void __launch_bounds__($1) Fused(Index rows, FailureSink failures$2$3) {
   extern __shared__ __align__(16) char shared[];
   const Index first = Index{blockIdx.x} * kRows;

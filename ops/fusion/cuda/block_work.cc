@@ -1,5 +1,6 @@
 #include "cofactor/ops/fusion/cuda/block_work.h"
 
+#include <bit>
 #include <ranges>
 
 #include "cofactor/ops/batch.h"
@@ -9,7 +10,12 @@ namespace {
 
 constexpr int kMaxThreadOrder = 8;
 
-constexpr int kMaxProductOrder = 24;  // above it, each takes a second to compile
+// A product with fewer multiplications is written out row by row, and then shares its step with its
+// neighbours. Above this order that would take a second to compile.
+constexpr int kMinTiledMultiplications = 2048;
+constexpr int kMaxUnrolledOrder = 24;
+constexpr int kMaxProductOrder = 64;
+constexpr size_t kBytesOfLargestMatrices = 10 << 10;  // in one block
 constexpr size_t kMaxThreadBytes = 1600;
 // Limits for the part of a value that one row has, and for one item.
 constexpr int64_t kMaxRowElements = 8192;
@@ -40,6 +46,22 @@ std::optional<int> OrderOfLargeProduct(const Graph& graph, const Node& node, con
   }
   if (order > kMaxProductOrder || !CrowdsRegisters(graph.ElementType(node), elements)) return {};
   return static_cast<int>(order);
+}
+
+// A long product with a small result, such as Jᵀ·J, streams through the registers of one thread.
+bool CallsForBlock(const Graph& graph, const Node& node, const NodeWork& work) {
+  constexpr int64_t kMinResults = 256;
+  const std::optional<int> order = OrderOfLargeProduct(graph, node, work);
+  const Shape result = KnownShapeOf(graph, node.outputs[0]);
+  return order && (order <= kMaxUnrolledOrder ||
+                   (work.routine && result.end()[-2] * result.back() >= kMinResults));
+}
+
+bool IsTiled(const Graph& graph, const Node& node, const NodeWork& work, int64_t rows) {
+  return work.kind == MatrixWork::kProduct && work.routine &&
+         Product(BatchOf(KnownShapeOf(graph, node.outputs[0]))) == rows &&
+         Product(work.outer) / rows * work.cost >= kMinTiledMultiplications &&
+         OrderOfLargeProduct(graph, node, work);
 }
 
 // None if a row would read part of another's, or too much.
@@ -83,6 +105,7 @@ int64_t ItemsOfRow(const NodeWork& work, BlockBatch batch) {
 std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const CostModel& costs) {
   std::optional<BlockBatch> of_routines;
   std::optional<BlockBatch> of_products;
+  std::map<int64_t, size_t> largest_bytes;  // of a matrix in a tiled product, by the batch
   for (const Node& node : graph.nodes) {
     if (node.op->aliases_input && !KeepsNumbers(graph, node)) return {};
     const std::optional<NodeBatch> batch = BatchOfNode(graph, node);
@@ -93,15 +116,26 @@ std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const CostModel& co
       if (!found || order > found->order)
         found = {Product(BatchOf(KnownShapeOf(graph, node.inputs[0]))), order};
     };
-    if (const auto order = OrderOfLargeProduct(graph, node, *work))
-      keep_largest(of_products, *order);
+    if (CallsForBlock(graph, node, *work))
+      keep_largest(of_products, *OrderOfLargeProduct(graph, node, *work));
+    if (const int64_t rows = Product(batch->sizes); IsTiled(graph, node, *work, rows)) {
+      for (const ValueId id : {node.inputs[0], node.inputs[1], node.outputs[0]}) {
+        largest_bytes[rows] =
+            std::max(largest_bytes[rows], ElementsOf(graph, id) / rows * SizeOf(work->precision));
+      }
+    }
     const std::optional<GroupRoutine>& routine = work->routine;
     if (!routine || routine->order <= kMaxThreadOrder) continue;
     if (CrowdsRegisters(work->precision, routine->elements) ||
-        work->cost > costs.max_item_cost(Product(batch->sizes)))
+        work->cost > costs.max_item_cost(Product(batch->sizes), true))
       keep_largest(of_routines, routine->order);
   }
-  return of_routines ? of_routines : of_products;
+  std::optional<BlockBatch> found = of_routines ? of_routines : of_products;
+  if (found && largest_bytes.contains(found->rows)) {
+    found->max_rows_per_block = static_cast<int>(
+        std::bit_floor(std::max<size_t>(kBytesOfLargestMatrices / largest_bytes[found->rows], 1)));
+  }
+  return found;
 }
 
 std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, BlockBatch batch) {
@@ -111,14 +145,17 @@ std::optional<BlockWork> BlockWorkOf(const Graph& graph, const Node& node, Block
   if (results > batch.rows * kMaxRowElements) return {};
   const std::optional<std::vector<bool>> cut = CutInputs(graph, node, *work, batch.rows);
   if (!cut) return {};
+  if (IsTiled(graph, node, *work, batch.rows))
+    return BlockWork{*cut, *work->routine, CallsForBlock(graph, node, *work)};
   if (const std::optional<GroupRoutine>& routine = work->routine;
-      routine && (routine->order > kMaxThreadOrder || work->cost > kMaxItemCost) &&
+      routine && routine->order > 0 &&
+      (routine->order > kMaxThreadOrder || work->cost > kMaxItemCost) &&
       routine->order <= batch.lanes() && Product(work->outer) == batch.rows)
     return BlockWork{*cut, *routine, true};
   const int64_t items = batch.rows * ItemsOfRow(*work, batch);
   std::optional<SplitNode> split = SplitInto(*work, items);
   if (!split || work->cost > kMaxItemCost || results > items * kMaxItemResults) return {};
-  return BlockWork{*cut, *std::move(split), OrderOfLargeProduct(graph, node, *work).has_value()};
+  return BlockWork{*cut, *std::move(split), CallsForBlock(graph, node, *work)};
 }
 
 }  // namespace cofactor::fusion

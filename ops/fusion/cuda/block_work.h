@@ -10,13 +10,15 @@ inline constexpr int kBlockThreads = 128;
 // The batch of the nodes that call for blocks, and their largest order.
 struct BlockBatch {
   int lanes() const { return order <= 16 ? 16 : 32; }
-  int rows_per_block() const { return kBlockThreads / lanes(); }
+  int rows_per_block() const { return std::min(kBlockThreads / lanes(), max_rows_per_block); }
 
   int64_t rows;
   int order;
+  // So that the largest matrices leave shared memory for several blocks at once.
+  int max_rows_per_block = kBlockThreads;
 };
 
-// None unless a factorisation or a product is too large for a thread, and fits a warp.
+// None unless a factorisation or a product is too large for a thread, and fits a block.
 std::optional<BlockBatch> FindBlockBatch(const Graph& graph, const CostModel& costs);
 
 struct BlockWork {

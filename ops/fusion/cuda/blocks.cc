@@ -90,7 +90,7 @@ class BlockJoiner {
     }
     const std::string source = BlockSource(program);
     StepSummary summary{
-        .note = absl::StrCat(batch_.rows, " rows with ", batch_.lanes(),
+        .note = absl::StrCat(batch_.rows, " rows with ", kBlockThreads / batch_.rows_per_block(),
                              " threads for each; the region ends because ", why_it_ends),
         .program = [source] { return std::string(source); }};
     for (const BlockNode& member : members)

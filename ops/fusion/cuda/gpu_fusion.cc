@@ -11,7 +11,7 @@ namespace cofactor::fusion {
 namespace {
 
 // One thread does all of an item's work, so that must be small unless there are many threads.
-int64_t MaxThreadCost(int64_t items) { return items >= 2048 ? 4096 : 512; }
+int64_t MaxThreadCost(int64_t items, bool /*drops_zeros*/) { return items >= 2048 ? 4096 : 512; }
 
 // A region must save several passes over memory. A thread reads up to four numbers as fast as a
 // plain kernel does.

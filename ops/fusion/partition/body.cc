@@ -56,7 +56,7 @@ absl::StatusOr<SplitNode> Body::Split(const Node& node, Share share) const {
   const auto is_plain = [](const ItemMap& map) { return map.is_dense() || map.is_uniform(); };
   if (!split || !std::ranges::all_of(split->maps, is_plain))
     return Unsupported("does not keep the ", items_, " items of the batch apart");
-  if (share == kWhole && CostOfItem(*split) > costs_.max_item_cost(1))
+  if (share == kWhole && CostOfItem(*split) > costs_.max_item_cost(1, work.drops_zeros))
     return Unsupported("works on the whole batch");
   if (std::cmp_greater(CostOfItem(*split), costs_.max_loop_instructions))
     return Unsupported("has too much work for one item");

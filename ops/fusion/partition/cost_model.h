@@ -31,8 +31,9 @@ struct CostModel {
   // work that is large for one of the batch is split finer, and no item holds the whole batch.
   bool items_are_threads;
   size_t max_instructions;  // a region ends once it has more
-  // The most instructions for one item of a node that is worth fusing, given the number of items.
-  int64_t (*max_item_cost)(int64_t items);
+  // The most instructions for one item of a node that is worth fusing, given the number of items,
+  // and whether constant zeros may save most of them.
+  int64_t (*max_item_cost)(int64_t items, bool drops_zeros);
   // Whether a region would be faster than its nodes' own kernels.
   bool (*pays)(const RecordedRegion& region);
   size_t max_loop_instructions;  // in a loop or a branch that becomes part of a region

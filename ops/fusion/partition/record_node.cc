@@ -13,15 +13,13 @@ absl::StatusOr<std::vector<ScalarIds>> RecordNode(const Graph& graph, const Node
   Recorder& recorder = Recorder::Current();
   const NodeWork& work = split.work;
   const ScalarId sparse_zero = recorder.SparseZero();
-  const bool drops_zeros =
-      work.kind != MatrixWork::kNone || (node.is_derivative && node.op->control == nullptr);
   const auto is_zero = [&](ScalarId id) { return recorder.NumberOf(id) == 0; };
-  std::vector<ScalarIds> sparse(drops_zeros ? operands.size() : 0);
+  std::vector<ScalarIds> sparse(work.drops_zeros ? operands.size() : 0);
   ItemInputs whole = operands;
   size_t inputs = node.inputs.size();
   for (size_t i = 0; i < operands.size(); ++i) {
     inputs = std::max(inputs, work.operands[i].input + 1);
-    if (!drops_zeros) continue;
+    if (!work.drops_zeros) continue;
     std::ranges::replace_copy_if(operands[i], std::back_inserter(sparse[i]), is_zero, sparse_zero);
     whole[i] = sparse[i];
   }

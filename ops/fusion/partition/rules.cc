@@ -107,7 +107,8 @@ absl::StatusOr<NodeWork> WorkOf(const Graph& graph, const Node& node, DeviceKind
                 .kind = batch->work,
                 .routine = std::move(item->routine),
                 .fills_vectors = item->fills_vectors,
-                .has_loop = item->has_loop};
+                .has_loop = item->has_loop,
+                .drops_zeros = batch->work != MatrixWork::kNone || node.is_derivative};
   if (code.parts > 1) work.outer.push_back(code.parts);
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     if (!IsOperand(view, i)) continue;

@@ -26,6 +26,7 @@ struct NodeWork {
   std::optional<GroupRoutine> routine;
   bool fills_vectors;  // as in ItemWork
   bool has_loop;
+  bool drops_zeros;      // as a product, a factorisation or a derivative does
   bool is_flat = false;  // elementwise on reals, with nothing to broadcast but scalars
 };
 

@@ -82,7 +82,7 @@ class Splitter {
       if (costs_.items_are_threads &&
           (elements > items * kMaxElementsOfThread || (items == 1 && has_batch)))
         return {};
-      auto split = SplitWithin(work, items, costs_.max_item_cost(items));
+      auto split = SplitWithin(work, items, costs_.max_item_cost(items, work.drops_zeros));
       if (split || items == 1) return split;
     }
   }

@@ -57,18 +57,25 @@ bool SuitsPanels(const MatMulShape& s) { return s.n >= 4 && std::min({s.m, s.n, 
 template <class T>
 Kernel PanelKernel(const MatMulShape& s, int threads) {
   const PanelProduct<T> product = PanelProduct<T>::Best();
-  const Index across = (s.n + product.columns - 1) / product.columns;
+  // With few rows the time goes into reading B, which is fastest along its rows.
+  constexpr Index kWidestBlock = 384;
+  const Index columns =
+      s.m < kRowsInBlock
+          ? std::min(kWidestBlock, ((s.n - 1) / threads / product.columns + 1) * product.columns)
+          : product.columns;
+  const Index across = (s.n + columns - 1) / columns;
   const Index blocks = across * ((s.m + kRowsInBlock - 1) / kRowsInBlock);
-  const Index cycles = (std::min(s.m, kRowsInBlock) + 2) * s.k + 20;
+  const Index cycles = (std::min(s.m, kRowsInBlock) + 2) * s.k * (columns / product.columns) + 20;
   return {[=](const KernelArgs& args) {
     ParallelFor(threads, s.batch.count * blocks, cycles, [&](Index begin, Index end, int) {
       for (Index task = begin; task < end; ++task) {
         const Index item = task / blocks;
         const Index block = task % blocks;
         const auto at = s.batch(item);
+        const Index left = block % across * columns;
         product.multiply_block(s, args.in<T>(0) + at[0] * s.m * s.k,
                                args.in<T>(1) + at[1] * s.k * s.n, args.out<T>(0) + item * s.m * s.n,
-                               block / across * kRowsInBlock, block % across * product.columns);
+                               block / across * kRowsInBlock, left, std::min(left + columns, s.n));
       }
     });
     return absl::OkStatus();

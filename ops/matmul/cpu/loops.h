@@ -6,8 +6,8 @@
 
 namespace cofactor::cpu {
 
-// One of middle size is made in blocks of this many rows and `columns` columns, which are
-// independent.
+// One of middle size is made in blocks of this many rows and a multiple of `columns` columns,
+// which are independent.
 inline constexpr Index kRowsInBlock = 192;
 
 template <class T>
@@ -17,7 +17,7 @@ struct PanelProduct {
 
   Index columns;
   void (*multiply_block)(const MatMulShape& shape, const T* a, const T* b, T* c, Index top,
-                         Index left);
+                         Index left, Index right);
 };
 
 // From this many multiplications in each product, BLAS is faster.

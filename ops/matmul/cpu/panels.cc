@@ -93,17 +93,24 @@ struct Panel {
 };
 
 template <class T>
-void MultiplyBlock(const MatMulShape& s, const T* a, const T* b, T* c, Index top, Index left) {
+void MultiplyBlock(const MatMulShape& s, const T* a, const T* b, T* c, Index top, Index left,
+                   Index right) {
   Panel<T> panel;
-  panel.width = std::min(panel.kColumns, s.n - left);
-  for (Index l = 0; l < s.k; l += panel.kMaxDepth) {
-    panel.depth = std::min(panel.kMaxDepth, s.k - l);
-    panel.Pack(s, b + (s.transpose_b ? left * s.k + l : l * s.n + left), s.n - left);
+  const Index count = std::min(kRowsInBlock, s.m - top);
+  // Few rows leave time to fetch only a shallow panel.
+  const Index depth =
+      s.transpose_b ? panel.kMaxDepth
+                    : std::min(panel.kMaxDepth, std::max<Index>(count / panel.kRowsAtOnce, 2) * 32);
+  for (Index l = 0; l < s.k; l += depth) {
+    panel.depth = std::min(depth, s.k - l);
     const T* const from = a + (s.transpose_a ? l * s.m + top : top * s.k + l);
-    T* const to = c + top * s.n + left;
-    const Index count = std::min(kRowsInBlock, s.m - top);
-    panel.width > panel.kLanes ? panel.template Multiply<2>(s, from, to, count, l > 0)
-                               : panel.template Multiply<1, 8>(s, from, to, count, l > 0);
+    for (Index j = left; j < right; j += panel.kColumns) {
+      panel.width = std::min(panel.kColumns, s.n - j);
+      panel.Pack(s, b + (s.transpose_b ? j * s.k + l : l * s.n + j), s.n - j);
+      T* const to = c + top * s.n + j;
+      panel.width > panel.kLanes ? panel.template Multiply<2>(s, from, to, count, l > 0)
+                                 : panel.template Multiply<1, 8>(s, from, to, count, l > 0);
+    }
   }
 }
 

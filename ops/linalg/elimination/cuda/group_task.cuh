@@ -1,5 +1,6 @@
-// An LuTask inside a block kernel: kLanes threads have one real matrix, a row each. Only NVRTC
-// compiles this.
+// An LuTask inside a block kernel: kLanes threads have one real matrix, a row each. If the block
+// has more groups than matrices, several factor the same one, and share its right-hand sides. Only
+// NVRTC compiles this.
 #pragma once
 
 #include "cofactor/ops/linalg/elimination/cuda/lane_rows.cuh"
@@ -10,7 +11,8 @@ namespace cofactor::fusion {
 
 // Each task takes the buffers of its node's inputs and then of its outputs, and returns whether the
 // run must be done again without fusion.
-template <class T, int n, int k, int kLanes, LuOptions kOptions, bool kCheck>
+template <class T, int n, int k, int kLanes, int kRows, int kThreads, LuOptions kOptions,
+          bool kCheck>
 class ThreadGroup {
   using enum cuda::Elimination;
 
@@ -143,14 +145,17 @@ class ThreadGroup {
   // The lane reads one row of B, and writes one of X.
   __device__ void SolveColumns(auto b, int from, auto x, int to, auto substitute) {
     constexpr int kStride = kOptions.rhs_transposed ? n : 1;
-    T rest[k][1];
+    constexpr int kSharers = kThreads / kLanes / kRows;
+    constexpr int kOwn = (k + kSharers - 1) / kSharers;
+    const int first = kSharers == 1 ? 0 : min(threadIdx.x / kLanes / kRows * kOwn, k - kOwn);
+    T rest[kOwn][1];
 #pragma unroll
-    for (int c = 0; c < k; ++c) rest[c][0] = b.template At<k, kStride>(row_, from)[c];
+    for (int c = 0; c < kOwn; ++c) rest[c][0] = b.template At<k, kStride>(row_, from)[first + c];
 #pragma unroll
-    for (int c = 0; c < k; ++c) substitute(rest[c]);
+    for (int c = 0; c < kOwn; ++c) substitute(rest[c]);
 #pragma unroll
-    for (int c = 0; c < k && lane_ < n; ++c)
-      x.template At<k, kStride>(row_, to)[c] = OrNan(rest[c][0]);
+    for (int c = 0; c < kOwn && lane_ < n; ++c)
+      x.template At<k, kStride>(row_, to)[first + c] = OrNan(rest[c][0]);
   }
 
   __device__ void StoreRows(auto matrix, bool transposed, auto element) const {
@@ -167,7 +172,7 @@ class ThreadGroup {
   __device__ T OrNan(T x) const { return is_nan_ ? scalar::NotANumber<T>() : x; }
   __device__ bool Fails() const { return kCheck && info_ > 0; }
 
-  const unsigned row_ = threadIdx.x / kLanes;  // of the batch
+  const unsigned row_ = threadIdx.x / kLanes % kRows;  // of the batch
   const int lane_ = threadIdx.x % kLanes;
   const int i_ = min(lane_, n - 1);  // the row of the matrix that the lane reads
   cuda::LaneLu<T, kLanes, 1, n> lu_;
