@@ -55,7 +55,9 @@ set_source_files_properties(ops/signal/cpu/kernels.cc PROPERTIES
 
 add_library(cofactor SHARED library/default_registry.cc)
 add_library(cofactor::cofactor ALIAS cofactor)
-target_precompile_headers(cofactor REUSE_FROM cofactor_runtime)
+if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
+  target_precompile_headers(cofactor REUSE_FROM cofactor_runtime)
+endif()
 target_link_libraries(cofactor
   PUBLIC absl::status absl::statusor absl::strings
   PRIVATE cofactor_runtime cofactor_ops cofactor_autograd cofactor_frontends cofactor_onnx)

@@ -139,6 +139,7 @@ MappedValues MapSharedLoop(const Context& c, const LoopParts& parts) {
   const Value named = Named(c.batch);
   Values outputs = c.builder().Settle([&](bool& revised) {
     if (diverges) return Values();
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the body revises the original.
     const std::vector<bool> assumed = input_is_batched;
     LoopInputs inputs(c.node(), c.InputValues());
     for (size_t i = 0; i < parts.carried; ++i) {

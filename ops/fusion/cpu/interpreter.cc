@@ -150,7 +150,8 @@ class TileMachine {
     for (int64_t left = loop.rows < 0 ? loop.count : 0;; --left) {
       if (left == 0 && loop.rows >= 0) left = fusion::Tile::NextRows(&tile_, loop.rows);
       if (left == 0 || (loop.condition >= 0 && !IsSetAnywhere(loop.condition))) return true;
-      if ((fuel_ -= loop.length + 1) < 0) {
+      fuel_ -= loop.length + 1;
+      if (fuel_ < 0) {
         if (fusion::Tile::MustStop(&tile_)) return false;
         fuel_ = fusion::kFuel;
       }

@@ -56,6 +56,7 @@ class SlabJoiner {
           !std::ranges::all_of(program.outputs, is_plain) || MayRunLong(program.code))
         return {};
       std::vector<bool> cut;
+      cut.reserve(program.inputs.size());
       for (const Argument& argument : program.inputs) cut.push_back(!argument.map.is_uniform());
       return cut;
     }

@@ -37,7 +37,7 @@ Body::Body(Subgraph graph, std::vector<std::optional<Share>> outputs, const Surr
     for (const Share share : {kOwn, kWhole}) {
       // A loop or a branch decides the shares of its results itself.
       if (std::ranges::any_of(node.outputs, [&](ValueId id) { return wanted_[id][share]; }) &&
-          !(runs && node.op->control != nullptr))
+          (!runs || node.op->control == nullptr))
         runs = AddStep(node, share) || runs;
     }
     if (node.check && !runs && !AddStep(node, kOwn) && !AddStep(node, kWhole))

@@ -142,7 +142,7 @@ class LoopRecording {
         flag_ = i;
     }
     reads_condition_ =
-        inputs[1] != kNoValue && !(flag_ && FlagsOfAnyItem(work.graph, inputs[1]) ==
+        inputs[1] != kNoValue && (!flag_ || FlagsOfAnyItem(work.graph, inputs[1]) !=
                                                 BehindAliases(work.graph, inputs[2 + *flag_]));
     if (reads_condition_) work.Read(1, common_);
     if (inputs[0] != kNoValue && work.graph[inputs[0]].constant.defined()) {

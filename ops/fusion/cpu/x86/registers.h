@@ -11,12 +11,12 @@
 namespace cofactor::fusion::x86 {
 
 // These hold their pointers throughout, and calls keep them.
-inline const Xbyak::Reg64 kTemporaries(Xbyak::Operand::RBX);
-inline const Xbyak::Reg64 kConstants(Xbyak::Operand::RBP);
-inline const Xbyak::Reg64 kTile(Xbyak::Operand::R12);
-inline const Xbyak::Reg64 kCursors(Xbyak::Operand::R13);
-inline const Xbyak::Reg64 kSlots(Xbyak::Operand::R14);
-inline const Xbyak::Reg64 kHeader(Xbyak::Operand::R15);
+inline constexpr Xbyak::Reg64 kTemporaries(Xbyak::Operand::RBX);
+inline constexpr Xbyak::Reg64 kConstants(Xbyak::Operand::RBP);
+inline constexpr Xbyak::Reg64 kTile(Xbyak::Operand::R12);
+inline constexpr Xbyak::Reg64 kCursors(Xbyak::Operand::R13);
+inline constexpr Xbyak::Reg64 kSlots(Xbyak::Operand::R14);
+inline constexpr Xbyak::Reg64 kHeader(Xbyak::Operand::R15);
 // A pointer to numbers points this far in, so that more displacements fit one byte.
 inline constexpr int kBias = 128;
 
@@ -36,7 +36,7 @@ class Registers {
   // A register or an address.
   struct Source {
     const Xbyak::Operand& operator*() const {
-      return std::visit([](const Xbyak::Operand& x) -> const Xbyak::Operand& { return x; }, where);
+      return *std::visit([](const Xbyak::Operand& x) { return &x; }, where);
     }
     std::variant<Vector, Xbyak::Address> where;
   };
