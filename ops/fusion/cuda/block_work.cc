@@ -48,13 +48,13 @@ std::optional<int> OrderOfLargeProduct(const Graph& graph, const Node& node, con
   return static_cast<int>(order);
 }
 
-// A long product with a small result, such as Jᵀ·J, streams through the registers of one thread.
+// A long product with a narrow result, such as Jᵀ·J or J·G, streams through the registers of one
+// thread.
 bool CallsForBlock(const Graph& graph, const Node& node, const NodeWork& work) {
-  constexpr int64_t kMinResults = 256;
   const std::optional<int> order = OrderOfLargeProduct(graph, node, work);
   const Shape result = KnownShapeOf(graph, node.outputs[0]);
   return order && (order <= kMaxUnrolledOrder ||
-                   (work.routine && result.end()[-2] * result.back() >= kMinResults));
+                   (work.routine && std::min(result.end()[-2], result.back()) > kMaxThreadOrder));
 }
 
 bool IsTiled(const Graph& graph, const Node& node, const NodeWork& work, int64_t rows) {
