@@ -116,8 +116,8 @@ class ScanLayouts {
 
 }  // namespace
 
-absl::StatusOr<Graph> WithLoopsLaidOut(const Graph& graph) {
-  return TransformWithSubgraphs(graph, [](Graph own) -> absl::StatusOr<Graph> {
+absl::StatusOr<Graph> WithLoopsLaidOut(Graph graph) {
+  return TransformWithSubgraphs(std::move(graph), [](Graph own) -> absl::StatusOr<Graph> {
     const auto is_scan = [](const Node& node) { return node.op->name == "Scan"; };
     if (std::ranges::none_of(own.nodes, is_scan)) return own;
     COFACTOR_ASSIGN_OR_RETURN(own, Rewrite(own, [&](GraphBuilder& builder, Node node) {

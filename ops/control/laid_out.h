@@ -21,7 +21,7 @@ inline SequenceLayout LayoutOfSequence(const Node& node, size_t i) {
 }
 
 // For a simplified graph whose shapes are all known, also in its subgraphs.
-absl::StatusOr<Graph> WithLoopsLaidOut(const Graph& graph);
+absl::StatusOr<Graph> WithLoopsLaidOut(Graph graph);
 
 // Adds a Scan of such a graph to a builder. If it adds up sums over the batch, as the gradient of a
 // shared parameter does, then each item keeps its own total, and those are summed afterwards.

@@ -15,8 +15,8 @@ struct FusedGraph {
   };
 
   // The values, inputs and outputs of a graph, to which nodes are then added in order.
-  static FusedGraph WithoutNodes(Graph graph) {
-    graph.nodes.clear();
+  static FusedGraph WithoutNodes(const Graph& whole) {
+    Graph graph = {whole.name, whole.values, {}, whole.inputs, whole.outputs, whole.num_captures};
     for (ValueInfo& value : graph.values) value.producer = -1;
     return {std::move(graph)};
   }
@@ -38,7 +38,7 @@ struct FusedGraph {
 
 // Gets a simplified graph whose shapes are all known, also in its subgraphs. Fails, and says why,
 // unless it can fuse each node that has any.
-using Fuser = std::function<absl::StatusOr<FusedGraph>(const Graph&, Provider&, int threads)>;
+using Fuser = std::function<absl::StatusOr<FusedGraph>(Graph, Provider&, int threads)>;
 
 // A fused kernel knows only that something failed, and gives this. The stage is then run again
 // without fusion, which names the node and the matrix.

@@ -227,8 +227,9 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
     COFACTOR_ASSIGN_OR_RETURN(specialised, Specialise(specialised, options));
     const Fuser fuser = Registry::Default().fuser(provider.device().kind);
     COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused,
-                              with_fusion&& fuser ? fuser(specialised, provider, options.threads)
-                                                  : FusedGraph::Unfused(std::move(specialised)));
+                              with_fusion&& fuser
+                                  ? fuser(std::move(specialised), provider, options.threads)
+                                  : FusedGraph::Unfused(std::move(specialised)));
     return LayOut(fused, provider, options.threads, constants);
   };
   // Whatever is wrong with control flow, the host finds out when it comes there.

@@ -87,13 +87,37 @@ struct RegionRunner {
   fusion::TileCode code;
 };
 
-absl::StatusOr<Kernel> RegionKernel(RegionCode kind, int threads,
+// Regions of one plan that do the same share their code.
+class RegionRunners {
+ public:
+  explicit RegionRunners(RegionCode code) : kind(code) {}
+
+  std::shared_ptr<const RegionRunner> For(const fusion::ItemProgram& program, int64_t items) {
+    auto& [known, runner] = latest_[{items, program.code.size()}];
+    if (!runner || !DoTheSame(known, program)) {
+      known = program;
+      runner = std::make_shared<const RegionRunner>(kind, program, items);
+    }
+    return runner;
+  }
+
+  const RegionCode kind;
+
+ private:
+  // By the numbers of items and of instructions.
+  std::map<std::pair<int64_t, size_t>,
+           std::pair<fusion::ItemProgram, std::shared_ptr<const RegionRunner>>>
+      latest_;
+};
+
+absl::StatusOr<Kernel> RegionKernel(RegionRunners* runners, int threads,
                                     const fusion::ItemProgram& program, int64_t items) {
-  const auto runner = std::make_shared<const RegionRunner>(kind, program, items);
+  const auto runner = runners->For(program, items);
   const Index lanes = runner->layout.lanes;
   const Index tiles = (items + lanes - 1) / lanes;
   const auto cycles = static_cast<Index>(std::min(WorkOfItem(program.code), 0x1p40)) *
-                      runner->layout.code.banks * (kind == RegionCode::kInterpreted ? 2 : 1);
+                      runner->layout.code.banks *
+                      (runners->kind == RegionCode::kInterpreted ? 2 : 1);
   const size_t bytes =
       AlignUp(fusion::Tile::WorkspaceBytes(runner->layout, runner->code.scratch_bytes));
   const auto run = [=](const KernelArgs& args) {
@@ -132,23 +156,24 @@ fusion::CostModel CostsOf(RegionCode code) {
 }
 
 Fuser FuserWith(RegionCode code, const fusion::CostModel& costs) {
-  return [=](const Graph& given, Provider& /*provider*/,
-             int threads) -> absl::StatusOr<FusedGraph> {
-    COFACTOR_ASSIGN_OR_RETURN(Graph graph, WithLoopsLaidOut(given));
+  return [=](Graph graph, Provider& /*provider*/, int threads) -> absl::StatusOr<FusedGraph> {
+    COFACTOR_ASSIGN_OR_RETURN(graph, WithLoopsLaidOut(std::move(graph)));
+    RegionRunners runners(code);
     const int64_t rows = fusion::MainBatch(graph).rows;
-    COFACTOR_ASSIGN_OR_RETURN(fusion::Partition partition,
-                              fusion::FuseRegions(FusedGraph::Unfused(std::move(graph)), costs,
-                                                  std::bind_front(RegionKernel, code, threads)));
-    return fusion::JoinIntoSlabs(std::move(partition), rows, std::bind_front(RegionKernel, code, 1),
-                                 threads);
+    COFACTOR_ASSIGN_OR_RETURN(
+        fusion::Partition partition,
+        fusion::FuseRegions(FusedGraph::Unfused(std::move(graph)), costs,
+                            std::bind_front(RegionKernel, &runners, threads)));
+    return fusion::JoinIntoSlabs(std::move(partition), rows,
+                                 std::bind_front(RegionKernel, &runners, 1), threads);
   };
 }
 
 Fuser DefaultFuser() {
-  return [](const Graph& graph, Provider& provider, int threads) {
+  return [](Graph graph, Provider& provider, int threads) {
     const RegionCode code =
         fusion::CanMakeMachineCode() ? RegionCode::kMachineCode : RegionCode::kInterpreted;
-    return FuserWith(code, CostsOf(code))(graph, provider, threads);
+    return FuserWith(code, CostsOf(code))(std::move(graph), provider, threads);
   };
 }
 

@@ -1,6 +1,8 @@
 // The printer and the checker.
 #include "cofactor/ops/fusion/ir/item_program.h"
 
+#include <bit>
+
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "cofactor/ops/elementwise/rules.h"
@@ -131,6 +133,18 @@ std::string ToString(const ItemProgram& program) {
     ++id;
   }
   return text;
+}
+
+bool DoTheSame(const ItemProgram& a, const ItemProgram& b) {
+  const auto layout = [](const Argument& x) { return std::tie(x.dtype, x.size, x.map, x.rows); };
+  const auto fields = [](const Instruction& x) {
+    return std::tuple(x.op, x.operands, x.target, x.element, std::bit_cast<uint64_t>(x.number),
+                      x.count);
+  };
+  return a.dtype == b.dtype && a.functions == b.functions &&
+         std::ranges::equal(a.inputs, b.inputs, {}, layout, layout) &&
+         std::ranges::equal(a.outputs, b.outputs, {}, layout, layout) &&
+         std::ranges::equal(a.code, b.code, {}, fields, fields);
 }
 
 absl::Status Check(const ItemProgram& program) {

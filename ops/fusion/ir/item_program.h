@@ -108,6 +108,8 @@ struct ItemMap {
 // How a loop goes through a tensor, in real numbers: the block of an item in an iteration, its row,
 // begins at first + step·iteration + item_stride·item.
 struct Rows {
+  bool operator==(const Rows&) const = default;
+
   int size;
   int64_t first;
   int64_t step;
@@ -133,6 +135,9 @@ struct ItemProgram {
 
 // A line for each argument and instruction, as `cofactor inspect --plan=ir` shows it.
 std::string ToString(const ItemProgram& program);
+
+// Whether the two differ only in which values their arguments are, as the layers of a network do.
+bool DoTheSame(const ItemProgram& a, const ItemProgram& b);
 
 // Fails unless each instruction has the right number of operands, made before it and in no loop
 // that has ended, each load, store and call names something that exists, and each number of each

@@ -22,6 +22,7 @@ struct Panel {
   static constexpr Index kLanes = sizeof(hn::Vec<D>) / sizeof(T);
   static constexpr Index kColumns = 2 * kLanes;
   static constexpr Index kMaxDepth = (16 << 10) / (kColumns * sizeof(T));
+  static constexpr int kRowsPerPrefetch = 2;
   static constexpr int kRowsAtOnce = sizeof(hn::Vec<D>) == 64 ? 8 : 6;
 
   // Takes `depth` rows of B, which start at `b`.
@@ -50,21 +51,34 @@ struct Panel {
     const Index n = s.n;
     for (; count >= kRows && (kRows != 6 || count != 8);
          count -= kRows, a += kRows * down, c += kRows * n) {
-      PrefetchSome(n);
       hn::Vec<D> sums[kRows][kVectors];
       for (int r = 0; r < kRows; ++r) {
         for (auto& sum : sums[r]) sum = hn::Zero(D());
         hwy::Prefetch(c + r * n);
       }
       const T* column = a;
-      HWY_UNROLL(4)
-      for (const T* row = rows; row < rows + depth * kColumns; row += kColumns, column += across) {
+      const T* row = rows;
+      const auto add_row = [&]() HWY_ATTR {
         for (int r = 0; r < kRows; ++r) {
           const auto factor = hn::Set(D(), column[r * down]);
           for (int v = 0; v < kVectors; ++v)
             sums[r][v] = hn::MulAdd(factor, hn::Load(D(), row + v * kLanes), sums[r][v]);
         }
+        row += kColumns;
+        column += across;
+      };
+      // The next panel arrives meanwhile. Asking for it all at once would stall the arithmetic.
+      constexpr int kSecondLevel = 2;
+      const Index ahead = std::min(rows_to_prefetch, depth / kRowsPerPrefetch);
+      const T* next = next_row;
+      for (Index i = 0; i < ahead; ++i, next += n) {
+        __builtin_prefetch(next, 0, kSecondLevel);
+        for (int l = 0; l < kRowsPerPrefetch; ++l) add_row();
       }
+      next_row = next;
+      rows_to_prefetch -= ahead;
+      HWY_UNROLL(4)
+      while (row < rows + depth * kColumns) add_row();
       HWY_UNROLL(8)
       for (int r = 0; r < kRows; ++r) {
         for (int v = 0; v < kVectors; ++v)
@@ -72,13 +86,6 @@ struct Panel {
       }
     }
     if constexpr (kRows > 1) Multiply<kVectors, (kRows > 4 ? 4 : kRows / 2)>(s, a, c, count, adds);
-  }
-
-  // Of the next panel, which the arithmetic on this one gives time to arrive.
-  HWY_INLINE void PrefetchSome(Index pitch) {
-    constexpr int kSecondLevel = 2;
-    for (int i = 0; i < 16 && rows_to_prefetch > 0; ++i, --rows_to_prefetch, next_row += pitch)
-      __builtin_prefetch(next_row, 0, kSecondLevel);
   }
 
   static HWY_INLINE void Put(hn::Vec<D> sum, T* to, Index count, bool adds) {
