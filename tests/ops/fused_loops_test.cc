@@ -12,14 +12,15 @@ class FusedLoops : public DeviceTest {
  protected:
   // Returns whether the host ran none of the loops and branches.
   static bool AgreesInKernels(const GraphFunction& function, const Tensors& inputs,
-                              double tolerance = 1e-11) {
+                              double tolerance = 1e-11,
+                              IllConditioned ill_conditioned = IllConditioned::kFails) {
     bool in_kernels = true;
     SessionOptions watched = options();
     watched.on_plan = [&](const PlanSummary& plan) {
       for (const StepSummary& step : plan.steps)
         in_kernels = in_kernels && !step.note.starts_with("run by the host");
     };
-    ExpectSameAsUnfused(function, inputs, watched, tolerance);
+    ExpectSameAsUnfused(function, inputs, watched, tolerance, ill_conditioned);
     return in_kernels;
   }
 
@@ -89,8 +90,8 @@ TEST_P(FusedLoops, RandomProgramsAndTheirGradientsAgree) {
     Tensors inputs = RandomGraphInputs(batch, dtype, random_, n);
     inputs.push_back(Must(RandomBatch(5 * batch, n, dtype, random_).Reshaped({5, batch, n, n})));
     const double tolerance = 20'000 * EpsilonOf(dtype);
-    in_kernels += AgreesInKernels(program, inputs, tolerance) ? 1 : 0;
-    AgreesInKernels(WithGradient(program), inputs, tolerance);
+    in_kernels += AgreesInKernels(program, inputs, tolerance, IllConditioned::kIsLeftOut) ? 1 : 0;
+    AgreesInKernels(WithGradient(program), inputs, tolerance, IllConditioned::kIsLeftOut);
   }
   EXPECT_GE(in_kernels, seeds / 2);
 }

@@ -1,21 +1,43 @@
 #include "support/unfused.h"
 
 namespace cofactor::testing {
+namespace {
+
+Tensors WithLastBitsChanged(Tensors tensors, std::mt19937& random) {
+  for (Tensor& x : tensors) {
+    std::vector<double> numbers = Elements(x);
+    for (double& number : numbers)
+      number *= 1 + EpsilonOf(x.dtype()) * (static_cast<int>(random() % 5) - 2);
+    const Tensor changed = Make({std::ssize(numbers)}, numbers, RealTypeOf(x.dtype()));
+    x = Tensor::Wrap(x.dtype(), x.shape(), changed.memory());
+  }
+  return tensors;
+}
+
+}  // namespace
 
 Labels ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs,
-                           SessionOptions options, double tolerance) {
+                           SessionOptions options, double tolerance,
+                           IllConditioned ill_conditioned) {
   const Graph graph = Must(GraphOf(function, inputs));
-  const auto run = [&](const SessionOptions& with) {
-    return Must(RunInOrder(Must(Session::Create(graph, with)), inputs));
-  };
   Labels labels;
   options.on_step = [&](const auto& step) { labels.emplace_back(step.label); };
-  const Tensors expected = run({.on_failure = options.on_failure, .node_by_node = true});
-  for (size_t i = 0; const Tensor& found : run(options)) {
-    EXPECT_THAT(found, Holds(expected[i].shape(), Elements(expected[i]), tolerance))
-        << "output " << i;
-    ++i;
+  const Session reference =
+      Must(Session::Create(graph, {.on_failure = options.on_failure, .node_by_node = true}));
+  const Tensors expected = Must(RunInOrder(reference, inputs));
+  const Tensors found = Must(RunInOrder(Must(Session::Create(graph, options)), inputs));
+  std::vector<::testing::Matcher<const Tensor&>> each;
+  each.reserve(expected.size());
+  for (const Tensor& y : expected) each.push_back(Holds(y.shape(), Elements(y), tolerance));
+  if (const ::testing::Matcher<const Tensors&> all = ::testing::ElementsAreArray(each);
+      ill_conditioned == IllConditioned::kIsLeftOut && !all.Matches(found)) {
+    std::mt19937 random(1);
+    for (int trial = 0; trial < 64; ++trial) {
+      if (!all.Matches(Must(RunInOrder(reference, WithLastBitsChanged(inputs, random)))))
+        return labels;
+    }
   }
+  for (size_t i = 0; i < found.size(); ++i) EXPECT_THAT(found[i], each[i]) << "output " << i;
   return labels;
 }
 

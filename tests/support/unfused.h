@@ -8,8 +8,14 @@ namespace cofactor::testing {
 // The labels of a run's steps.
 using Labels = std::vector<std::string>;
 
+// A random graph may have an output that rounding decides, such as a gradient that is all noise, or
+// the sign of a Householder reflection. That shows in the reference itself, when the inputs change
+// in their last bits.
+enum class IllConditioned { kFails, kIsLeftOut };
+
 Labels ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs,
-                           SessionOptions options, double tolerance);
+                           SessionOptions options, double tolerance,
+                           IllConditioned ill_conditioned = IllConditioned::kFails);
 
 // Adds the gradient, by every input, of a loss made of the first two outputs.
 GraphFunction WithGradient(const GraphFunction& function);
