@@ -28,7 +28,12 @@ void AddSources(Graph graph, int64_t batch, std::set<std::string>& sources) {
     bool all_fused = true;
     for (const Stage& stage : Must(SplitIntoStages(prepared, cuts))) {
       const absl::StatusOr<Graph> known = Specialise(stage.graph, options);
-      if (known.ok() && fusion::FuseForGpu(*known, {kSharedBytesOfHopper, keep}).ok()) continue;
+      if (known.ok()) {
+        const absl::Status fused =
+            fusion::FuseForGpu(*known, {kSharedBytesOfHopper, keep}).status();
+        if (fused.ok()) continue;
+        EXPECT_TRUE(stage.has_control_flow) << fused;
+      }
       all_fused = false;
       if (!stage.has_control_flow || cuts == Cuts::kWhereShapesNeedData) continue;
       for (const auto& [name, body] : stage.graph.nodes[0].Subgraphs())
