@@ -2,8 +2,7 @@
 //
 // - What is the same in each iteration is done before the loop.
 // - A loop that reads z[i] or z[i:i+k] becomes a Scan over those rows. So does any loop with a
-// count
-//   that stacks values, since its shapes are then known.
+//   count that stacks values, since its shapes are then known.
 // - A buffer that is only written, a row at a time, is filled after the loop from a stack of rows.
 //
 // The gradient of z[i] or of a write to a buffer takes time for the whole tensor, so without the

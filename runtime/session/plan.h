@@ -36,8 +36,8 @@ struct Plan {
   std::vector<StepSummary> summaries;  // for each step, until they have been reported
   uintptr_t serial = 0;                // which no other plan of the process has
   bool with_fusion = false;
-  std::string
-      obstacle;  // if not empty, why the host has to run a loop or a branch; there are no steps
+  // If not empty, why the host has to run a loop or a branch. There are then no steps.
+  std::string obstacle;
   size_t arena_bytes = 0;
   size_t host_workspace_bytes = 0;
   size_t total_bytes = 0;  // inputs, outputs, constants and the arena

@@ -1,4 +1,5 @@
 // Loops and branches inside kernels, against the same graph run node by node by the host.
+#include "cofactor/ops/control/any_item.h"
 #include "support/random_graph.h"
 #include "support/unfused.h"
 
@@ -137,11 +138,11 @@ TEST_P(FusedLoops, EachItemStopsByItself) {
 // The items that are done go on halving, so they must not be left behind.
 TEST_P(FusedLoops, AConditionOnTheWholeBatchHoldsForEachItem) {
   const auto graph = [](const Values& x) {
-    const auto any = [](Value flags) { return Greater(Max(Cast(flags, kFloat32)), 0); };
-    return Loop({}, any(Greater(x[0], 1)), {Greater(x[0], 1), x[0]}, [&](Value, const Values& c) {
-      const Value large = Greater(c[1] / 2, 1);
-      return Values{any(large), large, c[1] / 2};
-    });
+    return Loop({}, AnyItem(Greater(x[0], 1)), {Greater(x[0], 1), x[0]},
+                [&](Value, const Values& c) {
+                  const Value large = Greater(c[1] / 2, 1);
+                  return Values{AnyItem(large), large, c[1] / 2};
+                });
   };
   AgreesInKernels(graph, {Make({3}, {64, 2, 8}, kFloat32)}, 0);
 }

@@ -23,8 +23,7 @@ struct Bytecode {
   // result and its operands.
   // - A run of kCall has its function before them, and always two operands.
   // - Each of a run of kMulAdd is a whole sum: its result, its first term, the count of its
-  // products,
-  //   and their factors. The first factor of a product that is subtracted is written as ~slot.
+  //   products, and their factors. The first factor of one that is subtracted is written as ~slot.
   // - The load or store of a row has a slot, a place and an element.
   // - A kRepeat has the index of its loop in place of a count, and then its body.
   std::vector<int> code;

@@ -65,25 +65,24 @@ std::optional<NodeBatch> BatchOfNode(const Graph& graph, const Node& node) {
 }
 
 MainBatch::MainBatch(const Graph& graph) {
-  auto& best = rank;
   for (const GraphInput& input : graph.inputs) {
     const Shape shape = KnownShapeOf(graph, input.value);
-    if (!shape.empty()) best = std::max(best, {MatrixWork::kNone, Product(shape), Shape{shape[0]}});
+    if (!shape.empty()) rank = std::max(rank, {MatrixWork::kNone, Product(shape), Shape{shape[0]}});
   }
-  if (const Shape& first = std::get<Shape>(best); !first.empty()) rows = first[0];
+  if (const Shape& first = std::get<Shape>(rank); !first.empty()) rows = first[0];
   for (const Node& node : graph.nodes) {
     for (const auto& [name, subgraph] : node.Subgraphs()) {
       const MainBatch inner(*subgraph);
-      if (std::get<MatrixWork>(inner.rank) != MatrixWork::kNone) best = std::max(best, inner.rank);
+      if (std::get<MatrixWork>(inner.rank) != MatrixWork::kNone) rank = std::max(rank, inner.rank);
     }
     const auto ranks = node.op->batch_rule ? node.op->batch_rule({graph, node}) : std::nullopt;
     if (!ranks || ranks->work == MatrixWork::kNone) continue;
     const Shape matrices =
         KnownShapeOf(graph, ranks->work == MatrixWork::kProduct ? node.outputs[0] : node.inputs[0]);
     if (Product(BatchOf(matrices)) > 1)
-      best = std::max(best, {ranks->work, Product(matrices), BatchOf(matrices)});
+      rank = std::max(rank, {ranks->work, Product(matrices), BatchOf(matrices)});
   }
-  sizes = std::get<Shape>(best);
+  sizes = std::get<Shape>(rank);
 }
 
 absl::StatusOr<NodeWork> WorkOf(const Graph& graph, const Node& node, DeviceKind device,

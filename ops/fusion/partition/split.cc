@@ -10,10 +10,9 @@ class Splitter {
   Splitter(const Graph& graph, const CostModel& costs, Shape batch)
       : graph_(graph), costs_(costs), batch_(std::move(batch)), fine_items_(graph.values.size()) {}
 
-  // Takes the nodes in order.
+  // Takes the nodes in order, but for loops and branches.
   absl::StatusOr<SplitNode> Split(const Node& node, const absl::StatusOr<NodeWork>& found) {
     if (node.op->aliases_input) fine_items_[node.outputs[0]] = fine_items_[node.inputs[0]];
-    if (node.op->control != nullptr) return SplitControlFlow(graph_, node, costs_);
     COFACTOR_RETURN_IF_ERROR(found.status());
     const NodeWork& work = *found;
     if (work.fills_vectors && !costs_.items_are_threads)
@@ -156,13 +155,20 @@ std::optional<SplitNode> SplitInto(const NodeWork& work, int64_t items) {
 std::vector<absl::StatusOr<SplitNode>> SplitNodes(const Graph& graph, const CostModel& costs) {
   std::vector<absl::StatusOr<NodeWork>> work;
   work.reserve(graph.nodes.size());
-  for (const Node& node : graph.nodes) work.push_back(WorkOf(graph, node, costs.device));
+  // A loop or a branch finds its own items, whatever the batch.
+  std::map<const Node*, absl::StatusOr<SplitNode>> of_control_flow;
+  for (const Node& node : graph.nodes) {
+    work.push_back(WorkOf(graph, node, costs.device));
+    if (node.op->control != nullptr) of_control_flow[&node] = SplitControlFlow(graph, node, costs);
+  }
   const auto split_by = [&](const Shape& batch) {
     Splitter splitter(graph, costs, batch);
     Splits splits;
     splits.reserve(work.size());
-    for (const Node& node : graph.nodes)
-      splits.push_back(splitter.Split(node, work[splits.size()]));
+    for (const Node& node : graph.nodes) {
+      splits.push_back(node.op->control != nullptr ? of_control_flow.at(&node)
+                                                   : splitter.Split(node, work[splits.size()]));
+    }
     return splits;
   };
   // What looks like a small batch may be the columns of a Jacobian, or the rows of one matrix.
