@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(cofactor VERSION 0.1.0 LANGUAGES CXX)
+project(cofactor VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/settings.cmake)
 include(cmake/layers.cmake)
@@ -11,22 +11,17 @@ cofactor_layer(runtime
           ${CMAKE_DL_LIBS})
 cofactor_layer(ops PUBLIC cofactor_runtime PRIVATE absl::absl_check hwy::hwy)
 cofactor_layer(autograd PUBLIC cofactor_ops)
-cofactor_layer(frontends PUBLIC cofactor_autograd PRIVATE libzip::zip)
-
-# protobuf's headers are slow to compile, so the ONNX frontend precompiles them for itself.
-cofactor_sources(onnx_sources frontends/onnx)
-add_library(cofactor_onnx OBJECT ${onnx_sources})
-target_link_libraries(cofactor_onnx
-  PRIVATE cofactor_frontends ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-target_precompile_headers(cofactor_onnx PRIVATE cmake/precompiled.h <onnx/onnx_pb.h>)
-if(COFACTOR_SANITIZE MATCHES thread)  # which changes the layout of protobuf's messages
-  target_compile_options(cofactor_onnx PRIVATE -fno-sanitize=thread)
-endif()
 
 # In a unity build, GCC takes these for headers, and warns of their anonymous namespaces.
 set_source_files_properties(runtime/cpu/lapack.cc ops/linalg/decomposition/cuda/library.cc
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  find_path(XBYAK_HEADERS xbyak/xbyak.h REQUIRED)
+else()
+  cofactor_sources(x86_sources ops/fusion/cpu/x86)
+  set_source_files_properties(${x86_sources} PROPERTIES HEADER_FILE_ONLY ON)
+endif()
 # xbyak's macros should reach no other file.
 set_source_files_properties(ops/fusion/cpu/x86/machine_code.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -50,26 +45,50 @@ set_source_files_properties(
   "-fwrapv;-fno-trapping-math;-fno-math-errno;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>")
 
 target_include_directories(cofactor_ops SYSTEM PRIVATE ${DUCC_SOURCES} ${XBYAK_HEADERS})
-set_source_files_properties(ops/signal/cpu/kernels.cc PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/ops/signal/cpu)
+set_source_files_properties(ops/signal/cpu/kernels.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-add_library(cofactor SHARED library/default_registry.cc)
+cofactor_embed_routines(${PROJECT_BINARY_DIR}/embedded_routines.cc)
+add_library(cofactor SHARED library/default_registry.cc ${PROJECT_BINARY_DIR}/embedded_routines.cc)
 add_library(cofactor::cofactor ALIAS cofactor)
 if(NOT CMAKE_DISABLE_PRECOMPILE_HEADERS)
   target_precompile_headers(cofactor REUSE_FROM cofactor_runtime)
 endif()
 target_link_libraries(cofactor
-  PUBLIC absl::status absl::statusor absl::strings
-  PRIVATE cofactor_runtime cofactor_ops cofactor_autograd cofactor_frontends cofactor_onnx)
-cofactor_expose(cofactor public library/cofactor.h runtime ops autograd frontends)
+  PUBLIC "$<BUILD_INTERFACE:absl::status;absl::statusor;absl::strings>"
+  PRIVATE cofactor_runtime cofactor_ops cofactor_autograd)
+cofactor_expose(cofactor public library/cofactor.h frontends/c/c_api.h runtime ops autograd frontends)
 cofactor_hide_foreign_symbols(cofactor)
 target_compile_features(cofactor PUBLIC cxx_std_20)
+
+if(COFACTOR_KERNELS_ONLY)
+  enable_testing()
+  add_subdirectory(tests/arm)
+  return()
+endif()
+
+find_package(libzip REQUIRED)
+find_package(ONNX REQUIRED)
+find_path(DLPACK_HEADERS dlpack/dlpack.h REQUIRED)
+cofactor_layer(frontends PUBLIC cofactor_autograd PRIVATE libzip::zip)
+target_include_directories(cofactor_frontends SYSTEM PRIVATE ${DLPACK_HEADERS})
+
+# protobuf's headers are slow to compile, so the ONNX frontend precompiles them for itself.
+cofactor_sources(onnx_sources frontends/onnx)
+add_library(cofactor_onnx OBJECT ${onnx_sources})
+target_link_libraries(cofactor_onnx
+  PRIVATE cofactor_frontends ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_precompile_headers(cofactor_onnx PRIVATE cmake/precompiled.h <onnx/onnx_pb.h>)
+if(COFACTOR_SANITIZE MATCHES thread)  # which changes the layout of protobuf's messages
+  target_compile_options(cofactor_onnx PRIVATE -fno-sanitize=thread)
+endif()
+target_link_libraries(cofactor PRIVATE cofactor_frontends cofactor_onnx)
 
 # A program must link to the libstdc++ that lies among the dependencies, which may be newer than its
 # compiler's. And conda's linker looks for the dependencies of a library only inside its sysroot.
 get_target_property(onnx_library ONNX::onnx LOCATION)
 cmake_path(GET onnx_library PARENT_PATH dependency_folder)
-target_link_options(cofactor INTERFACE -L${dependency_folder} LINKER:-rpath-link,${dependency_folder})
+target_link_options(cofactor INTERFACE
+  "$<BUILD_INTERFACE:-L${dependency_folder};LINKER:-rpath-link,${dependency_folder}>")
 
 if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_sources(cuda_sources runtime ops CUDA)

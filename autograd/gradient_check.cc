@@ -93,7 +93,9 @@ absl::StatusOr<Subject> Widen(Graph graph, NamedTensors inputs, std::vector<std:
   // Every run must draw the same numbers.
   COFACTOR_ASSIGN_OR_RETURN(wide, WithRandomKey(std::move(wide)));
   if (wide.inputs.size() > given.size()) {
-    COFACTOR_ASSIGN_OR_RETURN(inputs[std::string(kRandomKeyInput)], RandomKeys(0).Next());
+    const std::array words = RandomKeys(0).Next();
+    COFACTOR_ASSIGN_OR_RETURN(inputs[std::string(kRandomKeyInput)],
+                              Tensor::FromValues({2, 2}, std::vector(words.begin(), words.end())));
   }
   return Subject{std::move(wide), std::move(inputs), std::move(wrt)};
 }

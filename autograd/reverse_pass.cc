@@ -168,10 +168,10 @@ size_t FirstReader(const Values& values) {
 }
 
 Value ArbitraryLike(Value x) {
-  const Value positions = Cast(Reshape(Iota(ElementCount(x)), ShapeOf(x)), kFloat64);
-  const auto part = [&](double phase) {
-    return 2 + Sin(Pow(Mod(positions, ScalarLike(positions, 1009)) + phase, 2));
-  };
+  const Value positions = Reshape(Iota(ElementCount(x)), ShapeOf(x));
+  const Value cycle =
+      Cast(Mod(positions, ScalarLike(positions, 1009)), ComputedTypeOf(RealTypeOf(x.dtype())));
+  const auto part = [&](double phase) { return 2 + Sin(Pow(cycle + phase, 2)); };
   const double own = 1 + x.id() % 1009 * 0.37;
   return Cast(kComplexTypes.Has(x.dtype()) ? Complex(part(own), part(own + 0.6)) : part(own),
               x.dtype());

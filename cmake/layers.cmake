@@ -67,6 +67,24 @@ function(cofactor_hide_foreign_symbols target)
   endif()
 endfunction()
 
+# cofactor_embed_routines(OUTPUT): writes the source of c::RoutineFiles().
+function(cofactor_embed_routines output)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ops/*.c.in)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(file IN LISTS files)
+    file(READ ${file} text)
+    string(APPEND entries "R\"routines(${text})routines\",\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
+#include "cofactor/ops/fusion/c/routines.h"
+
+std::span<const std::string_view> cofactor::c::RoutineFiles() {
+  static constexpr std::string_view kFiles[] = {@entries@};  // NOLINT
+  return kFiles;
+}
+]])
+endfunction()
+
 # cofactor_embed_headers(OUTPUT HEADER...): writes the source of fusion::EmbeddedHeaders().
 function(cofactor_embed_headers output)
   foreach(header IN LISTS ARGN)

@@ -3,6 +3,7 @@
 option(COFACTOR_CUDA "Build the CUDA provider if nvcc is found" ON)
 option(COFACTOR_BUILD_TESTS "Build the tests, the examples and the Python module"
   ${PROJECT_IS_TOP_LEVEL})
+option(COFACTOR_KERNELS_ONLY "Build only what tests/arm needs, which reads no files" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -25,15 +26,10 @@ set(COFACTOR_SIMD_OPTIONS -O3)
 include(cmake/sanitizers.cmake)
 
 find_package(absl REQUIRED)
-find_package(CLI11 REQUIRED)
 find_package(Eigen3 REQUIRED)
 find_package(hwy REQUIRED)
 find_package(LAPACK REQUIRED)
-find_package(libzip REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(ONNX REQUIRED)
 find_package(Threads REQUIRED)
-find_path(XBYAK_HEADERS xbyak/xbyak.h REQUIRED)
 # DUCC's FFT comes as sources: the folder src/ of the package that cmake/sources.txt names.
 find_path(DUCC_SOURCES ducc0/fft/fftnd_impl.h REQUIRED)
 

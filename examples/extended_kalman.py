@@ -25,31 +25,33 @@ Belief = tuple[Tensor, Tensor]  # a mean and its covariance
 
 def move(state: Tensor) -> Tensor:
     east, north, heading, speed = state
-    step = speed / 2
-    return torch.stack([east + step * heading.cos(), north + step * heading.sin(), heading, speed])
+    way = speed / 2
+    return torch.stack([east + way * heading.cos(), north + way * heading.sin(), heading, speed])
 
 
 def measure(state: Tensor) -> Tensor:
     return (BEACONS - state[:2]).norm(dim=-1)
 
 
-def track(ranges: Tensor, log_noise: Tensor) -> tuple[Tensor, Tensor]:
-    """The states, and minus the log-likelihood of ranges [steps, 3] up to a constant."""
+def step(belief: Belief, z: Tensor, log_noise: Tensor) -> tuple[Belief, tuple[Tensor, Tensor]]:
+    """The next belief; its mean again, and minus the log-likelihood of z up to a constant."""
     turning, speeding, ranging = (2 * log_noise).exp()
     process = torch.stack([0 * turning, 0 * turning, turning, speeding]).diag()
+    x, p = belief
+    f = jacfwd(move)(x)
+    x, p = move(x), f @ p @ f.T + process
+    h = jacfwd(measure)(x)
+    root = linalg.cholesky(h @ p @ h.T + ranging * torch.eye(3))
+    gain = linalg.solve_triangular(root, h @ p, upper=False)
+    surprise = linalg.solve_triangular(root, (z - measure(x))[:, None], upper=False)[:, 0]
+    x, p = x + surprise @ gain, p - gain.T @ gain
+    return (x, p), (x, surprise @ surprise / 2 + root.diagonal().log().sum())
 
-    def step(belief: Belief, z: Tensor) -> tuple[Belief, tuple[Tensor, Tensor]]:
-        x, p = belief
-        f = jacfwd(move)(x)
-        x, p = move(x), f @ p @ f.T + process
-        h = jacfwd(measure)(x)
-        root = linalg.cholesky(h @ p @ h.T + ranging * torch.eye(3))
-        gain = linalg.solve_triangular(root, h @ p, upper=False)
-        surprise = linalg.solve_triangular(root, (z - measure(x))[:, None], upper=False)[:, 0]
-        x, p = x + surprise @ gain, p - gain.T @ gain
-        return (x, p), (x, surprise @ surprise / 2 + root.diagonal().log().sum())
 
-    _, (states, costs) = scan(step, (START, torch.zeros(4, 4)), ranges)
+def track(ranges: Tensor, log_noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The states, and the cost of ranges [steps, 3]."""
+    start = START, torch.zeros(4, 4)
+    _, (states, costs) = scan(lambda belief, z: step(belief, z, log_noise), start, ranges)
     return states, costs.sum()
 
 

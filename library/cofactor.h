@@ -6,6 +6,7 @@
 #include "cofactor/autograd/gradient_check.h"
 #include "cofactor/autograd/rule.h"
 #include "cofactor/autograd/stop_gradient.h"
+#include "cofactor/frontends/c/save.h"
 #include "cofactor/frontends/npy/npy.h"
 #include "cofactor/frontends/onnx/onnx.h"
 #include "cofactor/frontends/onnx/weights.h"

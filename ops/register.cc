@@ -1,6 +1,7 @@
 #include "cofactor/ops/register.h"
 
 #include "absl/log/absl_check.h"
+#include "cofactor/ops/fusion/c/rule.h"
 
 namespace cofactor {
 
@@ -35,6 +36,13 @@ void RegisterOps(Registry& registry) {
   cpu::RegisterShapeKernels(registry);
   cpu::RegisterSignalKernels(registry);
   cpu::RegisterSortKernels(registry);
+}
+
+c::Rules::Rules() {
+  for (const auto add : {AddControlRules, AddDecompositionRules, AddElementwiseRules,
+                         AddEliminationRules, AddIndexRules, AddMatMulRules, AddNnRules,
+                         AddReduceRules, AddShapeRules, AddSignalRules, AddSortRules})
+    add(*this);
 }
 
 }  // namespace cofactor

@@ -43,6 +43,21 @@ void RegisterSignalKernels(Registry& registry);
 void RegisterSortKernels(Registry& registry);
 }  // namespace cpu
 
+namespace c {
+class Rules;
+void AddControlRules(Rules& rules);
+void AddDecompositionRules(Rules& rules);
+void AddElementwiseRules(Rules& rules);
+void AddEliminationRules(Rules& rules);
+void AddIndexRules(Rules& rules);
+void AddMatMulRules(Rules& rules);
+void AddNnRules(Rules& rules);
+void AddReduceRules(Rules& rules);
+void AddShapeRules(Rules& rules);
+void AddSignalRules(Rules& rules);
+void AddSortRules(Rules& rules);
+}  // namespace c
+
 // In the CUDA library.
 namespace cuda {
 void RegisterElementwiseKernels(Registry& registry);

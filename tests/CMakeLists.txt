@@ -2,17 +2,17 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_package(Python REQUIRED COMPONENTS Interpreter)
 
-cofactor_sources(sources support runtime ops autograd frontends compatibility manual)
-add_executable(cofactor_tests ${sources})
-target_include_directories(cofactor_tests PRIVATE .)
-target_link_libraries(cofactor_tests PRIVATE cofactor Eigen3::Eigen hwy::hwy GTest::gmock_main rapidcheck)
-target_compile_definitions(cofactor_tests PRIVATE "${COFACTOR_SIMD_TARGETS}")
-# Tests take far longer to compile than to run.
-target_compile_options(cofactor_tests PRIVATE -O0)
-set_source_files_properties(support/reference.cc PROPERTIES
-  COMPILE_OPTIONS "-O2;-fcx-limited-range" SKIP_PRECOMPILE_HEADERS ON)
-target_precompile_headers(cofactor_tests PRIVATE
-  ${PROJECT_SOURCE_DIR}/cmake/precompiled.h <gmock/gmock.h>)
+include(GoogleTest)
+include(support/support.cmake)
+
+cofactor_sources(sources runtime ops autograd frontends compatibility manual)
+cofactor_test_program(cofactor_tests ${sources})
+target_link_libraries(cofactor_tests PRIVATE Eigen3::Eigen rapidcheck)
+
+if(NOT COFACTOR_SANITIZE)  # which has a malloc of its own
+  cofactor_test_program(real_time_tests real_time/real_time_test.cc)
+  gtest_discover_tests(real_time_tests DISCOVERY_TIMEOUT 60)
+endif()
 
 if(TARGET cofactor_cuda)
   cofactor_sources(cuda_sources ops CUDA)
@@ -21,7 +21,6 @@ if(TARGET cofactor_cuda)
   add_dependencies(cofactor_tests cofactor_cuda)
 endif()
 
-include(GoogleTest)
 if(TARGET cofactor_cuda)
   # A program of its own, since the other must start where CUDA's libraries are missing.
   add_executable(generated_cuda_tests generated_cuda/compile_test.cc)

@@ -53,3 +53,13 @@ def test_kalman_noise_finds_the_deviations_that_made_the_data(programs, device):
     found = {line.split()[0]: [float(word) for word in line.split()[2:]] for line in lines[:2]}
     assert_allclose(found["process"], [0.5, 0.2], rtol=0.08)
     assert_allclose(found["sensor"], [0.3, 1.5], rtol=0.08)
+
+
+def test_from_c_gives_the_kalman_gain(programs, device):
+    command = [programs / "from_c", ROOT / "examples/kalman_update.onnxtxt", device]
+    name, *gain = subprocess.check_output(command, text=True).split()
+    cross = np.array([[2, 0.5], [0.5, 1], [1, 0], [0, 0.5]])
+    assert name == "d_state_d_z:"
+    assert_allclose(
+        np.float64(gain), (cross @ np.linalg.inv(cross[:2] + 0.5 * np.eye(2))).ravel(), 1e-5
+    )

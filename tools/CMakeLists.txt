@@ -1,3 +1,6 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
 cofactor_sources(sources command)
 add_executable(command ${sources})
 set_target_properties(command PROPERTIES OUTPUT_NAME cofactor)

@@ -118,12 +118,16 @@ class LoopGradient {
 
   // A sequence for each parameter of the body.
   Gradients Record() const {
-    const LoopInputs inputs(c_.node, c_.inputs);
+    LoopInputs inputs(c_.node, c_.inputs);
     if (first_sequence_ == 0) return inputs.sequences;
+    // With its iterations counted first, the sizes of the record are known before it is made.
+    if (!parts_.is_scan && !NeverBreaks(parts_.body))
+      inputs.control = {CountByRunning(inputs, parts_), {}};
     Gradients results = inputs.Build([&](const LoopInputs& step) {
       const Gradients parameters = step.Joined();
       Gradients next = Inline(c_.builder, parts_.body, parameters);
       next.resize(parts_.first_result + parts_.carried);
+      if (!parts_.is_scan) next[0] = c_.builder.Scalar(1, kBool);
       next.insert(next.end(), parameters.data(), parameters.data() + first_sequence_);
       return next;
     });

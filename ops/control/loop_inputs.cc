@@ -1,5 +1,8 @@
 #include "cofactor/ops/control/loop_inputs.h"
 
+#include "cofactor/ops/elementwise/elementwise.h"
+#include "cofactor/runtime/graph/rewrite.h"
+
 namespace cofactor {
 
 LoopInputs::LoopInputs(const Node& node, const Values& inputs) {
@@ -36,6 +39,20 @@ LoopInputs::Values LoopInputs::Build(const std::function<Values(LoopInputs)>& bo
     step.carried = current;
     return body(step);
   });
+}
+
+Value CountByRunning(LoopInputs inputs, const LoopParts& parts) {
+  const std::vector<Value> all = inputs.Joined();
+  GraphBuilder& builder = std::ranges::find_if(all, &Value::operator bool)->builder();
+  inputs.carried.push_back(builder.Scalar(0, kInt64));
+  const auto count = [&](LoopInputs step) {
+    step.carried.pop_back();
+    std::vector<Value> next = Inline(builder, parts.body, step.Joined());
+    next.resize(1 + parts.carried);
+    next.push_back(step.control[0] + 1);
+    return next;
+  };
+  return inputs.Build(count).back();
 }
 
 }  // namespace cofactor

@@ -23,6 +23,9 @@ struct LoopInputs {
   Values captures;
 };
 
+// The number of iterations of a Loop, from one more run of it.
+Value CountByRunning(LoopInputs inputs, const LoopParts& parts);
+
 // The inputs of an If that one of its branches reads.
 template <class T>
 std::vector<T> CapturesOf(const Node& node, std::string_view branch, const std::vector<T>& inputs) {

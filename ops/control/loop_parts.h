@@ -47,8 +47,8 @@ inline TensorType EitherOf(TensorType a, const TensorType& b) {
 }
 
 // How the host runs branches and loops.
-absl::StatusOr<std::vector<Tensor>> RunIf(const ControlRun& run);
-absl::StatusOr<std::vector<Tensor>> RunLoopOrScan(const ControlRun& run);
+absl::StatusOr<TensorList> RunIf(const ControlRun& run);
+absl::StatusOr<TensorList> RunLoopOrScan(const ControlRun& run);
 
 // As ControlFlow::specialise.
 absl::StatusOr<std::vector<Value>> SpecialiseIf(GraphBuilder& builder, Node node,

@@ -38,7 +38,8 @@ class LoopTidier {
     FindBuffers();
     if (!reads_.empty() || (!parts_.is_scan && parts_.stacked + writes_.size() > 0)) {
       Value count = values_.Count();
-      if (!count && !reads_.empty() && purpose_ == TidyFor::kGradient) count = CountByRunning();
+      if (!count && !reads_.empty() && purpose_ == TidyFor::kGradient)
+        count = CountByRunning(inputs_, parts_);
       count ? void(iterations_ = Iota(count)) : reads_.clear();
     }
     if (hoisted_.empty() && writes_.empty() && !iterations_) return builder_.Add(loop_);
@@ -105,19 +106,6 @@ class LoopTidier {
       const ValueId index = spread != nullptr ? spread->inputs[0] : write->inputs[1];
       if (purpose_ == TidyFor::kGradient || values_.StepOf(index) != 0) writes_[i] = write;
     }
-  }
-
-  Value CountByRunning() const {
-    LoopInputs counting = inputs_;
-    counting.carried.push_back(builder_.Scalar(0, kInt64));
-    const Values last = counting.Build([&](LoopInputs step) {
-      step.carried.pop_back();
-      Values next = Inline(builder_, body_, step.Joined());
-      next.resize(1 + parts_.carried);
-      next.push_back(step.control[0] + 1);
-      return next;
-    });
-    return last.back();
   }
 
   Value AllOf(ValueId counter) { return values_.AllOf(counter, iterations_); }

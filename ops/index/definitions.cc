@@ -126,17 +126,13 @@ absl::Status ScatterRule(ShapeContext& context) {
   return context.SetDims(context.dims(0));
 }
 
-// The type that a scatter works in. Narrow integers have no kernel, and a sum that may be long is
-// taken in float64, as in ReduceSum.
+// The type that a scatter works in. Narrow integers have no kernel, and a long sum is taken in
+// float64, as in ReduceSum. Generated C compensates for the rounding instead.
 DType ScatterType(const Replacement& r) {
-  constexpr int64_t kLongSum = 256;
   const DType dtype = r.inputs[0].dtype();
   if (!(kInexactTypes | kIndexTypes | kUint64).Has(dtype)) return kInt64;
-  if (*ReductionOf(r.node) != Reduction::kAdd || !kInexactTypes.Has(dtype)) return dtype;
-  const int64_t most_terms = r.node.attributes.contains("axis")
-                                 ? *r.inputs[1].dim(r.node.Int("axis")).size
-                                 : Product(BatchOf(r.inputs[1].shape(), 1));
-  if (most_terms <= kLongSum) return dtype;
+  if (r.device == DeviceKind::kGeneratedC || !IsLongSum(r.node, dtype, r.inputs[1].shape()))
+    return dtype;
   return kComplexTypes.Has(dtype) ? kComplex128 : kFloat64;
 }
 

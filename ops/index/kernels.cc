@@ -15,8 +15,6 @@ struct Addressing {
   std::array<Shape, 2> strides;  // in the data and in the indices
 };
 
-using AddressingRule = Addressing (*)(const Node& node, const Shape& data, const Shape& indices);
-
 Addressing BySlice(const Node& node, const Shape& data, const Shape& indices) {
   const int axis = *NormalizeAxis(node.Int("axis"), data.size());
   const int64_t inner = StridesOf(data)[axis];
@@ -45,25 +43,17 @@ Addressing ByTuple(const Node& node, const Shape& data, const Shape& indices) {
           {strides, BatchOf(StridesOf(indices), 1)}};
 }
 
-absl::StatusOr<Kernel> IndexKernel(const KernelRequest& request, AddressingRule rule,
-                                   const IndexLoops& loops) {
-  const TensorSpec& data = request.inputs[0];
-  const Shape& indices = request.inputs[1].shape;
-  const Addressing map = rule(request.node, data.shape, indices);
-  if (map.depth > IndexProblem::kMaxDepth)
-    return Unsupported("an index may have at most ", IndexProblem::kMaxDepth, " entries");
-  IndexProblem plan{.index_count = Product(indices) / std::max<int64_t>(map.depth, 1),
-                    .inner = map.inner,
-                    .depth = static_cast<int>(map.depth),
-                    .wide_indices = request.inputs[1].dtype == kInt64,
-                    .dtype = data.dtype,
-                    .reduction = *ReductionOf(request.node)};
-  COFACTOR_ASSIGN_OR_RETURN(plan.rows, MakeStrided<2>(map.rows, map.strides));
-  std::copy_n(data.shape.begin() + map.axis, map.depth, plan.sizes);
-  std::copy_n(StridesOf(data.shape).begin() + map.axis, map.depth, plan.strides);
+Addressing AddressingOf(const KernelRequest& request) {
+  const std::string& op = request.node.op->name;
+  const auto rule = op == "Gather" ? BySlice : (op.ends_with("ND") ? ByTuple : ByElement);
+  return rule(request.node, request.inputs[0].shape, request.inputs[1].shape);
+}
 
+absl::StatusOr<Kernel> IndexKernel(const IndexLoops& loops, const KernelRequest& request) {
+  COFACTOR_ASSIGN_OR_RETURN(const IndexProblem plan, IndexProblemOf(request));
   const bool scatters = request.inputs.size() == 3;
-  const auto run = [=, bytes = data.bytes(), threads = request.threads](const KernelArgs& args) {
+  const auto run = [=, bytes = request.inputs[0].bytes(),
+                    threads = request.threads](const KernelArgs& args) {
     if (scatters)
       COFACTOR_RETURN_IF_ERROR(args.stream.Copy(args.outputs[0], args.inputs[0], bytes));
     IndexProblem problem = plan;
@@ -74,7 +64,8 @@ absl::StatusOr<Kernel> IndexKernel(const KernelRequest& request, AddressingRule 
     (scatters ? loops.scatter : loops.gather)(problem, args, threads);
     return absl::OkStatus();
   };
-  const auto explain = [=, axis = map.axis](const FailureRecord& failure) {
+  const auto explain = [=, axis = AddressingOf(request).axis,
+                        indices = request.inputs[1].shape](const FailureRecord& failure) {
     return absl::OutOfRangeError(absl::StrCat(
         "indices", ToString(Unravel(failure.item(), indices)), " is out of range for axis ",
         axis + failure.code(), " of size ", plan.sizes[failure.code()], " (", failure.count, " of ",
@@ -97,18 +88,38 @@ absl::StatusOr<Reduction> ReductionOf(const Node& node) {
   return static_cast<Reduction>(found - kNames.begin());
 }
 
+bool IsLongSum(const Node& scatter, DType dtype, const Shape& indices) {
+  constexpr int64_t kLongSum = 256;
+  if (*ReductionOf(scatter) != Reduction::kAdd || !kInexactTypes.Has(dtype)) return false;
+  return (scatter.attributes.contains("axis")
+              ? indices[*NormalizeAxis(scatter.Int("axis"), indices.size())]
+              : Product(BatchOf(indices, 1))) > kLongSum;
+}
+
+absl::StatusOr<IndexProblem> IndexProblemOf(const KernelRequest& request) {
+  const TensorSpec& data = request.inputs[0];
+  const Addressing map = AddressingOf(request);
+  if (map.depth > IndexProblem::kMaxDepth)
+    return Unsupported("an index may have at most ", IndexProblem::kMaxDepth, " entries");
+  IndexProblem problem{.index_count = request.inputs[1].size() / std::max<int64_t>(map.depth, 1),
+                       .inner = map.inner,
+                       .depth = static_cast<int>(map.depth),
+                       .wide_indices = request.inputs[1].dtype == kInt64,
+                       .dtype = data.dtype,
+                       .reduction = *ReductionOf(request.node)};
+  COFACTOR_ASSIGN_OR_RETURN(problem.rows, MakeStrided<2>(map.rows, map.strides));
+  std::copy_n(data.shape.begin() + map.axis, map.depth, problem.sizes);
+  std::copy_n(StridesOf(data.shape).begin() + map.axis, map.depth, problem.strides);
+  return problem;
+}
+
 void RegisterIndexLoops(Registry& registry, DeviceKind device, IndexLoops loops) {
-  const auto add = [&](std::string_view op, TypeSet types, AddressingRule rule) {
-    registry.AddKernel(op, device, types,
-                       [=](const KernelRequest& r) { return IndexKernel(r, rule, loops); });
-  };
   TypeSet scattered;
   ScatterTypes::ForEach([&]<class T>() { scattered = scattered | DTypeOf<T>(); });
-  add("Gather", kAllTypes, BySlice);
-  add("GatherElements", kAllTypes, ByElement);
-  add("GatherND", kAllTypes, ByTuple);
-  add("ScatterElements", scattered, ByElement);
-  add("ScatterND", scattered, ByTuple);
+  for (const char* op : {"Gather", "GatherElements", "GatherND"})
+    registry.AddKernel(op, device, kAllTypes, std::bind_front(IndexKernel, loops));
+  for (const char* op : {"ScatterElements", "ScatterND"})
+    registry.AddKernel(op, device, scattered, std::bind_front(IndexKernel, loops));
 }
 
 }  // namespace cofactor

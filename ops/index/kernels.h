@@ -16,6 +16,12 @@ struct IndexLoops {
 
 void RegisterIndexLoops(Registry& registry, DeviceKind device, IndexLoops loops);
 
+// Without its memory.
+absl::StatusOr<IndexProblem> IndexProblemOf(const KernelRequest& request);
+
+// Whether it may add so many terms to one element that their rounding errors would matter.
+bool IsLongSum(const Node& scatter, DType dtype, const Shape& indices);
+
 // From the attribute of a scatter; kNone for a gather.
 absl::StatusOr<Reduction> ReductionOf(const Node& node);
 

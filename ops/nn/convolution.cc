@@ -88,12 +88,13 @@ std::vector<Value> LowerConv(const Replacement& r) {
   if (Registry::Default().IsOverridden(*r.node.op, r.device, x.dtype())) return {};
   const ConvolutionSizes s(r.node, x.shape(), w.shape(), *r.outputs[0].type.shape());
   const bool on_cpu = r.device == DeviceKind::kCpu;
+  const bool on_gpu = r.device == DeviceKind::kCuda;
   if (Product(x.shape()) == 0 || Product(w.shape()) == 0 || Product(s.positions) < kMinPositions ||
-      !(on_cpu ? SuitsCpu(s) : SuitsGpu(s))) {
+      (on_cpu && !SuitsCpu(s)) || (on_gpu && !SuitsGpu(s))) {
     const Value y = ConvByWindows(x, w, r.inputs[2], s.how);
     return {s.has_relu ? Relu(y) : y};
   }
-  if (on_cpu || s.WindowFitsMask() || std::ranges::max(s.how.pads) == 0) return {};
+  if (on_cpu || (on_gpu && s.WindowFitsMask()) || std::ranges::max(s.how.pads) == 0) return {};
   return {Apply(r.node.op->name, {Padded(x, s.how.pads), w, r.inputs[2]},
                 AttributesOf(Convolution{s.how.steps, Ints(2 * s.rank()), s.how.groups}))};
 }

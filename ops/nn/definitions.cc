@@ -30,6 +30,12 @@ ItemRanks NormalizationBatch(const NodeView& view) {
 std::vector<Value> LowerSoftmax(const Replacement& r) {
   const Value x = r.inputs[0];
   const int axis = *NormalizeAxis(r.node.Int("axis"), x.rank());
+  if (r.device == DeviceKind::kGeneratedC) {
+    const Value shifted = x - Max(x, {axis}, true);
+    const Value weights = Exp(shifted);
+    const Value total = Sum(weights, {axis}, true);
+    return {r.node.op->name == "Softmax" ? weights / total : shifted - Log(total)};
+  }
   if (axis == x.rank() - 1) return {};
   return {MoveAxis(Apply(r.node.op->name, {MoveAxis(x, axis, -1)}), -1, axis)};
 }
@@ -42,9 +48,14 @@ std::vector<Value> LowerLayerNormalization(const Replacement& r) {
   const Shape row(shape.end() - std::ssize(axes), shape.end());
   const Value scale = r.inputs[1];
   const Value bias = r.inputs[2];
-  if (scale.shape() == row && (!bias || bias.shape() == row)) return {};
+  const bool has_kernel = r.device != DeviceKind::kGeneratedC;
+  if (has_kernel && scale.shape() == row && (!bias || bias.shape() == row)) return {};
   const Value ones = Expand(ScalarLike(x, 1), r.builder.Vector(row));
-  const Value scaled = Apply("LayerNormalization", {x, ones}, r.node.attributes) * scale;
+  const Moments moments(x, axes);
+  const Value scaled =
+      (has_kernel ? Apply("LayerNormalization", {x, ones}, r.node.attributes)
+                  : moments.deviations / Sqrt(moments.variance + r.node.Get<double>("epsilon"))) *
+      scale;
   return {bias ? scaled + bias : scaled};
 }
 

@@ -65,7 +65,8 @@ std::vector<Value> LowerGridSample(const Replacement& r) {
   const Value x = r.inputs[0];
   const Sampling how = Sampling::Of(r.node);
   const int64_t pixels = x.rank() == 4 ? x.shape()[2] * x.shape()[3] : 0;
-  const bool has_kernel = pixels > 0 && pixels <= kMaxPixels && x.dtype() == r.inputs[1].dtype() &&
+  const bool has_kernel = r.device != DeviceKind::kGeneratedC && pixels > 0 &&
+                          pixels <= kMaxPixels && x.dtype() == r.inputs[1].dtype() &&
                           how.mode == "linear" && how.padding_mode != "reflection";
   if (has_kernel || Registry::Default().IsOverridden(*r.node.op, r.device, x.dtype())) return {};
   return {GridSampleByGather(x, r.inputs[1], how)};

@@ -101,9 +101,12 @@ void DrawKeysFor(const Node& node, GraphBuilder& builder, std::map<Seed, Value>&
   }
   if (node.op->name != "Draw" || keys.contains(node.Get<Seed>("seed"))) return;
   const Seed& seed = node.Get<Seed>("seed");
-  const Value uniform = RandomUniform(builder.Vector({2}), kFloat64,
+  // Two halves of each word, since a model in float32 should need no float64.
+  const Value uniform = RandomUniform(builder.Vector({2, 2}), kFloat32,
                                       seed.empty() ? std::nullopt : std::optional(seed[0]));
-  keys[seed] = Cast(Floor((uniform - 0.5) * 0x1p32), kInt32);
+  const Value halves = Cast(uniform * 0x1p16, kInt32);
+  const auto half = [&](int which) { return Gather(halves, builder.Scalar(which, kInt64)); };
+  keys[seed] = (half(0) - 0x1p15) * 0x1p16 + half(1);
 }
 
 }  // namespace

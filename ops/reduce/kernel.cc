@@ -6,30 +6,42 @@
 
 namespace cofactor {
 
+absl::StatusOr<ReduceProblem> ReduceProblemOf(const KernelRequest& request) {
+  Shape kept_sizes = request.inputs[0].shape;
+  Shape reduced_sizes(kept_sizes.size(), 1);
+  Shape kept_strides = StridesOf(kept_sizes);
+  Shape reduced_strides = kept_strides;
+  if (request.node.op->name.ends_with("Pool")) {
+    const Pooling how = Pooling::Of(request.node);
+    kept_sizes = request.outputs[0].shape;
+    for (size_t i = 0; i < how.window.size(); ++i) {
+      reduced_sizes[2 + i] = how.window[i];
+      kept_strides[2 + i] *= how.steps.strides[i];
+      reduced_strides[2 + i] *= how.steps.dilations[i];
+    }
+  } else {
+    COFACTOR_ASSIGN_OR_RETURN(const auto axes,
+                              ReducedAxes(request.node, request.ints(1), kept_sizes.size()));
+    for (const int axis : axes) std::swap(kept_sizes[axis], reduced_sizes[axis]);
+  }
+  COFACTOR_ASSIGN_OR_RETURN(const auto kept, MakeStrided<1>(kept_sizes, {kept_strides}));
+  COFACTOR_ASSIGN_OR_RETURN(const auto reduced, MakeStrided<1>(reduced_sizes, {reduced_strides}));
+  return ReduceProblem{kept, reduced};
+}
+
+CumulativeProblem CumulativeProblemOf(const KernelRequest& request) {
+  const TensorSpec& x = request.inputs[0];
+  const int axis = *NormalizeAxis(request.ints(1)[0], x.shape.size());
+  return {x.size() / x.shape[axis], x.shape[axis], StridesOf(x.shape)[axis],
+          request.node.Flag("exclusive"), request.node.Flag("reverse")};
+}
+
 void AddReduceKernel(Registry& registry, std::string_view op, DeviceKind device, DType dtype,
                      const ReduceLoop& loop, size_t workspace_bytes) {
   const auto factory = [=](const KernelRequest& request) -> absl::StatusOr<Kernel> {
-    Shape kept_sizes = request.inputs[0].shape;
-    Shape reduced_sizes(kept_sizes.size(), 1);
-    Shape kept_strides = StridesOf(kept_sizes);
-    Shape reduced_strides = kept_strides;
-    if (request.node.op->name == op) {
-      COFACTOR_ASSIGN_OR_RETURN(const auto axes,
-                                ReducedAxes(request.node, request.ints(1), kept_sizes.size()));
-      for (const int axis : axes) std::swap(kept_sizes[axis], reduced_sizes[axis]);
-    } else {
-      const Pooling how = Pooling::Of(request.node);
-      kept_sizes = request.outputs[0].shape;
-      for (size_t i = 0; i < how.window.size(); ++i) {
-        reduced_sizes[2 + i] = how.window[i];
-        kept_strides[2 + i] *= how.steps.strides[i];
-        reduced_strides[2 + i] *= how.steps.dilations[i];
-      }
-    }
-    COFACTOR_ASSIGN_OR_RETURN(const auto kept, MakeStrided<1>(kept_sizes, {kept_strides}));
-    COFACTOR_ASSIGN_OR_RETURN(const auto reduced, MakeStrided<1>(reduced_sizes, {reduced_strides}));
+    COFACTOR_ASSIGN_OR_RETURN(const ReduceProblem walks, ReduceProblemOf(request));
     const auto run = [=, threads = request.threads](const KernelArgs& args) {
-      loop({kept, reduced, args.inputs[0], args.outputs[0]}, args, threads);
+      loop({walks.kept, walks.reduced, args.inputs[0], args.outputs[0]}, args, threads);
       return absl::OkStatus();
     };
     return Kernel{run, workspace_bytes};
@@ -41,10 +53,7 @@ void AddReduceKernel(Registry& registry, std::string_view op, DeviceKind device,
 
 KernelFactory CumulativeKernel(CumulativeLoop loop) {
   return [loop = std::move(loop)](const KernelRequest& request) {
-    const TensorSpec& x = request.inputs[0];
-    const int axis = *NormalizeAxis(request.ints(1)[0], x.shape.size());
-    const CumulativeProblem sizes{x.size() / x.shape[axis], x.shape[axis], StridesOf(x.shape)[axis],
-                                  request.node.Flag("exclusive"), request.node.Flag("reverse")};
+    const CumulativeProblem sizes = CumulativeProblemOf(request);
     const auto run = [=, threads = request.threads](const KernelArgs& args) {
       CumulativeProblem problem = sizes;
       problem.input = args.inputs[0];

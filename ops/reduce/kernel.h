@@ -5,6 +5,10 @@
 
 namespace cofactor {
 
+// Each without its memory.
+absl::StatusOr<ReduceProblem> ReduceProblemOf(const KernelRequest& request);
+CumulativeProblem CumulativeProblemOf(const KernelRequest& request);
+
 using ReduceLoop = std::function<void(const ReduceProblem&, const KernelArgs&, int threads)>;
 
 // For the reduction `op`, and for the pool that is that reduction of each window.

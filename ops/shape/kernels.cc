@@ -8,9 +8,9 @@
 namespace cofactor {
 namespace {
 
-// A box of elements that goes from one input to the output. Offsets and strides count elements.
-struct Move {
-  size_t input = 0;  // kZeros for none
+// What becomes a Move.
+struct Box {
+  size_t input = 0;
   Shape sizes;
   Shape source_strides;
   int64_t source_offset = 0;
@@ -19,62 +19,60 @@ struct Move {
   bool adds = false;
 };
 
-constexpr size_t kZeros = SIZE_MAX;
-
-using Moves = std::vector<Move>;
+using Boxes = std::vector<Box>;
 
 std::optional<Shape> OptionalInts(const KernelRequest& request, size_t input) {
   return request.inputs[input].present() ? std::optional(request.ints(input)) : std::nullopt;
 }
 
-Moves TransposeMoves(const KernelRequest& request) {
+Boxes TransposeBoxes(const KernelRequest& request) {
   const Shape strides = StridesOf(request.inputs[0].shape);
-  Move move{.sizes = request.outputs[0].shape};
+  Box box{.sizes = request.outputs[0].shape};
   const std::vector<int> permutation = *PermutationOf(request.node, strides.size());
-  for (const int axis : permutation) move.source_strides.push_back(strides[axis]);
-  return {move};
+  for (const int axis : permutation) box.source_strides.push_back(strides[axis]);
+  return {box};
 }
 
-Moves ExpandMoves(const KernelRequest& request) {
+Boxes ExpandBoxes(const KernelRequest& request) {
   const Shape& shape = request.outputs[0].shape;
   return {{0, shape, BroadcastStrides(request.inputs[0].shape, shape.size())}};
 }
 
-Moves SliceMoves(const KernelRequest& request) {
+Boxes SliceBoxes(const KernelRequest& request) {
   const Shape& shape = request.inputs[0].shape;
   const Shape starts = request.ints(1);
   const Shape ends = request.ints(2);
   const Shape steps = OptionalInts(request, 4).value_or(Shape(starts.size(), 1));
   const std::vector<int> axes = *AxesOrFirst(OptionalInts(request, 3), starts.size(), shape.size());
-  Move move{0, request.outputs[0].shape, StridesOf(shape)};
+  Box box{0, request.outputs[0].shape, StridesOf(shape)};
   for (size_t i = 0; i < axes.size(); ++i) {
     const auto range = SliceRange::Clamp(starts[i], ends[i], steps[i], shape[axes[i]]);
-    move.source_offset += range.start * move.source_strides[axes[i]];
-    move.source_strides[axes[i]] *= range.step;
+    box.source_offset += range.start * box.source_strides[axes[i]];
+    box.source_strides[axes[i]] *= range.step;
   }
-  return {move};
+  return {box};
 }
 
-Moves ConcatMoves(const KernelRequest& request) {
+Boxes ConcatBoxes(const KernelRequest& request) {
   const Shape strides = StridesOf(request.outputs[0].shape);
   const int axis = *NormalizeAxis(request.node.Int("axis"), strides.size());
-  Moves moves;
+  Boxes boxes;
   int64_t position = 0;
   for (const TensorSpec& part : request.inputs) {
-    moves.push_back({moves.size(), part.shape, StridesOf(part.shape), 0, position * strides[axis]});
+    boxes.push_back({boxes.size(), part.shape, StridesOf(part.shape), 0, position * strides[axis]});
     position += part.shape[axis];
   }
-  return moves;
+  return boxes;
 }
 
-Moves PadMoves(const KernelRequest& request) {
+Boxes PadBoxes(const KernelRequest& request) {
   const Shape& shape = request.inputs[0].shape;
   const Shape& padded = request.outputs[0].shape;
   const Shape pads = request.ints(1);
   const std::vector<int> axes =
       *AxesOrFirst(OptionalInts(request, 3), pads.size() / 2, shape.size());
-  const Move fill{2, padded, Shape(shape.size(), 0)};
-  Move kept{0, shape, StridesOf(shape)};
+  const Box fill{2, padded, Shape(shape.size(), 0)};
+  Box kept{0, shape, StridesOf(shape)};
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = axes[i];
     const int64_t cut = std::max<int64_t>(-pads[i], 0);
@@ -101,50 +99,53 @@ Shape WindowStrides(const Node& node, const Shape& image) {
   return strides;
 }
 
-Moves WindowsMoves(const KernelRequest& request) {
+Boxes WindowsBoxes(const KernelRequest& request) {
   return {{0, request.outputs[0].shape, WindowStrides(request.node, request.inputs[0].shape)}};
 }
 
-// Nothing overlaps within one window, or among the same elements of all windows. So there is a move
+// Nothing overlaps within one window, or among the same elements of all windows. So there is a box
 // for each of whichever are fewer.
-Moves SumWindowsMoves(const KernelRequest& request) {
+Boxes SumWindowsBoxes(const KernelRequest& request) {
   const Shape& image = request.outputs[0].shape;
   const std::span<const int64_t> shape = request.inputs[0].shape;
   const size_t count = request.ints(1).size();
   size_t first = shape.size() - 2 * count;
   if (Product(shape.last(count)) < Product(shape.subspan(first, count))) first += count;
   const Shape turns(shape.begin() + first, shape.begin() + first + count);
-  Move move{.sizes = request.inputs[0].shape,
-            .source_strides = StridesOf(request.inputs[0].shape),
-            .target_strides = WindowStrides(request.node, image),
-            .adds = true};
-  std::fill_n(move.sizes.begin() + first, count, 1);
-  Moves moves = {{kZeros, image, Shape(image.size(), 0)}};
+  Box box{.sizes = request.inputs[0].shape,
+          .source_strides = StridesOf(request.inputs[0].shape),
+          .target_strides = WindowStrides(request.node, image),
+          .adds = true};
+  std::fill_n(box.sizes.begin() + first, count, 1);
+  Boxes boxes = {{Move::kZeros, image, Shape(image.size(), 0)}};
   for (int64_t turn = 0; turn < Product(turns); ++turn) {
-    Move& shifted = moves.emplace_back(move);
+    Box& shifted = boxes.emplace_back(box);
     for (size_t axis = first; const int64_t position : Unravel(turn, turns)) {
-      shifted.source_offset += position * move.source_strides[axis];
-      shifted.target_offset += position * move.target_strides[axis++];
+      shifted.source_offset += position * box.source_strides[axis];
+      shifted.target_offset += position * box.target_strides[axis++];
     }
   }
-  return moves;
+  return boxes;
 }
 
-absl::StatusOr<Kernel> CopyKernel(const KernelRequest& request, Moves moves, CopyLoop loop) {
-  std::erase_if(moves, [](const Move& move) { return Product(move.sizes) == 0; });
-  std::vector<Strided<2>> walks;
-  for (const Move& move : moves) {
-    const Shape target_strides =
-        move.target_strides.empty() ? StridesOf(request.outputs[0].shape) : move.target_strides;
-    COFACTOR_ASSIGN_OR_RETURN(walks.emplace_back(),
-                              MakeStrided<2>(move.sizes, {move.source_strides, target_strides}));
-  }
+constexpr auto kCopyOps =
+    std::to_array<std::pair<std::string_view, Boxes (*)(const KernelRequest&)>>(
+        {{"Transpose", TransposeBoxes},
+         {"Expand", ExpandBoxes},
+         {"Slice", SliceBoxes},
+         {"Concat", ConcatBoxes},
+         {"Pad", PadBoxes},
+         {"Windows", WindowsBoxes},
+         {"SumWindows", SumWindowsBoxes}});
+
+absl::StatusOr<Kernel> CopyKernel(CopyLoop loop, const KernelRequest& request) {
+  COFACTOR_ASSIGN_OR_RETURN(const std::vector<Move> moves, MovesOf(request));
   return Kernel{[=, bytes = SizeOf(request.outputs[0].dtype),
                  threads = request.threads](const KernelArgs& args) {
-    for (size_t i = 0; i < moves.size(); ++i) {
-      const Move& move = moves[i];
-      const std::byte* source = move.input == kZeros ? nullptr : args.in<std::byte>(move.input);
-      loop({walks[i], bytes, source + move.source_offset * bytes,
+    for (const Move& move : moves) {
+      const std::byte* source =
+          move.input == Move::kZeros ? nullptr : args.in<std::byte>(move.input);
+      loop({move.walk, bytes, source + move.source_offset * bytes,
             args.out<std::byte>(0) + move.target_offset * bytes, move.adds},
            args.stream, threads);
     }
@@ -154,20 +155,26 @@ absl::StatusOr<Kernel> CopyKernel(const KernelRequest& request, Moves moves, Cop
 
 }  // namespace
 
+absl::StatusOr<std::vector<Move>> MovesOf(const KernelRequest& request) {
+  const auto* const op =
+      std::ranges::find(kCopyOps, request.node.op->name, [](auto x) { return x.first; });
+  std::vector<Move> moves;
+  for (const Box& box : op->second(request)) {
+    if (Product(box.sizes) == 0) continue;
+    const Shape target_strides =
+        box.target_strides.empty() ? StridesOf(request.outputs[0].shape) : box.target_strides;
+    COFACTOR_ASSIGN_OR_RETURN(const auto walk,
+                              MakeStrided<2>(box.sizes, {box.source_strides, target_strides}));
+    moves.push_back({box.input, walk, box.source_offset, box.target_offset, box.adds});
+  }
+  return moves;
+}
+
 void RegisterCopyKernels(Registry& registry, DeviceKind device, CopyLoop loop) {
-  const auto add = [&](std::string_view op, Moves (*moves)(const KernelRequest&),
-                       TypeSet types = kAllTypes) {
-    registry.AddKernel(op, device, types, [=](const KernelRequest& request) {
-      return CopyKernel(request, moves(request), loop);
-    });
-  };
-  add("Transpose", TransposeMoves);
-  add("Expand", ExpandMoves);
-  add("Slice", SliceMoves);
-  add("Concat", ConcatMoves);
-  add("Pad", PadMoves);
-  add("Windows", WindowsMoves);
-  add("SumWindows", SumWindowsMoves, kFloat32 | kFloat64);
+  for (const auto& [op, boxes] : kCopyOps) {
+    registry.AddKernel(op, device, boxes == SumWindowsBoxes ? kFloat32 | kFloat64 : kAllTypes,
+                       std::bind_front(CopyKernel, loop));
+  }
 }
 
 }  // namespace cofactor

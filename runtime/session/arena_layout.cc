@@ -1,11 +1,9 @@
 #include "cofactor/runtime/session/arena_layout.h"
 
-#include "cofactor/runtime/kernel/provider.h"
-
 namespace cofactor {
 
 size_t ArenaLayout::Allocate(size_t bytes) {
-  bytes = AlignUp(bytes);
+  bytes = Rounded(bytes);
   if (bytes == 0) return 0;
   size_t offset = size_;
   for (const auto [begin, end] : gaps_) {
@@ -21,7 +19,7 @@ size_t ArenaLayout::Allocate(size_t bytes) {
 
 void ArenaLayout::Free(size_t offset, size_t bytes) {
   if (bytes == 0) return;
-  size_t end = offset + AlignUp(bytes);
+  size_t end = offset + Rounded(bytes);
   if (const auto following = gaps_.extract(end)) end = following.mapped();
   const auto next = gaps_.lower_bound(offset);
   if (next != gaps_.begin() && std::prev(next)->second == offset) offset = std::prev(next)->first;

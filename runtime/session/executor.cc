@@ -19,8 +19,7 @@ absl::Status CallKernel(const Kernel& kernel, const KernelArgs& args) {
 
 }  // namespace
 
-absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream,
-                      std::vector<void*>& operands) {
+absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream) {
   const auto address = [&](const Location& location) -> void* {
     using enum Location::Space;
     switch (location.space) {
@@ -34,11 +33,10 @@ absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream
   FailureSink failures = memory.failures;
   for (const Step& step : plan.steps) {
     COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
-    operands.resize(step.operands.size());
-    std::ranges::transform(step.operands, operands.begin(), address);
+    std::ranges::transform(step.operands, memory.operands, address);
     const absl::Status status =
         CallKernel(step.kernel,
-                   {operands.data(), operands.data() + step.num_inputs,
+                   {memory.operands, memory.operands + step.num_inputs,
                     memory.arena + step.workspace_offset, memory.host_workspace, stream, failures});
     if (!status.ok()) return Annotate(status, step.label);
     if (memory.record_for_each_step) ++failures.record;
@@ -70,16 +68,20 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
   }
   if (*alarm != 0) COFACTOR_RETURN_IF_ERROR(ClearRecords());
 
-  tensors_.clear();
-  for (const auto tensors : {inputs, outputs})
-    std::ranges::transform(tensors, std::back_inserter(tensors_), &Tensor::data);
-  const PlanMemory memory{.inputs = std::span(tensors_).first(inputs.size()),
-                          .outputs = std::span(tensors_).last(outputs.size()),
+  operands_.resize(std::max(operands_.size(), plan.max_operands));
+  addresses_.clear();
+  for (const auto some : {inputs, outputs})
+    std::ranges::transform(some, std::back_inserter(addresses_), &Tensor::data);
+  key_.reserve(4 + addresses_.size());
+  if (rehearses) return absl::OkStatus();
+  const PlanMemory memory{.inputs = std::span(addresses_).first(inputs.size()),
+                          .outputs = std::span(addresses_).last(outputs.size()),
                           .arena = arena_.data(),
                           .host_workspace = host_workspace_.data(),
+                          .operands = operands_.data(),
                           .failures = {records(), alarm},
                           .record_for_each_step = true};
-  const auto enqueue = [&] { return RunSteps(plan, memory, *stream_, operands_); };
+  const auto enqueue = [&] { return RunSteps(plan, memory, *stream_); };
   // One or two launches cost no more than replaying them.
   COFACTOR_RETURN_IF_ERROR(stream_->Run(
       [&] { return plan.steps.size() > 2 ? stream_->Repeat(KeyOf(plan), enqueue) : enqueue(); }));
@@ -87,6 +89,7 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
 }
 
 void Executor::ShrinkTo(size_t bytes) {
+  tensors.Shrink(bytes);
   for (Buffer* buffer : {&arena_, &host_workspace_}) {
     if (buffer->bytes > bytes) *buffer = {};
   }
@@ -96,7 +99,7 @@ std::span<const uintptr_t> Executor::KeyOf(const Plan& plan) {
   const auto add = [&](const void* memory) { key_.push_back(reinterpret_cast<uintptr_t>(memory)); };
   key_ = {plan.serial};
   for (const Buffer* buffer : {&arena_, &host_workspace_, &records_}) add(buffer->data());
-  std::ranges::for_each(tensors_, add);
+  std::ranges::for_each(addresses_, add);
   return key_;
 }
 

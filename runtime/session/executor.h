@@ -1,7 +1,10 @@
 #pragma once
 
+#include <memory_resource>
+
 #include "cofactor/runtime/session/plan.h"
 #include "cofactor/runtime/session/session_options.h"
+#include "cofactor/runtime/session/tensor_pool.h"
 
 namespace cofactor {
 
@@ -11,16 +14,16 @@ struct PlanMemory {
   std::span<void* const> outputs;
   std::byte* arena;
   std::byte* host_workspace;
+  void** operands;            // room for Plan::max_operands
   FailureSink failures;       // of the first step
   bool record_for_each_step;  // otherwise they all report to that one
 };
 
-// Calls the kernels of a plan in order. `operands` is scratch space.
-absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream,
-                      std::vector<void*>& operands);
+// Calls the kernels of a plan in order.
+absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream);
 
-// Runs plans, one at a time. It owns what a run changes: a stream, the arena and the records of
-// failures. These are kept from run to run.
+// Runs plans, one at a time. It owns what a run changes: a stream, the arena, the records of
+// failures, and the tensors between stages. These are kept from run to run.
 class Executor {
  public:
   static absl::StatusOr<std::unique_ptr<Executor>> Create(Provider& provider);
@@ -30,8 +33,13 @@ class Executor {
   absl::Status Run(const Plan& plan, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs, const WarningHandler& on_warning);
 
-  // Frees the arena and the workspace on the host, each if it is larger than this.
+  // Frees the arena, the workspace on the host and the tensors, each if it is larger than this.
   void ShrinkTo(size_t bytes);
+
+  TensorPool tensors;
+  std::pmr::unsynchronized_pool_resource lists{{.largest_required_pool_block = 1 << 20}};
+  // While it is set, Run only makes room. The outputs then have no meaning.
+  bool rehearses = false;
 
  private:
   struct Buffer {
@@ -56,7 +64,7 @@ class Executor {
   Buffer arena_;
   Buffer host_workspace_;
   Buffer records_;  // a FailureRecord for each step; all zero unless the stream's alarm is set
-  std::vector<void*> tensors_;  // the inputs, then the outputs
+  std::vector<void*> addresses_;  // of the inputs, then the outputs
   std::vector<void*> operands_;
   std::vector<uintptr_t> key_;
 };

@@ -18,7 +18,7 @@ bool HasType(const Tensor& tensor, const TensorType& type) {
 }
 
 absl::Status CheckInputs(const Graph& graph, std::span<const Tensor> tensors) {
-  absl::InlinedVector<NamedSize, 4> seen;
+  absl::InlinedVector<NamedSize, 32> seen;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const ValueInfo& input = graph[graph.inputs[i].value];
     const Tensor& tensor = tensors[i];

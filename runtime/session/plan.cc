@@ -109,6 +109,7 @@ class Planner {
     summary.label = step.label;
     if (result != kNoValue) absl::StrAppend(&summary.label, ": ", ToString(graph_[result].type));
     plan_.summaries.push_back(std::move(summary));
+    plan_.max_operands = std::max(plan_.max_operands, step.operands.size());
     plan_.steps.push_back(std::move(step));
   }
 
@@ -224,7 +225,8 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
     specs.push_back(SpecOf(input));
   }
   const auto make = [&]() -> absl::StatusOr<Plan> {
-    COFACTOR_ASSIGN_OR_RETURN(specialised, Specialise(specialised, options));
+    COFACTOR_ASSIGN_OR_RETURN(specialised,
+                              Specialise(specialised, options, provider.device().kind));
     const Fuser fuser = Registry::Default().fuser(provider.device().kind);
     COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused,
                               with_fusion&& fuser

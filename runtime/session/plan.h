@@ -38,6 +38,7 @@ struct Plan {
   bool with_fusion = false;
   // If not empty, why the host has to run a loop or a branch. There are then no steps.
   std::string obstacle;
+  size_t max_operands = 0;  // of a step
   size_t arena_bytes = 0;
   size_t host_workspace_bytes = 0;
   size_t total_bytes = 0;  // inputs, outputs, constants and the arena

@@ -5,6 +5,7 @@
 #include "cofactor/runtime/graph/builder.h"
 #include "cofactor/runtime/graph/control_flow.h"
 #include "cofactor/runtime/graph/registry.h"
+#include "cofactor/runtime/graph/rewrite.h"
 #include "cofactor/runtime/graph/simplify.h"
 
 namespace cofactor {
@@ -31,7 +32,7 @@ class Specialiser {
     for (const Node& node : simplified.nodes) {
       for (const ValueId output : node.outputs) {
         if (simplified[output].type.shape()) continue;
-        return Invalid(node.Describe(), ": the shape of its output cannot be worked out");
+        return Unsupported(node.Describe(), ": the shape of its output depends on data");
       }
     }
     return simplified;
@@ -57,15 +58,32 @@ class Specialiser {
 
 }  // namespace
 
-absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options) {
+absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options, DeviceKind device) {
   COFACTOR_ASSIGN_OR_RETURN(graph, ApplyPasses(std::move(graph), options));
-  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
-  return Simplify(graph, device.kind);
+  return Simplify(graph, device);
 }
 
-absl::StatusOr<Graph> Specialise(const Graph& graph, const SessionOptions& options) {
-  COFACTOR_ASSIGN_OR_RETURN(const Device device, Device::Parse(options.device));
-  return Specialiser(options, device.kind).Run(graph);
+absl::StatusOr<Graph> Specialise(const Graph& graph, const SessionOptions& options,
+                                 DeviceKind device) {
+  return Specialiser(options, device).Run(graph);
+}
+
+absl::StatusOr<Graph> WithCanonicalBools(Graph graph) {
+  const auto is_bool = [&](const GraphInput& in) { return graph[in.value].type.dtype == kBool; };
+  if (std::ranges::none_of(graph.inputs, is_bool)) return graph;
+  GraphBuilder builder;
+  std::vector<Value> inputs;
+  for (const GraphInput& input : graph.inputs) {
+    const ValueInfo& info = graph[input.value];
+    const GraphBuilder::Scope scope(builder, info.name, "input");
+    Value& x = inputs.emplace_back(builder.Input(info.name, info.type, input.default_value));
+    if (!is_bool(input)) continue;
+    x = Apply("Cast", {Apply("BitCast", {x}, {{"to", kUint8}})}, {{"to", kBool}});
+    builder.Name(x, info.name);
+  }
+  const std::vector<Value> outputs = Inline(builder, graph, inputs);
+  for (size_t i = 0; i < outputs.size(); ++i) builder.Output(graph.outputs[i].name, outputs[i]);
+  return std::move(builder).Build();
 }
 
 }  // namespace cofactor

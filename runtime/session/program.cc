@@ -1,7 +1,7 @@
 #include "cofactor/runtime/session/program.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/memory/memory.h"
-#include "cofactor/runtime/graph/control_flow.h"
 #include "cofactor/runtime/kernel/cancellation.h"
 #include "cofactor/runtime/session/input_check.h"
 #include "cofactor/runtime/session/prepare.h"
@@ -54,18 +54,19 @@ absl::Status MoveTo(Device device, Tensor& tensor) {
 
 // Whether the outputs are the inputs, and nothing else holds those. So it is after a last If or
 // Loop.
-bool OnlyHandsOn(const Graph& graph, std::span<const Tensor> inputs) {
+bool OnlyHandsOn(const Graph& graph, std::span<const Tensor> inputs, const TensorPool& pool) {
   return graph.nodes.empty() &&
          std::ranges::equal(graph.inputs, graph.outputs, {}, &GraphInput::value,
                             &GraphOutput::value) &&
-         std::ranges::all_of(inputs, [](const Tensor& x) { return x.memory().use_count() == 1; });
+         std::ranges::all_of(inputs, [&](const Tensor& x) { return pool.IsLastHolder(x); });
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Program>> Program::Create(Graph graph, ProgramContext& context,
                                                          std::string place) {
-  COFACTOR_ASSIGN_OR_RETURN(graph, Prepare(std::move(graph), context.options));
+  COFACTOR_ASSIGN_OR_RETURN(
+      graph, Prepare(std::move(graph), context.options, context.provider.device().kind));
   for (GraphInput& input : graph.inputs) {
     if (!input.default_value.defined()) continue;
     COFACTOR_ASSIGN_OR_RETURN(input.default_value,
@@ -114,18 +115,18 @@ absl::Status Program::CreateSubprograms(size_t stage) {
   return absl::OkStatus();
 }
 
-absl::Status Program::Run(Executor& executor, Tensors slots, std::span<Tensor> outputs,
+absl::Status Program::Run(Executor& executor, TensorList slots, std::span<Tensor> outputs,
                           Destination destination) {
   COFACTOR_RETURN_IF_ERROR(CheckInputs(graph_, slots));
   for (size_t stage = 0; stage + 1 < stages_.size(); ++stage) {
-    Tensors results(stages_[stage].graph.outputs.size());
+    TensorList results(stages_[stage].graph.outputs.size(), &executor.lists);
     COFACTOR_RETURN_IF_ERROR(RunStage(stage, executor, slots, results, {device()}));
-    slots.insert(slots.end(), results.begin(), results.end());
+    std::ranges::move(results, std::back_inserter(slots));
   }
   return RunStage(stages_.size() - 1, executor, slots, outputs, destination);
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const Tensors& inputs,
+absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const TensorList& inputs,
                                                              bool with_fusion) {
   auto& plans = states_[stage].plans;
   {
@@ -150,15 +151,17 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
     context_.options.on_plan(summary);
   const std::scoped_lock lock(plans_mutex_);
   context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
+  ++context_.plans_made;
   if (plans.size() == kPlansPerStage) plans.pop_back();
   return plans.emplace_front(std::make_shared<const Plan>(std::move(plan)));
 }
 
 // Where the plan writes an output: the caller's tensor if that is safe, else a new one.
-absl::StatusOr<Tensor> Program::TargetFor(size_t i, const TensorSpec& spec, const Tensors& inputs,
-                                          std::span<const Tensor> outputs) const {
+absl::StatusOr<Tensor> Program::TargetFor(size_t i, const TensorSpec& spec,
+                                          const TensorList& inputs, std::span<const Tensor> outputs,
+                                          TensorPool& pool) const {
   const Tensor& given = outputs[i];
-  if (!given.defined()) return Tensor::Allocate(spec.dtype, spec.shape, device());
+  if (!given.defined()) return pool.Take(spec.dtype, spec.shape, device());
   const auto refuse = [&](const auto&... why) {
     return Invalid("the tensor given for output \"", graph_.outputs[i].name, "\" ", why...);
   };
@@ -170,19 +173,20 @@ absl::StatusOr<Tensor> Program::TargetFor(size_t i, const TensorSpec& spec, cons
   const auto overlaps = [&](const Tensor& other) { return Overlap(given, other); };
   if (std::ranges::any_of(outputs.first(i), overlaps)) return refuse("overlaps another output");
   if (given.device() == device() && std::ranges::none_of(inputs, overlaps)) return given;
-  return Tensor::Allocate(spec.dtype, spec.shape, device());
+  return pool.Take(spec.dtype, spec.shape, device());
 }
 
-absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
+absl::Status Program::RunStage(size_t index, Executor& executor, TensorList& slots,
                                std::span<Tensor> outputs, Destination destination) {
   COFACTOR_RETURN_IF_ERROR(CancellationScope::Check());
   const Stage& stage = stages_[index];
-  Tensors inputs(stage.input_slots.size());
+  TensorList inputs(stage.input_slots.size(), &executor.lists);
   for (size_t i = 0; i < inputs.size(); ++i) {
     Tensor& slot = slots[stage.input_slots[i]];
     inputs[i] = stage.last_reader[i] ? std::move(slot) : slot;
   }
   if (!stage.has_control_flow) return RunPlanned(index, executor, inputs, outputs, destination);
+  const size_t known_plans = context_.plans_made;
   if (Fuses(context_.options) && !context_.options.node_by_node) {
     absl::Status fused = RunPlanned(index, executor, inputs, outputs, destination);
     if (fused.code() != NeedsUnfusedRun().code()) return fused;
@@ -192,18 +196,32 @@ absl::Status Program::RunStage(size_t index, Executor& executor, Tensors& slots,
   }
   if (Program* const pieces = states_[index].in_pieces.get())
     return pieces->Run(executor, std::move(inputs), outputs, destination);
+  if (context_.plans_made != known_plans) Rehearse(index, executor, inputs);
   return RunControlFlow(index, executor, inputs, outputs);
 }
 
+// Plans the branches and iterations that this run may not come to, and makes room for them, so that
+// a later run in real time has no need to. What fails here fails again when it is really run.
+void Program::Rehearse(size_t index, Executor& executor, const TensorList& inputs) {
+  if (executor.rehearses || context_.options.threads > 1 || !device().is_cpu()) return;
+  executor.rehearses = true;
+  const absl::Cleanup end = [&] { executor.rehearses = false; };
+  TensorList same(inputs, &executor.lists);
+  TensorList outputs(stages_[index].graph.outputs.size(), &executor.lists);
+  RunControlFlow(index, executor, same, outputs).IgnoreError();
+}
+
 // With control flow, NeedsUnfusedRun is left to the caller.
-absl::Status Program::RunPlanned(size_t index, Executor& executor, Tensors& inputs,
+absl::Status Program::RunPlanned(size_t index, Executor& executor, TensorList& inputs,
                                  std::span<Tensor> outputs, Destination destination) {
   const Stage& stage = stages_[index];
   const SessionOptions& options = context_.options;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (stage.by_value[i]) COFACTOR_RETURN_IF_ERROR(MoveTo(Device(), inputs[i]));
+    if (!stage.by_value[i]) continue;
+    if (executor.rehearses) return Unsupported("its shapes depend on data");
+    COFACTOR_RETURN_IF_ERROR(MoveTo(Device(), inputs[i]));
   }
-  if (OnlyHandsOn(stage.graph, inputs) && destination.home == device() &&
+  if (OnlyHandsOn(stage.graph, inputs, executor.tensors) && destination.home == device() &&
       destination.allocate == nullptr && std::ranges::none_of(outputs, &Tensor::defined)) {
     for (Tensor& input : inputs) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), input));
     std::ranges::move(inputs, outputs.begin());
@@ -218,13 +236,14 @@ absl::Status Program::RunPlanned(size_t index, Executor& executor, Tensors& inpu
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!stage.by_value[i]) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), inputs[i]));
   }
-  Tensors targets(outputs.size());
+  TensorList targets(outputs.size(), &executor.lists);
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (destination.allocate != nullptr && !outputs[i].defined()) {
       const TensorSpec& spec = plan->outputs[i];
       COFACTOR_ASSIGN_OR_RETURN(outputs[i], (*destination.allocate)(i, spec.dtype, spec.shape));
     }
-    COFACTOR_ASSIGN_OR_RETURN(targets[i], TargetFor(i, plan->outputs[i], inputs, outputs));
+    COFACTOR_ASSIGN_OR_RETURN(targets[i],
+                              TargetFor(i, plan->outputs[i], inputs, outputs, executor.tensors));
   }
   absl::Status status = executor.Run(*plan, inputs, targets, options.on_warning);
   if (!status.ok() && status.code() == NeedsUnfusedRun().code() && !stage.has_control_flow) {
@@ -242,34 +261,33 @@ absl::Status Program::RunPlanned(size_t index, Executor& executor, Tensors& inpu
   return absl::OkStatus();
 }
 
-absl::Status Program::RunControlFlow(size_t index, Executor& executor, Tensors& inputs,
+absl::Status Program::RunControlFlow(size_t index, Executor& executor, TensorList& inputs,
                                      std::span<Tensor> outputs) {
   for (Tensor& input : inputs) {
     if (!IsCountOrCondition(input)) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), input));
   }
   const Graph& graph = stages_[index].graph;
   const Node& node = graph.nodes.front();
-  std::vector<Tensor> by_id(graph.values.size());
+  TensorList by_id(graph.values.size(), &executor.lists);
   for (size_t id = 0; id < by_id.size(); ++id) by_id[id] = graph.values[id].constant;
   for (size_t i = 0; i < inputs.size(); ++i) by_id[graph.inputs[i].value] = inputs[i];
-  std::vector<Tensor> operands;
-  operands.reserve(node.inputs.size());
+  TensorList operands(&executor.lists);
   for (const ValueId id : node.inputs) operands.push_back(id == kNoValue ? Tensor() : by_id[id]);
 
   const auto call = [&](std::string_view attribute,
-                        std::vector<Tensor> parameters) -> absl::StatusOr<std::vector<Tensor>> {
+                        TensorList slots) -> absl::StatusOr<TensorList> {
     Program& body = *states_[index].subgraphs.find(attribute)->second;
-    Tensors slots(std::make_move_iterator(parameters.begin()),
-                  std::make_move_iterator(parameters.end()));
     const auto [begin, end] = node.CaptureRange(attribute);
     slots.insert(slots.end(), operands.data() + begin, operands.data() + end);
-    std::vector<Tensor> results(body.graph().outputs.size());
+    TensorList results(body.graph().outputs.size(), &executor.lists);
     COFACTOR_RETURN_IF_ERROR(body.Run(executor, std::move(slots), results, {device()}));
     return results;
   };
-  COFACTOR_ASSIGN_OR_RETURN(
-      const std::vector<Tensor> results,
-      Annotate(node.op->control->run({node, operands, device(), call}), node.Describe()));
+  const absl::StatusOr<TensorList> found = node.op->control->run(
+      {node, operands, device(), call, std::bind_front(&TensorPool::Take, &executor.tensors),
+       &executor.lists, executor.rehearses});
+  if (!found.ok()) return Annotate(found.status(), node.Describe());
+  const TensorList& results = *found;
   for (size_t i = 0; i < results.size(); ++i) {
     if (const TensorType& expected = graph[node.outputs[i]].type; !HasType(results[i], expected)) {
       return Invalid(node.Describe(), ": output ", i, " is ", ToString(results[i].type()),

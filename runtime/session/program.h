@@ -9,6 +9,7 @@
 #include <atomic>
 #include <list>
 
+#include "cofactor/runtime/graph/control_flow.h"
 #include "cofactor/runtime/mutex.h"
 #include "cofactor/runtime/session/executor.h"
 #include "cofactor/runtime/session/stages.h"
@@ -21,12 +22,11 @@ struct ProgramContext {
   SessionOptions options;
   DeviceConstants constants = {};
   std::atomic<size_t> peak_bytes = 0;  // of the largest plan
+  std::atomic<size_t> plans_made = 0;
 };
 
 class Program {
  public:
-  using Tensors = absl::InlinedVector<Tensor, 8>;
-
   // `context` must outlive the program. `place` says where a subgraph is, for PlanSummary::stage.
   static absl::StatusOr<std::unique_ptr<Program>> Create(Graph graph, ProgramContext& context,
                                                          std::string place = "");
@@ -40,7 +40,7 @@ class Program {
   };
 
   // `slots` has the inputs.
-  absl::Status Run(Executor& executor, Tensors slots, std::span<Tensor> outputs,
+  absl::Status Run(Executor& executor, TensorList slots, std::span<Tensor> outputs,
                    Destination destination);
 
  private:
@@ -65,15 +65,16 @@ class Program {
     return absl::StrCat(place_, "stage ", stage + 1, " of ", stages_.size());
   }
   absl::Status CreateSubprograms(size_t stage);
-  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, const Tensors& inputs,
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, const TensorList& inputs,
                                                       bool with_fusion);
-  absl::StatusOr<Tensor> TargetFor(size_t i, const TensorSpec& spec, const Tensors& inputs,
-                                   std::span<const Tensor> outputs) const;
-  absl::Status RunStage(size_t index, Executor& executor, Tensors& slots, std::span<Tensor> outputs,
-                        Destination destination);
-  absl::Status RunPlanned(size_t index, Executor& executor, Tensors& inputs,
+  absl::StatusOr<Tensor> TargetFor(size_t i, const TensorSpec& spec, const TensorList& inputs,
+                                   std::span<const Tensor> outputs, TensorPool& pool) const;
+  absl::Status RunStage(size_t index, Executor& executor, TensorList& slots,
+                        std::span<Tensor> outputs, Destination destination);
+  absl::Status RunPlanned(size_t index, Executor& executor, TensorList& inputs,
                           std::span<Tensor> outputs, Destination destination);
-  absl::Status RunControlFlow(size_t index, Executor& executor, Tensors& inputs,
+  void Rehearse(size_t index, Executor& executor, const TensorList& inputs);
+  absl::Status RunControlFlow(size_t index, Executor& executor, TensorList& inputs,
                               std::span<Tensor> outputs);
 
   const Graph graph_;

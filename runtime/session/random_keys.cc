@@ -28,11 +28,10 @@ uint64_t ProcessNonce() {
 RandomKeys::RandomKeys(std::optional<uint64_t> seed)
     : is_seeded_(seed), seed_(seed ? *seed : Entropy() + ProcessNonce()) {}
 
-absl::StatusOr<Tensor> RandomKeys::Next() {
+std::array<int32_t, 4> RandomKeys::Next() {
   const uint64_t of_run = Scramble(++runs);
   const uint64_t of_session = Scramble(of_run + seed_ + (is_seeded_ ? 0 : ProcessNonce()));
-  const auto words = std::bit_cast<std::array<int32_t, 4>>(std::array{of_session, of_run});
-  return Tensor::FromValues({2, 2}, std::vector(words.begin(), words.end()));
+  return std::bit_cast<std::array<int32_t, 4>>(std::array{of_session, of_run});
 }
 
 }  // namespace cofactor

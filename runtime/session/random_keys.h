@@ -17,8 +17,8 @@ class RandomKeys {
   // Without a seed, the keys differ from those of any other session, and after a fork.
   explicit RandomKeys(std::optional<uint64_t> seed);
 
-  // Thread-safe.
-  absl::StatusOr<Tensor> Next();
+  // The words of that input. Thread-safe.
+  std::array<int32_t, 4> Next();
 
   std::atomic<uint64_t> runs = 0;
 

@@ -1,33 +1,14 @@
 #include "cofactor/runtime/session/session.h"
 
 #include "cofactor/runtime/cpu/process_limits.h"
-#include "cofactor/runtime/graph/rewrite.h"
 #include "cofactor/runtime/session/executor_pool.h"
 #include "cofactor/runtime/session/input_check.h"
+#include "cofactor/runtime/session/prepare.h"
 #include "cofactor/runtime/session/program.h"
 #include "cofactor/runtime/session/random_keys.h"
 
 namespace cofactor {
 namespace {
-
-// In NumPy and PyTorch any byte but 0 is true, and kernels need 0 or 1.
-absl::StatusOr<Graph> WithCanonicalBools(Graph graph) {
-  const auto is_bool = [&](const GraphInput& in) { return graph[in.value].type.dtype == kBool; };
-  if (std::ranges::none_of(graph.inputs, is_bool)) return graph;
-  GraphBuilder builder;
-  std::vector<Value> inputs;
-  for (const GraphInput& input : graph.inputs) {
-    const ValueInfo& info = graph[input.value];
-    const GraphBuilder::Scope scope(builder, info.name, "input");
-    Value& x = inputs.emplace_back(builder.Input(info.name, info.type, input.default_value));
-    if (!is_bool(input)) continue;
-    x = Apply("Cast", {Apply("BitCast", {x}, {{"to", kUint8}})}, {{"to", kBool}});
-    builder.Name(x, info.name);
-  }
-  const std::vector<Value> outputs = Inline(builder, graph, inputs);
-  for (size_t i = 0; i < outputs.size(); ++i) builder.Output(graph.outputs[i].name, outputs[i]);
-  return std::move(builder).Build();
-}
 
 absl::StatusOr<std::vector<Tensor>> CopiesOf(std::span<const Tensor> tensors, Device device) {
   std::vector<Tensor> copies;
@@ -73,38 +54,44 @@ class Session::Impl {
                      graph().outputs.size(), " outputs, not ", inputs.size(), " and ",
                      outputs.size());
     }
-    Program::Tensors slots(inputs.begin(), inputs.end());
-    Device home;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      if (slots[i].device() == device()) home = device();
-      if (!slots[i].defined()) slots[i] = graph().inputs[i].default_value;
-    }
-    const bool allocates = home == device() && options.allocate_output;
-    const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr};
-    if (state_names.empty()) return RunProgram(std::move(slots), outputs, destination, options);
-    return RunWithState(std::move(slots), outputs, destination, options);
+    return executors_.Lend([&](Executor& executor) {
+      TensorList slots(inputs.begin(), inputs.end(), &executor.lists);
+      Device home;
+      for (size_t i = 0; i < slots.size(); ++i) {
+        if (slots[i].device() == device()) home = device();
+        if (!slots[i].defined()) slots[i] = graph().inputs[i].default_value;
+      }
+      const bool allocates = home == device() && options.allocate_output;
+      const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr};
+      return state_names.empty()
+                 ? RunProgram(executor, std::move(slots), outputs, destination, options)
+                 : RunWithState(executor, std::move(slots), outputs, destination, options);
+    });
   }
 
   absl::StatusOr<Tensor> State(std::string_view name) {
     COFACTOR_ASSIGN_OR_RETURN(const size_t position, FindState(name));
-    return CurrentState()[position].Clone(device());
+    std::unique_lock lock(state_mutex_);
+    const Tensor current = state_[position];
+    lock.unlock();
+    return current.Clone(device());
   }
 
   absl::Status SetState(std::string_view name, const Tensor& value) {
     COFACTOR_ASSIGN_OR_RETURN(const size_t position, FindState(name));
     COFACTOR_RETURN_IF_ERROR(CheckStateType(position, value));
+    COFACTOR_ASSIGN_OR_RETURN(Tensor copy, value.Clone(device()));
     const std::scoped_lock turn(turn_);
-    std::vector<Tensor> state = CurrentState();
-    COFACTOR_ASSIGN_OR_RETURN(state[position], value.Clone(device()));
-    Commit(std::move(state));
+    const std::scoped_lock lock(state_mutex_);
+    std::swap(state_[position], copy);
     return absl::OkStatus();
   }
 
   void ResetState() {
-    std::vector<Tensor> defaults;
-    for (const GraphInput& input : StateInputs()) defaults.push_back(input.default_value);
     const std::scoped_lock turn(turn_);
-    Commit(std::move(defaults));
+    const std::scoped_lock lock(state_mutex_);
+    state_.resize(state_names.size());
+    std::ranges::transform(StateInputs(), state_.begin(), &GraphInput::default_value);
   }
 
   Device device() const { return context.provider.device(); }
@@ -114,48 +101,62 @@ class Session::Impl {
   std::optional<RandomKeys> keys;  // if the graph draws
 
  private:
-  absl::Status RunProgram(Program::Tensors slots, std::span<Tensor> outputs,
+  absl::Status RunProgram(Executor& executor, TensorList slots, std::span<Tensor> outputs,
                           Program::Destination destination, const RunOptions& options) {
     if (keys) {
-      COFACTOR_ASSIGN_OR_RETURN(slots.emplace_back(), keys->Next());
+      COFACTOR_ASSIGN_OR_RETURN(slots.emplace_back(), executor.tensors.Take(kInt32, {2, 2}, {}));
+      std::ranges::copy(keys->Next(), slots.back().values<int32_t>().begin());
       if (options.random_key != nullptr) *options.random_key = slots.back();
     }
-    return executors_.Lend([&](Executor& executor) {
-      return program_->Run(executor, std::move(slots), outputs, destination);
-    });
+    return program_->Run(executor, std::move(slots), outputs, destination);
   }
 
   // The new state is written to memory of its own, and replaces the old only after success.
-  absl::Status RunWithState(Program::Tensors slots, std::span<Tensor> outputs,
+  absl::Status RunWithState(Executor& executor, TensorList slots, std::span<Tensor> outputs,
                             Program::Destination destination, const RunOptions& options) {
     StateChange* const change = options.state;
     const std::scoped_lock turn(turn_);
-    std::vector<Tensor> before = CurrentState();
+    TensorList before(state_.begin(), state_.end(), &executor.lists);
     for (size_t i = 0; change != nullptr && i < std::min(before.size(), change->before.size());
          ++i) {
       if (change->before[i].defined()) before[i] = change->before[i];
     }
     slots.insert(slots.end(), before.begin(), before.end());
-    Program::Tensors results(outputs.begin(), outputs.end());
+    TensorList results(outputs.begin(), outputs.end(), &executor.lists);
     results.resize(outputs.size() + before.size());
-    const OutputAllocator allocate = [&](size_t i, DType dtype, const Shape& shape) {
-      return i < outputs.size() && destination.allocate != nullptr
-                 ? (*destination.allocate)(i, dtype, shape)
-                 : Tensor::Allocate(dtype, shape, device());
+    const auto allocate = [&](size_t i, DType dtype, const Shape& shape) {
+      if (i >= outputs.size()) return state_memory_.Take(dtype, shape, device());
+      return destination.allocate != nullptr ? (*destination.allocate)(i, dtype, shape)
+                                             : Tensor::Allocate(dtype, shape, device());
     };
-    COFACTOR_RETURN_IF_ERROR(RunProgram(std::move(slots), results, {device(), &allocate}, options));
+    const OutputAllocator allocator = std::cref(allocate);
+    COFACTOR_RETURN_IF_ERROR(
+        RunProgram(executor, std::move(slots), results, {device(), &allocator}, options));
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i].defined()) continue;
       COFACTOR_ASSIGN_OR_RETURN(outputs[i], results[i].To(destination.home));
     }
-    std::vector<Tensor> after(results.begin() + outputs.size(), results.end());
+    const std::span after = std::span(results).subspan(outputs.size());
     for (size_t i = 0; i < after.size(); ++i) COFACTOR_RETURN_IF_ERROR(CheckStateType(i, after[i]));
     if (change != nullptr) {
       COFACTOR_ASSIGN_OR_RETURN(change->before, CopiesOf(before, destination.home));
       COFACTOR_ASSIGN_OR_RETURN(change->after, CopiesOf(after, destination.home));
     }
-    Commit(std::move(after));
+    before.clear();
+    Commit(after);
     return absl::OkStatus();
+  }
+
+  // Also makes sure of memory for the state after this one, which `state` is left to hold.
+  void Commit(std::span<Tensor> state) {
+    {
+      const std::scoped_lock lock(state_mutex_);
+      std::ranges::swap_ranges(state_, state);
+    }
+    std::ranges::fill(state, Tensor());
+    for (size_t i = 0; i < state.size(); ++i)
+      state[i] =
+          state_memory_.Take(state_[i].dtype(), state_[i].shape(), device()).value_or(Tensor());
   }
 
   std::span<const GraphInput> StateInputs() const {
@@ -176,16 +177,6 @@ class Session::Impl {
                    ", and cannot become ", ToString(value.type()));
   }
 
-  std::vector<Tensor> CurrentState() {
-    const std::scoped_lock lock(state_mutex_);
-    return state_;
-  }
-
-  void Commit(std::vector<Tensor> state) {
-    const std::scoped_lock lock(state_mutex_);
-    state_.swap(state);
-  }
-
   std::unique_ptr<Program> program_;
   std::optional<Graph> as_seen_;  // without the state and the key, if there are any
   ExecutorPool own_executors_;
@@ -193,6 +184,7 @@ class Session::Impl {
   Mutex turn_{Mutex::OnFork::kRelease};  // held by whatever changes the state
   Mutex state_mutex_;
   std::vector<Tensor> state_;  // on the device; replaced, and never written
+  TensorPool state_memory_;
 };
 
 absl::StatusOr<Session> Session::Create(absl::StatusOr<Graph> graph,

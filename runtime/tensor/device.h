@@ -7,7 +7,8 @@
 
 namespace cofactor {
 
-enum class DeviceKind { kCpu, kCuda };
+// No Device has the last kind. It is for the rules that choose what a node is lowered to.
+enum class DeviceKind { kCpu, kCuda, kGeneratedC };
 
 struct Device {
   // Reads "cpu", "cuda" or "cuda:N".

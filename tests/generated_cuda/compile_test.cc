@@ -23,11 +23,11 @@ void AddSources(Graph graph, int64_t batch, std::set<std::string>& sources) {
     return nullptr;
   };
   const SessionOptions options = {.device = "cuda"};
-  const Graph prepared = Must(Prepare(graph, options));
+  const Graph prepared = Must(Prepare(graph, options, DeviceKind::kCuda));
   for (const Cuts cuts : {Cuts::kWhereShapesNeedData, Cuts::kAroundControlFlow}) {
     bool all_fused = true;
     for (const Stage& stage : Must(SplitIntoStages(prepared, cuts))) {
-      const absl::StatusOr<Graph> known = Specialise(stage.graph, options);
+      const absl::StatusOr<Graph> known = Specialise(stage.graph, options, DeviceKind::kCuda);
       if (known.ok()) {
         const absl::Status fused =
             fusion::FuseForGpu(*known, {kSharedBytesOfHopper, keep}).status();

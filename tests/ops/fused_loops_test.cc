@@ -41,55 +41,15 @@ class FusedLoops : public DeviceTest {
   Random random_{5};
 };
 
-// A random graph as the body of each kind of control flow. COFACTOR_SEEDS asks for more of them.
+// COFACTOR_SEEDS asks for more of them.
 TEST_P(FusedLoops, RandomProgramsAndTheirGradientsAgree) {
   const char* const asked = std::getenv("COFACTOR_SEEDS");
   const int seeds = asked != nullptr ? std::stoi(asked) : (on_gpu() ? 8 : 24);
   int in_kernels = 0;
   for (int seed = 0; seed < seeds && !HasFailure(); ++seed) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
-    std::mt19937 choices(seed);
-    const DType dtype = std::array{kFloat64, kFloat32, kFloat64, kComplex128}[choices() % 4];
-    const int batch = std::array{37, 1, 3, 8}[choices() % 4];
-    const int n = 2 + static_cast<int>(choices() % 2);
-    Steps steps;
-    while (steps.size() < 2) {
-      // Seldom one of those that mix the items.
-      const unsigned kind = choices() % kKindsOfStep;
-      if ((kind != 13 && kind != 14 && kind != 16) || choices() % 4 == 0)
-        steps.emplace_back(kind, choices());
-    }
-    const auto program = [&, form = seed % 4](const Values& x) -> Values {
-      const auto step = [&](Value a) { return RandomGraph(steps)({a, x[1]})[0] * 0.5; };
-      const auto scan = [&](const Values& carried, const Values& rows) {
-        const Value next = step(carried[0] + rows[0]);
-        return Values{next, next * carried[0]};
-      };
-      if (form == 0) return Scan({x[0]}, {x[2]}, scan);
-      if (form == 1) {
-        const Values y = For(Int(x[0], 5), {x[0]}, [&](Value i, const Values& carried) {
-          return scan(carried, {Gather(x[2], 4 - i)});
-        });
-        return {y[0], MoveAxis(y[1], 0, 1)};
-      }
-      if (form == 2) {
-        return If(
-            Less(Sum(Real(x[1])), 0), [&] { return Values{step(x[0]), x[0]}; },
-            [&] { return Values{x[0] * 2, step(step(x[0]))}; });
-      }
-      return Vmap({x[0], MoveAxis(x[2], 1, 0)}, [&](const Values& item) {
-        return Scan({item[0]}, {item[1]}, [&](const Values& carried, const Values& rows) {
-          const auto through = [&] {
-            return Values{Squeeze(step(Unsqueeze(carried[0], {0})), {0})};
-          };
-          const Value next = If(Less(Sum(Real(rows[0])), 0), through,
-                                [&] { return Values{carried[0] + rows[0]}; })[0];
-          return Values{next, -next};
-        });
-      });
-    };
-    Tensors inputs = RandomGraphInputs(batch, dtype, random_, n);
-    inputs.push_back(Must(RandomBatch(5 * batch, n, dtype, random_).Reshaped({5, batch, n, n})));
+    const auto [program, inputs] = RandomProgram(seed, random_);
+    const DType dtype = inputs[0].dtype();
     const double tolerance = 20'000 * EpsilonOf(dtype);
     in_kernels += AgreesInKernels(program, inputs, tolerance, IllConditioned::kIsLeftOut) ? 1 : 0;
     AgreesInKernels(WithGradient(program), inputs, tolerance, IllConditioned::kIsLeftOut);
@@ -133,6 +93,22 @@ TEST_P(FusedLoops, EachItemStopsByItself) {
   EXPECT_TRUE(AgreesInKernels(graph, starts, 0));
   EXPECT_THAT(Must(RunInOrder(Must(Session::Create(GraphOf(graph, starts), options())), starts))[1],
               Holds({11}, {111, 0, 1, 7, 8, 16, 19, 118, 0, 2, 178}));
+}
+
+TEST_P(FusedLoops, SoDoesTheGradientOfALoopThatEndsOnACondition) {
+  const auto root = [](const Values& x) {
+    const auto is_far = [&](Value y) { return Greater(Abs(y * y - x[0]), 1e-9); };
+    return Loop({}, is_far(x[0]), {x[0]}, [&](Value, const Values& c) {
+      const Value next = (c[0] + x[0] / c[0]) / 2;
+      return Values{is_far(next), next};
+    });
+  };
+  const auto slopes = [&](const Values& x) { return Grad(Sum(Vmap(x, root)[0]), x); };
+  const Tensors squares = {Make({3}, {4, 1e4, 0.25})};
+  EXPECT_TRUE(AgreesInKernels(slopes, squares));
+  EXPECT_THAT(
+      Must(RunInOrder(Must(Session::Create(GraphOf(slopes, squares), options())), squares))[0],
+      Holds({3}, {0.25, 0.005, 1}, 1e-7));
 }
 
 // The items that are done go on halving, so they must not be left behind.

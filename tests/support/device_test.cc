@@ -3,6 +3,7 @@
 #include "cofactor/ops/fusion/cpu/cpu_fusion.h"
 #include "cofactor/ops/fusion/cpu/tile.h"
 #include "hwy/targets.h"
+#include "support/generated_c.h"
 
 namespace cofactor {
 
@@ -123,6 +124,9 @@ void DeviceTest::TearDown() {
 
 absl::StatusOr<Tensors> DeviceTest::Try(const GraphFunction& function, const Tensors& inputs,
                                         const SessionOptions& with) {
+  if (in_c())
+    return RunAsC(GraphOf(function, inputs), inputs,
+                  {.on_failure = with.on_failure, .fuse = false});
   // A node by itself is never fused, so it gets company.
   const auto in_a_region = [&](Values x) {
     for (Value& input : x) {

@@ -50,7 +50,8 @@ absl::StatusOr<Tensors> RunInOrder(const Session& session, const Tensors& inputs
 // The parameter is "cuda", "cpu", or a SIMD target of the CPU such as "AVX2". Those run each node's
 // own kernel, and "fused" and "fused_cuda" run as many as possible in fused regions. A test
 // of those two fails if it calls Try and none of its nodes was fused. A GPU test is
-// skipped where there is none, unless COFACTOR_REQUIRE_GPU is set.
+// skipped where there is none, unless COFACTOR_REQUIRE_GPU is set. With "generated_c", Try runs the
+// loops that `cofactor compile` writes.
 class DeviceTest : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
@@ -58,6 +59,7 @@ class DeviceTest : public ::testing::TestWithParam<std::string> {
 
   static bool on_gpu() { return GetParam().ends_with("cuda"); }
   static bool fused() { return GetParam().starts_with("fused"); }
+  static bool in_c() { return GetParam() == "generated_c"; }
   static SessionOptions options() { return {.device = on_gpu() ? "cuda" : "cpu", .fuse = fused()}; }
   static absl::StatusOr<Tensors> Try(const GraphFunction& function, const Tensors& inputs,
                                      const SessionOptions& with = options());
@@ -87,6 +89,11 @@ std::vector<std::string> AllFusedTargets();
   COFACTOR_TEST_ON(Suite, ::testing::ValuesIn(AllTargets()))
 #define COFACTOR_TEST_UNFUSED_ON_ALL_TARGETS(Suite) \
   COFACTOR_TEST_ON(Suite, ::testing::ValuesIn(AllTargets(false)))
+#define COFACTOR_SKIP_IN_C(why) \
+  if (in_c()) GTEST_SKIP() << why
+#define COFACTOR_TEST_IN_C(Suite)                                            \
+  INSTANTIATE_TEST_SUITE_P(Written, Suite, ::testing::Values("generated_c"), \
+                           [](const auto& test) { return test.param; })
 // For few suites, since each graph is compiled.
 #define COFACTOR_TEST_FUSED_ON_GPU(Suite)                                    \
   INSTANTIATE_TEST_SUITE_P(Compiled, Suite, ::testing::Values("fused_cuda"), \

@@ -53,6 +53,50 @@ Tensors RandomGraphInputs(int batch, DType dtype, Random& random, int n) {
           Must(RandomBatch(1, n, dtype, random).Reshaped({n, n}))};
 }
 
+std::pair<GraphFunction, Tensors> RandomProgram(int seed, Random& random) {
+  std::mt19937 choices(seed);
+  const DType dtype = std::array{kFloat64, kFloat32, kFloat64, kComplex128}[choices() % 4];
+  const int batch = std::array{37, 1, 3, 8}[choices() % 4];
+  const int n = 2 + static_cast<int>(choices() % 2);
+  Steps steps;
+  while (steps.size() < 2) {
+    // Seldom one of those that mix the items.
+    const unsigned kind = choices() % kKindsOfStep;
+    if ((kind != 13 && kind != 14 && kind != 16) || choices() % 4 == 0)
+      steps.emplace_back(kind, choices());
+  }
+  const auto program = [steps, form = seed % 4](const Values& x) -> Values {
+    const auto step = [&](Value a) { return RandomGraph(steps)({a, x[1]})[0] * 0.5; };
+    const auto scan = [&](const Values& carried, const Values& rows) {
+      const Value next = step(carried[0] + rows[0]);
+      return Values{next, next * carried[0]};
+    };
+    if (form == 0) return Scan({x[0]}, {x[2]}, scan);
+    if (form == 1) {
+      const Values y =
+          For(x[0].builder().Scalar(5, kInt64), {x[0]},
+              [&](Value i, const Values& carried) { return scan(carried, {Gather(x[2], 4 - i)}); });
+      return {y[0], MoveAxis(y[1], 0, 1)};
+    }
+    if (form == 2) {
+      return If(
+          Less(Sum(Real(x[1])), 0), [&] { return Values{step(x[0]), x[0]}; },
+          [&] { return Values{x[0] * 2, step(step(x[0]))}; });
+    }
+    return Vmap({x[0], MoveAxis(x[2], 1, 0)}, [&](const Values& item) {
+      return Scan({item[0]}, {item[1]}, [&](const Values& carried, const Values& rows) {
+        const auto through = [&] { return Values{Squeeze(step(Unsqueeze(carried[0], {0})), {0})}; };
+        const Value next = If(Less(Sum(Real(rows[0])), 0), through,
+                              [&] { return Values{carried[0] + rows[0]}; })[0];
+        return Values{next, -next};
+      });
+    });
+  };
+  Tensors inputs = RandomGraphInputs(batch, dtype, random, n);
+  inputs.push_back(Must(RandomBatch(5 * batch, n, dtype, random).Reshaped({5, batch, n, n})));
+  return {program, inputs};
+}
+
 Tensor RandomBatch(int count, int n, DType dtype, Random& random) {
   random.complex = kComplexTypes.Has(dtype);
   Matrices matrices;

@@ -15,6 +15,9 @@ using Steps = std::vector<std::pair<unsigned, unsigned>>;
 GraphFunction RandomGraph(const Steps& steps);
 Tensors RandomGraphInputs(int batch, DType dtype, Random& random, int n = 3);
 
+// A random graph as the body of one of the kinds of control flow, and its inputs.
+std::pair<GraphFunction, Tensors> RandomProgram(int seed, Random& random);
+
 Tensor RandomBatch(int count, int n, DType dtype, Random& random);
 // Gaussian.
 Tensor Noise(const Shape& shape, DType dtype, Random& random);

@@ -16,16 +16,13 @@ Tensors WithLastBitsChanged(Tensors tensors, std::mt19937& random) {
 
 }  // namespace
 
-Labels ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs,
-                           SessionOptions options, double tolerance,
-                           IllConditioned ill_conditioned) {
-  const Graph graph = Must(GraphOf(function, inputs));
-  Labels labels;
-  options.on_step = [&](const auto& step) { labels.emplace_back(step.label); };
+void ExpectAgreesWithUnfused(const Graph& graph, const Tensors& inputs, const Tensors& found,
+                             double tolerance, IllConditioned ill_conditioned,
+                             OnFailure on_failure) {
   const Session reference =
-      Must(Session::Create(graph, {.on_failure = options.on_failure, .node_by_node = true}));
+      Must(Session::Create(graph, {.on_failure = on_failure, .node_by_node = true}));
   const Tensors expected = Must(RunInOrder(reference, inputs));
-  const Tensors found = Must(RunInOrder(Must(Session::Create(graph, options)), inputs));
+  ASSERT_EQ(found.size(), expected.size());
   std::vector<::testing::Matcher<const Tensor&>> each;
   each.reserve(expected.size());
   for (const Tensor& y : expected) each.push_back(Holds(y.shape(), Elements(y), tolerance));
@@ -33,11 +30,20 @@ Labels ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs,
       ill_conditioned == IllConditioned::kIsLeftOut && !all.Matches(found)) {
     std::mt19937 random(1);
     for (int trial = 0; trial < 64; ++trial) {
-      if (!all.Matches(Must(RunInOrder(reference, WithLastBitsChanged(inputs, random)))))
-        return labels;
+      if (!all.Matches(Must(RunInOrder(reference, WithLastBitsChanged(inputs, random))))) return;
     }
   }
   for (size_t i = 0; i < found.size(); ++i) EXPECT_THAT(found[i], each[i]) << "output " << i;
+}
+
+Labels ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs,
+                           SessionOptions options, double tolerance,
+                           IllConditioned ill_conditioned) {
+  const Graph graph = Must(GraphOf(function, inputs));
+  Labels labels;
+  options.on_step = [&](const auto& step) { labels.emplace_back(step.label); };
+  const Tensors found = Must(RunInOrder(Must(Session::Create(graph, options)), inputs));
+  ExpectAgreesWithUnfused(graph, inputs, found, tolerance, ill_conditioned, options.on_failure);
   return labels;
 }
 

@@ -13,6 +13,11 @@ using Labels = std::vector<std::string>;
 // in their last bits.
 enum class IllConditioned { kFails, kIsLeftOut };
 
+void ExpectAgreesWithUnfused(const Graph& graph, const Tensors& inputs, const Tensors& found,
+                             double tolerance,
+                             IllConditioned ill_conditioned = IllConditioned::kFails,
+                             OnFailure on_failure = OnFailure::kError);
+
 Labels ExpectSameAsUnfused(const GraphFunction& function, const Tensors& inputs,
                            SessionOptions options, double tolerance,
                            IllConditioned ill_conditioned = IllConditioned::kFails);

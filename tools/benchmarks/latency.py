@@ -7,6 +7,7 @@ from contextlib import chdir
 
 from torch.func import jacfwd
 
+from cofactor import Model
 from cofactor.torch import export
 
 from .runners import built
@@ -19,8 +20,11 @@ def race() -> int:
     program = built("bin/step_latency")
     with tempfile.TemporaryDirectory() as name, chdir(name):
         casadi_step().generate("casadi_step.c")
-        flags = ["-x", "c", "-O3", "-march=native", "-shared", "-fPIC", "-o", "casadi.so", "-lm"]
-        subprocess.run([os.environ.get("CXX", "c++"), *flags, "casadi_step.c"], check=True)
         export(navigation.analytic_step, navigation.eskf_args(), "by_hand.onnx")
         export(navigation.autodiff_step(jacfwd), navigation.eskf_args(), "jacfwd.onnx")
+        for model in "by_hand", "jacfwd":
+            Model(f"{model}.onnx").to_c(f"{model}.c")
+        flags = ["-x", "c", "-O3", "-march=native", "-shared", "-fPIC", "-o", "generated.so", "-lm"]
+        sources = ["casadi_step.c", "by_hand.c", "jacfwd.c"]
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, *sources], check=True)
         return subprocess.run([program], check=False).returncode

@@ -64,6 +64,7 @@ absl::Status Bench(const Arguments& arguments) {
   COFACTOR_ASSIGN_OR_RETURN(const std::vector<double> times,
                             TimeRuns(session, inputs, outputs, kMinRuns, kMeasuredMs));
   const double median_ms = times[times.size() / 2];
+  const double p99_ms = times[times.size() * 99 / 100];
   if (!arguments.output.empty())
     COFACTOR_RETURN_IF_ERROR(SaveOutputs(graph, outputs, arguments.output));
 
@@ -76,15 +77,18 @@ absl::Status Bench(const Arguments& arguments) {
   if (arguments.json) {
     std::cout << nlohmann::ordered_json{{"median_ms", median_ms},
                                         {"min_ms", times.front()},
+                                        {"p99_ms", p99_ms},
+                                        {"max_ms", times.back()},
                                         {"runs", times.size()},
                                         {"first_run_ms", first_run_ms},
                                         {"peak_bytes", session.peak_bytes()}}
               << '\n';
   } else {
     std::cout << absl::StreamFormat(
-        "median     %.4g ms\nmin        %.4g ms\nruns       %d\nfirst run  %.4g ms\npeak       %d "
-        "bytes\n",
-        median_ms, times.front(), times.size(), first_run_ms, session.peak_bytes());
+        "median     %.4g ms\nmin        %.4g ms\n99th pct   %.4g ms\nmax        %.4g ms\n"
+        "runs       %d\nfirst run  %.4g ms\npeak       %d bytes\n",
+        median_ms, times.front(), p99_ms, times.back(), times.size(), first_run_ms,
+        session.peak_bytes());
     if (!arguments.profile.empty()) std::cout << '\n' << profile.Table();
   }
   return absl::OkStatus();

@@ -15,6 +15,7 @@ struct Arguments {
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
   std::string output;
+  std::string name;
   std::string profile;
   std::string plan;  // "steps" or "ir", if it is asked for
   SessionOptions session;
@@ -36,6 +37,7 @@ absl::Status WriteJvp(const Arguments& arguments);
 absl::Status WriteJacobian(const Arguments& arguments);
 absl::Status WriteHessian(const Arguments& arguments);
 absl::Status WriteVmap(const Arguments& arguments);
+absl::Status Compile(const Arguments& arguments);
 absl::Status Gradcheck(const Arguments& arguments);
 absl::Status Train(const Arguments& arguments);
 absl::Status Test(const Arguments& arguments);

@@ -67,7 +67,8 @@ void PrintSummary(const Graph& graph) {
 
 // Returns whether there were any.
 absl::StatusOr<bool> PrintNodesOnCpu(const Graph& graph, Device device) {
-  COFACTOR_ASSIGN_OR_RETURN(const Graph prepared, Prepare(graph, {.device = device.ToString()}));
+  COFACTOR_ASSIGN_OR_RETURN(const Graph prepared,
+                            Prepare(graph, {.device = device.ToString()}, device.kind));
   bool any_moved = false;
   for (const Node& node : prepared.nodes) {
     for (const auto& [name, subgraph] : node.Subgraphs()) {

@@ -21,14 +21,10 @@ absl::StatusOr<Sizes> NamedSizes(const Graph& graph, const std::vector<std::stri
         size = tensor->second.shape()[axis];
     }
   }
-  for (const std::string& dim : dims) {
-    const size_t equals = dim.rfind('=');
-    int64_t size = 0;
-    if (equals == std::string::npos || !absl::SimpleAtoi(dim.substr(equals + 1), &size) ||
-        size < 0) {
-      return Invalid("--dim ", dim, ": expected NAME=SIZE");
-    }
-    const auto named = sizes.find(dim.substr(0, equals));
+  COFACTOR_ASSIGN_OR_RETURN(const auto chosen, ParseDims(dims));
+  for (const auto& [name, size] : chosen) {
+    const std::string dim = absl::StrCat(name, "=", size);
+    const auto named = sizes.find(name);
     if (named == sizes.end())
       return Invalid("--dim ", dim, ": no input has a dimension of that name");
     if (named->second.value_or(size) != size)
@@ -73,6 +69,20 @@ absl::StatusOr<Tensor> Invent(DType dtype, const Shape& shape, std::mt19937_64& 
 }
 
 }  // namespace
+
+absl::StatusOr<std::map<std::string, int64_t>> ParseDims(const std::vector<std::string>& dims) {
+  std::map<std::string, int64_t> sizes;
+  for (const std::string& dim : dims) {
+    const size_t equals = dim.rfind('=');
+    int64_t size = 0;
+    if (equals == std::string::npos || !absl::SimpleAtoi(dim.substr(equals + 1), &size) || size < 0)
+      return Invalid("--dim ", dim, ": expected NAME=SIZE");
+    if (const int64_t first = sizes.try_emplace(dim.substr(0, equals), size).first->second;
+        first != size)
+      return Invalid("--dim ", dim, ": it has the size ", first, " already");
+  }
+  return sizes;
+}
 
 absl::Status InventInputs(const Graph& graph, const std::vector<std::string>& dims,
                           int64_t default_size, NamedTensors& inputs) {

@@ -63,6 +63,7 @@ class CommandLine {
     AddSessionFlags(inspect);
 
     AddFit();
+    AddCompile();
   }
 
   int Main(int argc, char** argv) {
@@ -162,6 +163,25 @@ class CommandLine {
     AddSessionFlags(fit);
   }
 
+  void AddCompile() {
+    CLI::App* compile =
+        AddWithModel("compile", "Write a model as C99, with no heap and no library", Compile);
+    compile->add_option("-o,--output", args_.output, "The .c file to write; its .h goes beside it")
+        ->required();
+    compile->add_option("--name", args_.name, "Of the function (the stem of the file)");
+    AddInputs(compile)->description("NAME=VALUE or NAME=FILE makes an input a constant");
+    AddDims(compile)->description("NAME=SIZE sizes a dimension of the inputs");
+    AddOnFailure(compile);
+    compile->add_flag_callback(
+        "--no-fusion", [this] { args_.session.fuse = false; },
+        "Write each node as loops, which is smaller and slower");
+  }
+
+  void AddOnFailure(CLI::App* command) {
+    command->add_option("--on-failure", on_failure_, "What a singular matrix gives (error)")
+        ->check(CLI::IsMember({"error", "nan"}));
+  }
+
   // One value each time that the flag is given. Bound to a vector, CLI11 would split "[1,2]".
   static CLI::Option* AddList(CLI::App* command, const char* flag, std::vector<std::string>& values,
                               const char* description) {
@@ -195,8 +215,7 @@ class CommandLine {
         ->add_option("--threads", args_.session.threads,
                      "At most this many (the CPUs that the process may use, or OMP_NUM_THREADS)")
         ->check(CLI::Range(1, 1 << 16).description(""));
-    command->add_option("--on-failure", on_failure_, "What a singular matrix gives (error)")
-        ->check(CLI::IsMember({"error", "nan"}));
+    AddOnFailure(command);
     command->add_flag("--check-condition", args_.session.check_condition,
                       "Warn of matrices that are singular to working precision");
     command->add_option("--seed", args_.session.seed, "Makes random numbers repeatable")

@@ -8,6 +8,9 @@ namespace cofactor::command {
 // Each of `specs` is [NAME=]FILE.npy, [NAME=]FILE.pb, [NAME=]LITERAL or FILE.npz.
 absl::StatusOr<NamedTensors> ReadInputs(const Graph& graph, const std::vector<std::string>& specs);
 
+// Each of `dims` is NAME=SIZE.
+absl::StatusOr<std::map<std::string, int64_t>> ParseDims(const std::vector<std::string>& dims);
+
 // Adds seeded values for the inputs that are missing. A named dimension has the size that a given
 // input or one of `dims` (NAME=SIZE) has for it, or else `default_size`.
 absl::Status InventInputs(const Graph& graph, const std::vector<std::string>& dims,

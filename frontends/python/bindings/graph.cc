@@ -1,11 +1,13 @@
 // Graphs: reading, writing and differentiating them.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "call.h"
 #include "cofactor/autograd/gradient.h"
+#include "cofactor/frontends/c/save.h"
 #include "cofactor/frontends/onnx/onnx.h"
 #include "cofactor/ops/random/random.h"
 
@@ -59,6 +61,13 @@ nb::bytes Serialize(const Graph& graph, bool strict) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
+void SaveAsC(const Graph& graph, const std::filesystem::path& path, const std::string& name,
+             const std::map<std::string, int64_t>& dims, const NamedTensors& constants,
+             bool nan_on_failure, bool fuse) {
+  const OnFailure on_failure = nan_on_failure ? OnFailure::kNan : OnFailure::kError;
+  WithoutGil([&] { return SaveC(graph, path, {name, dims, constants, on_failure, fuse}); });
+}
+
 using Names = std::vector<std::string>;
 
 Graph Gradient(const Graph& graph, const Names& wrt, const Names& of, const std::string& suffix) {
@@ -98,6 +107,7 @@ void BindGraph(nb::module_& module) {
       .def_static("load", Load)
       .def_static("parse", Parse)
       .def("save", Save)
+      .def("save_c", SaveAsC)
       .def("serialize", Serialize)
       .def("inputs", InputsOf)
       .def("outputs", OutputsOf)

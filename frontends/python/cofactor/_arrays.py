@@ -12,6 +12,7 @@ from cofactor import _core
 # Of NumPy, PyTorch or CuPy, none of which has to be installed for the others' sake.
 Array: TypeAlias = Any
 
+_LITERALS = frozenset({list, tuple, bool, int, float, complex})
 _CUDA_DEVICE_TYPES = (2, 13)  # DLPack's numbers for ordinary and managed memory
 # DLPack's number for CUDA's default stream, whose work every run follows.
 _DEFAULT_STREAM = 1
@@ -21,6 +22,16 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     if name == "bfloat16":
         importlib.import_module("ml_dtypes")  # which teaches NumPy that name
     return np.dtype(name)
+
+
+def read_literal(given: Array, dtype: str) -> Array:
+    """A list or a number as an array of `dtype`, unless that would drop fractions or imaginary
+    parts. An array stays as it is."""
+    if type(given) not in _LITERALS:
+        return given
+    array, wanted = np.asarray(given), numpy_dtype(dtype)
+    fits = array.dtype.kind in "biu" or np.can_cast(array.dtype, wanted, "same_kind")
+    return np.asarray(given, wanted) if fits or array.size == 0 else array
 
 
 def cuda_index(array: Array) -> int | None:

@@ -1,10 +1,11 @@
 """Models."""
 
 import os
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from cofactor import _core
+from cofactor._arrays import Array, library_of, read_literal
 
 _ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
@@ -65,8 +66,34 @@ class Model:
         """What `save` writes."""
         return self._graph.serialize(strict)
 
+    def to_c(
+        self,
+        path: str | os.PathLike[str],
+        dims: Mapping[str, int] | None = None,
+        *,
+        constants: Mapping[str, Array] | None = None,
+        name: str | None = None,
+        on_failure: Literal["error", "nan"] = "error",
+        fuse: bool = True,
+    ) -> None:
+        """Writes the .c file at `path` and the .h file beside it, as `cofactor compile` does.
+
+        `dims` sizes the named dimensions, and the inputs in `constants` are fixed.
+        """
+        fixed = {}
+        for key, given in (constants or {}).items():
+            array = read_literal(given, self.inputs[self._graph.find_input(key)].dtype)
+            fixed[key] = library_of(type(array)).take(array)
+        self._graph.save_c(path, name or "", dict(dims or {}), fixed, gives_nan(on_failure), fuse)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.to_bytes(),)
+
+
+def gives_nan(on_failure: str) -> bool:
+    if on_failure not in ("error", "nan"):
+        raise ValueError(f'on_failure is "error" or "nan", not {on_failure!r}')
+    return on_failure == "nan"
 
 
 def list_names(names: str | Iterable[str] | None) -> list[str]:

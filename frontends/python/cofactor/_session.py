@@ -4,20 +4,9 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-import numpy as np
-
-from cofactor._arrays import NUMPY, Array, library_of, numpy_dtype
-from cofactor._model import Model, ModelSource, ValueInfo, list_names
+from cofactor._arrays import NUMPY, Array, library_of, read_literal
+from cofactor._model import Model, ModelSource, ValueInfo, gives_nan, list_names
 from cofactor._program import Options, Program
-
-_LITERALS = (list, tuple, bool, int, float, complex)
-
-
-def _read_literal(literal: object, dtype: str) -> Array:
-    """An array of `dtype`, unless that would drop fractions or imaginary parts."""
-    array, wanted = np.asarray(literal), numpy_dtype(dtype)
-    fits = array.dtype.kind in "biu" or np.can_cast(array.dtype, wanted, "same_kind")
-    return np.asarray(literal, wanted) if fits or array.size == 0 else array
 
 
 class State(Mapping[str, Array]):
@@ -34,8 +23,8 @@ class State(Mapping[str, Array]):
         return NUMPY.give(self._session.state(name))
 
     def __setitem__(self, name: str, array: Array) -> None:
-        if type(array) in _LITERALS and name in self._dtypes:
-            array = _read_literal(array, self._dtypes[name])
+        if name in self._dtypes:
+            array = read_literal(array, self._dtypes[name])
         self._session.set_state(name, library_of(type(array)).take(array))
 
     def __iter__(self) -> Iterator[str]:
@@ -67,14 +56,12 @@ class Session:
         seed: int | None = None,
     ) -> None:
         """The options are the flags of the command. `device` is "cpu", "cuda" or "cuda:N"."""
-        if on_failure not in ("error", "nan"):
-            raise ValueError(f'on_failure is "error" or "nan", not {on_failure!r}')
         if seed is not None and not 0 <= seed < 2**64:
             raise ValueError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
         self.model = Model(model)
         self.device = str(device)
         options = Options(
-            self.device, threads or 0, on_failure == "nan", check_condition, fuse, seed=seed
+            self.device, threads or 0, gives_nan(on_failure), check_condition, fuse, seed=seed
         )
         self._program = Program(self.model._graph, options)
         self._inputs = [ValueInfo(*port) for port in self._program.graph.inputs()]
@@ -135,10 +122,7 @@ class Session:
         arrays: list[Array | None] = [None] * len(self._inputs)
         for name, array in input_feed.items():
             position = self._program.graph.find_input(name)
-            is_literal = type(array) in _LITERALS
-            arrays[position] = (
-                _read_literal(array, self._inputs[position].dtype) if is_literal else array
-            )
+            arrays[position] = read_literal(array, self._inputs[position].dtype)
         return arrays
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
-"""Makes an installed package self-contained: bundle.py PACKAGE NM STRIP.
+"""Makes an installed package self-contained: bundle.py PACKAGE SOURCE NM STRIP.
 
-The libraries that its binaries load are copied into PACKAGE/lib. They and all their symbols get
+The libraries that its binaries load are copied from SOURCE into PACKAGE/lib. They and all their symbols get
 new names, so that they cannot meet the libstdc++, protobuf, ONNX or BLAS of another package in the
 same process.
 """
@@ -24,9 +24,10 @@ def run(*command: str | Path) -> str:
     return subprocess.check_output(command, text=True)
 
 
-def dependencies(binaries: Iterable[Path]) -> dict[str, Path]:
+def dependencies(binaries: Iterable[Path], folders: str) -> dict[str, Path]:
     """All that they load, directly or not, by the names that they ask for."""
-    found = re.findall(r"^\s*(\S+) => (/.*) \(0x", run("ldd", *binaries), re.MULTILINE)
+    listing = run("env", f"LD_LIBRARY_PATH={folders}", "ldd", *binaries)
+    found = re.findall(r"^\s*(\S+) => (/.*) \(0x", listing, re.MULTILINE)
     return {name: Path(path) for name, path in found if not NVIDIA.match(name)}
 
 
@@ -36,10 +37,10 @@ def defined_symbols(nm: str, libraries: Iterable[Path]) -> set[str]:
     return set(re.findall(r"^[0-9a-f]+ [^A] ([^@\s]+)", listing, re.MULTILINE))
 
 
-def main(package: Path, nm: str, strip: str) -> None:
+def main(package: Path, source: str, nm: str, strip: str) -> None:
     folder = package / "lib"
     own = [*package.glob("*.so"), *folder.iterdir()]
-    needed = dependencies(own)
+    needed = dependencies(own, f"{folder}:{source}")
     system = [path for name, path in needed.items() if SYSTEM.match(name)]
     copies = {
         name: Path(shutil.copy(path, folder / name.replace("lib", "libcofactor-", 1)))

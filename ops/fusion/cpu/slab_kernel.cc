@@ -9,19 +9,23 @@ namespace {
 
 struct SlabRunner {
   size_t bytes_per_worker() const {
-    return AlignUp(plan.arena_bytes) + AlignUp(plan.host_workspace_bytes);
+    return AlignUp(plan.arena_bytes) + AlignUp(plan.host_workspace_bytes) +
+           AlignUp((row_bytes.size() + plan.max_operands) * sizeof(void*));
   }
 
   // The rows [begin, end), of which there are at least those of one slab.
   absl::Status Run(const KernelArgs& args, int64_t begin, int64_t end, int worker) const {
-    std::vector<void*> tensors(row_bytes.size());
-    std::vector<void*> operands;
-    const size_t inputs = tensors.size() - plan.outputs.size();
+    const size_t inputs = row_bytes.size() - plan.outputs.size();
     std::byte* const arena = args.workspace + worker * bytes_per_worker();
-    const PlanMemory memory{.inputs = std::span(tensors).first(inputs),
-                            .outputs = std::span(tensors).subspan(inputs),
+    std::byte* const host_workspace = arena + AlignUp(plan.arena_bytes);
+    const std::span tensors(
+        reinterpret_cast<void**>(host_workspace + AlignUp(plan.host_workspace_bytes)),
+        row_bytes.size());
+    const PlanMemory memory{.inputs = tensors.first(inputs),
+                            .outputs = tensors.subspan(inputs),
                             .arena = arena,
-                            .host_workspace = arena + AlignUp(plan.arena_bytes),
+                            .host_workspace = host_workspace,
+                            .operands = tensors.data() + tensors.size(),
                             .failures = args.failures,
                             .record_for_each_step = false};
     for (int64_t row = begin; row < end; row += rows) {
@@ -29,7 +33,7 @@ struct SlabRunner {
         void* const whole = i < inputs ? args.inputs[i] : args.outputs[i - inputs];
         tensors[i] = static_cast<std::byte*>(whole) + std::min(row, end - rows) * row_bytes[i];
       }
-      COFACTOR_RETURN_IF_ERROR(RunSteps(plan, memory, args.stream, operands));
+      COFACTOR_RETURN_IF_ERROR(RunSteps(plan, memory, args.stream));
     }
     return absl::OkStatus();
   }

@@ -125,10 +125,17 @@ struct TileCode {
 
 TileCode Interpreted(const ItemProgram& program, const TileLayout& layout);
 
+#ifdef __x86_64__
 // Whether this processor has AVX2 or AVX-512, and this host allows new executable pages.
 bool CanMakeMachineCode();
 // None if the memory for it cannot be had.
 std::optional<TileCode> MachineCode(const ItemProgram& program, const TileLayout& layout,
                                     bool has_many_tiles);
+#else
+inline bool CanMakeMachineCode() { return false; }
+inline std::optional<TileCode> MachineCode(const ItemProgram&, const TileLayout&, bool) {
+  return {};
+}
+#endif
 
 }  // namespace cofactor::fusion

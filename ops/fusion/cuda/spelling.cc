@@ -8,28 +8,15 @@
 namespace cofactor::fusion {
 namespace {
 
-// $0 to $3 are the operands. NVRTC contracts products and sums by itself, and takes twice as long
-// over calls of fma.
 std::string_view PatternOf(ScalarOp op) {
   using enum ScalarOp;
   switch (op) {
-    case kAdd: return "$0 + $1";
-    case kSub: return "$0 - $1";
-    case kMul: return "$0 * $1";
-    case kDiv: return "$0 / $1";
-    case kMulAdd: return "$0 * $1 + $2";
-    case kNegMulAdd: return "$2 - $0 * $1";
-    case kNeg: return "-$0";
     case kAbs: return "fabs($0)";
     case kSqrt: return "sqrt($0)";
-    case kIfLess: return "$0 < $1 ? $2 : $3";
-    case kIfEqual: return "$0 == $1 ? $2 : $3";
-    case kCopy:
-    case kCarried:
-    case kLast: return "$0";
     case kCommonBits: return "scalar::CommonBits($0, $1)";
     case kGetExponent: return "scalar::GetExponent($0)";
-    default: return "scalar::MulByFloorPow2($0, $1)";
+    case kMulByFloorPow2: return "scalar::MulByFloorPow2($0, $1)";
+    default: return ArithmeticPattern(op);
   }
 }
 

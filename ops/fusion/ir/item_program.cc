@@ -135,6 +135,23 @@ std::string ToString(const ItemProgram& program) {
   return text;
 }
 
+// A compiler contracts products and sums by itself, and takes twice as long over calls of fma.
+std::string_view ArithmeticPattern(ScalarOp op) {
+  using enum ScalarOp;
+  switch (op) {
+    case kAdd: return "$0 + $1";
+    case kSub: return "$0 - $1";
+    case kMul: return "$0 * $1";
+    case kDiv: return "$0 / $1";
+    case kMulAdd: return "$0 * $1 + $2";
+    case kNegMulAdd: return "$2 - $0 * $1";
+    case kNeg: return "-$0";
+    case kIfLess: return "$0 < $1 ? $2 : $3";
+    case kIfEqual: return "$0 == $1 ? $2 : $3";
+    default: return "$0";
+  }
+}
+
 bool DoTheSame(const ItemProgram& a, const ItemProgram& b) {
   const auto layout = [](const Argument& x) { return std::tie(x.dtype, x.size, x.map, x.rows); };
   const auto fields = [](const Instruction& x) {

@@ -83,6 +83,7 @@ struct Instruction {
   std::array<ScalarId, 4> operands = {-1, -1, -1, -1};
   int target = 0;     // the input, output or function
   int element = 0;    // of the item, in real numbers
+  int node = 0;       // the position in the graph of the one that it was first recorded for
   double number = 0;  // of a constant
   int64_t count = 0;  // of a loop
 };
@@ -135,6 +136,9 @@ struct ItemProgram {
 
 // A line for each argument and instruction, as `cofactor inspect --plan=ir` shows it.
 std::string ToString(const ItemProgram& program);
+
+// How C and CUDA spell an operation that calls no function, with $0 to $3 for its operands.
+std::string_view ArithmeticPattern(ScalarOp op);
 
 // Whether the two differ only in which values their arguments are, as the layers of a network do.
 bool DoTheSame(const ItemProgram& a, const ItemProgram& b);

@@ -17,7 +17,7 @@ Recorder& Recorder::Current() { return *current_recorder; }
 
 ScalarId Recorder::Place(const Instruction& instruction, size_t depth) {
   const auto id = static_cast<ScalarId>(program_.code.size());
-  program_.code.push_back(instruction);
+  program_.code.emplace_back(instruction).node = node;
   scopes_.push_back({instruction.op == ScalarOp::kLoadRow ? 1 : depth, open_[depth].index});
   blocks_[open_[depth].index].instructions.push_back(id);
   return id;

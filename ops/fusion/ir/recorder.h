@@ -59,6 +59,8 @@ class Recorder {
   // Puts the program in order, and drops the instructions and the inputs that it does not need.
   void Finish();
 
+  int node = 0;  // for Instruction::node
+
  private:
   using Key = std::tuple<ScalarOp, std::array<ScalarId, 4>, int, int, uint64_t>;
 

@@ -36,7 +36,8 @@ struct CostModel {
   int64_t (*max_item_cost)(int64_t items, bool drops_zeros);
   // Whether a region would be faster than its nodes' own kernels.
   bool (*pays)(const RecordedRegion& region);
-  size_t max_loop_instructions;  // in a loop or a branch that becomes part of a region
+  // In a loop or a branch that becomes part of a region. With 0, no region has a loop.
+  size_t max_loop_instructions;
   // What it costs, in instructions, to hand a value from one region to another. A small batch is
   // one item if that saves more than its lanes would.
   int64_t cost_of_crossing = 0;

@@ -53,7 +53,7 @@ class Partitioner {
 
   absl::StatusOr<Partition> Run() && {
     for (int n = 0; n < std::ssize(graph_.nodes); ++n) {
-      if (IsControlFlow(n) && !splits_[n].ok())
+      if (IsControlFlow(n) && !splits_[n].ok() && costs_.max_loop_instructions > 0)
         return Unsupported(graph_.nodes[n].Describe(), " ", splits_[n].status().message());
     }
     while (!plain_.empty() || !aliases_.empty() || !fusible_.empty()) {
@@ -94,8 +94,8 @@ class Partitioner {
 
   void CountReads(int n, int change) {
     const Node& node = graph_.nodes[n];
-    for (const ValueId input : ReadBy(n)) {
-      if (input != kNoValue && !KeepsNumbers(graph_, node)) readers_left_[roots_[input]] += change;
+    for (const ValueId input : ReadBy(n) | std::views::drop(KeepsNumbers(graph_, node) ? 1 : 0)) {
+      if (input != kNoValue) readers_left_[roots_[input]] += change;
     }
   }
 

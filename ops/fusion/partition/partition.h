@@ -20,7 +20,8 @@ using RegionCompiler =
     absl::FunctionRef<absl::StatusOr<Kernel>(const ItemProgram& program, int64_t items)>;
 
 // Nodes that are fused already stay as they are. Fails, and says why, unless each loop and branch
-// can be part of a region. Those are in the form that WithLoopsLaidOut gives.
+// can be part of a region, or the costs allow none. Those are in the form that WithLoopsLaidOut
+// gives.
 absl::StatusOr<Partition> FuseRegions(const FusedGraph& given, const CostModel& costs,
                                       RegionCompiler compile);
 

@@ -53,6 +53,7 @@ const ScalarIds& Region::Read(ValueId root, const ItemMap& map) {
 absl::Status Region::Add(int position, const SplitNode& split) {
   const Node& node = graph_.nodes[position];
   const NodeWork& work = split.work;
+  recorder_.node = position;
   std::vector<ScalarIds> rows(work.operands.size());
   ItemInputs operands;
   for (size_t i = 0; i < work.operands.size(); ++i) {

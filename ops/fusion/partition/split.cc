@@ -17,6 +17,7 @@ class Splitter {
     const NodeWork& work = *found;
     if (work.fills_vectors && !costs_.items_are_threads)
       return Unsupported("is faster in its own kernel");
+    if (work.has_loop && costs_.max_loop_instructions == 0) return Unsupported("has a loop");
     std::optional<SplitNode> split = FinelyOrByBatch(node, work);
     if (split) return *std::move(split);
     if (SplitInto(work, Product(batch_))) return Unsupported("has too much work for one item");
@@ -159,15 +160,16 @@ std::vector<absl::StatusOr<SplitNode>> SplitNodes(const Graph& graph, const Cost
   std::map<const Node*, absl::StatusOr<SplitNode>> of_control_flow;
   for (const Node& node : graph.nodes) {
     work.push_back(WorkOf(graph, node, costs.device));
-    if (node.op->control != nullptr) of_control_flow[&node] = SplitControlFlow(graph, node, costs);
+    if (node.op->control != nullptr && costs.max_loop_instructions > 0)
+      of_control_flow[&node] = SplitControlFlow(graph, node, costs);
   }
   const auto split_by = [&](const Shape& batch) {
     Splitter splitter(graph, costs, batch);
     Splits splits;
     splits.reserve(work.size());
     for (const Node& node : graph.nodes) {
-      splits.push_back(node.op->control != nullptr ? of_control_flow.at(&node)
-                                                   : splitter.Split(node, work[splits.size()]));
+      splits.push_back(of_control_flow.contains(&node) ? of_control_flow.at(&node)
+                                                       : splitter.Split(node, work[splits.size()]));
     }
     return splits;
   };

@@ -10,13 +10,19 @@ namespace {
 struct DecompositionOp {
   static constexpr int kNone = -1;
 
-  const char* name;
+  std::string_view name;
   Decomposition task;
   int left;
   int values;
   int right;
   int info;
 };
+
+constexpr auto kDecompositionOps = std::to_array<DecompositionOp>(
+    {{"Qr", Decomposition::kQr, 0, DecompositionOp::kNone, 1, DecompositionOp::kNone},
+     {"Eigh", Decomposition::kEigh, 1, 0, DecompositionOp::kNone, 2},
+     {"Svd", Decomposition::kSvd, 0, 1, 2, 3},
+     {"Eig", Decomposition::kEig, 1, 0, DecompositionOp::kNone, 2}});
 
 absl::StatusOr<DecompositionShape> ShapeFor(const DecompositionOp& op,
                                             const KernelRequest& request) {
@@ -81,13 +87,14 @@ absl::StatusOr<Kernel> DecompositionKernel(const DecompositionOp& op,
 
 void RegisterDecompositionKernels(Registry& registry, DeviceKind device, DType dtype,
                                   Dispatch<DecompositionProblem> dispatch) {
-  constexpr int kNone = DecompositionOp::kNone;
-  for (const DecompositionOp& op : {DecompositionOp{"Qr", Decomposition::kQr, 0, kNone, 1, kNone},
-                                    {"Eigh", Decomposition::kEigh, 1, 0, kNone, 2},
-                                    {"Svd", Decomposition::kSvd, 0, 1, 2, 3},
-                                    {"Eig", Decomposition::kEig, 1, 0, kNone, 2}}) {
+  for (const DecompositionOp& op : kDecompositionOps)
     registry.AddKernel(op.name, device, dtype, std::bind_front(DecompositionKernel, op, dispatch));
-  }
+}
+
+absl::StatusOr<DecompositionShape> DecompositionShapeOf(const KernelRequest& request) {
+  return ShapeFor(
+      *std::ranges::find(kDecompositionOps, request.node.op->name, &DecompositionOp::name),
+      request);
 }
 
 }  // namespace cofactor

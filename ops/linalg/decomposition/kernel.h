@@ -10,6 +10,8 @@ namespace cofactor {
 
 using DecompositionSolver = Solver<DecompositionProblem>;
 
+absl::StatusOr<DecompositionShape> DecompositionShapeOf(const KernelRequest& request);
+
 void RegisterDecompositionKernels(Registry& registry, DeviceKind device, DType dtype,
                                   Dispatch<DecompositionProblem> dispatch);
 

@@ -22,34 +22,6 @@ constexpr auto kLuOps = std::to_array<std::pair<std::string_view, LuTask>>(
      {"Cofactor", LuTask::kCofactor},
      {"Cholesky", LuTask::kCholesky}});
 
-absl::StatusOr<LuProblem> ProblemOf(const KernelRequest& request, LuTask task) {
-  LuProblem problem{
-      .task = task, .options = LuOptionsOf(request.node, task), .check = request.node.check};
-  const Shape& a = request.inputs[0].shape;
-  const int64_t m = a[a.size() - 2];
-  const int64_t n = a.back();
-  int64_t k = task == LuTask::kInverse || task == LuTask::kCofactor ? n : 0;
-  Shape batch = BatchOf(a);
-  std::array<Shape, 3> operands = {batch};
-  if (HasRightHandSide(task)) {
-    const Shape& b = request.inputs.back().shape;
-    k = b[b.size() - (problem.options.rhs_transposed ? 2 : 1)];
-    batch = BatchOf(request.outputs[0].shape);
-    operands[LuProblem::kB] = BatchOf(b);
-    if (task == LuTask::kLuSolve)
-      operands[LuProblem::kPivots] = BatchOf(request.inputs[1].shape, 1);
-  }
-  if (std::min(m, n) > kMaxOrder || std::max({m, n, k}) > kMaxColumns) {
-    return Unsupported("a matrix may have an order of at most ", kMaxOrder, ", and at most ",
-                       kMaxColumns, " rows or columns");
-  }
-  problem.m = static_cast<int>(m);
-  problem.n = static_cast<int>(n);
-  problem.k = static_cast<int>(k);
-  COFACTOR_ASSIGN_OR_RETURN(problem.batch, MakeBroadcast<3>(batch, operands));
-  return problem;
-}
-
 // One pass over a batch, and which of the node's tensors it works on.
 struct Pass {
   absl::Status Run(const KernelArgs& args) const {
@@ -88,7 +60,7 @@ absl::StatusOr<std::vector<Pass>> PassesFor(const KernelRequest& request, LuProb
 }
 
 absl::StatusOr<Kernel> LuKernel(LuTask task, LuDispatch dispatch, const KernelRequest& request) {
-  COFACTOR_ASSIGN_OR_RETURN(const LuProblem problem, ProblemOf(request, task));
+  COFACTOR_ASSIGN_OR_RETURN(const LuProblem problem, LuProblemOf(request, task));
   COFACTOR_ASSIGN_OR_RETURN(std::vector<Pass> passes, PassesFor(request, problem));
   std::erase_if(passes, [](const Pass& pass) { return pass.problem.count() == 0; });
   Kernel kernel;
@@ -138,6 +110,34 @@ LuOptions LuOptionsOf(const Node& node, LuTask task) {
           .upper = node.Flag("upper"),
           .unit_diagonal = node.Flag("unit_diagonal"),
           .rhs_transposed = !node.Flag("left")};
+}
+
+absl::StatusOr<LuProblem> LuProblemOf(const KernelRequest& request, LuTask task) {
+  LuProblem problem{
+      .task = task, .options = LuOptionsOf(request.node, task), .check = request.node.check};
+  const Shape& a = request.inputs[0].shape;
+  const int64_t m = a[a.size() - 2];
+  const int64_t n = a.back();
+  int64_t k = task == LuTask::kInverse || task == LuTask::kCofactor ? n : 0;
+  Shape batch = BatchOf(a);
+  std::array<Shape, 3> operands = {batch};
+  if (HasRightHandSide(task)) {
+    const Shape& b = request.inputs.back().shape;
+    k = b[b.size() - (problem.options.rhs_transposed ? 2 : 1)];
+    batch = BatchOf(request.outputs[0].shape);
+    operands[LuProblem::kB] = BatchOf(b);
+    if (task == LuTask::kLuSolve)
+      operands[LuProblem::kPivots] = BatchOf(request.inputs[1].shape, 1);
+  }
+  if (std::min(m, n) > kMaxOrder || std::max({m, n, k}) > kMaxColumns) {
+    return Unsupported("a matrix may have an order of at most ", kMaxOrder, ", and at most ",
+                       kMaxColumns, " rows or columns");
+  }
+  problem.m = static_cast<int>(m);
+  problem.n = static_cast<int>(n);
+  problem.k = static_cast<int>(k);
+  COFACTOR_ASSIGN_OR_RETURN(problem.batch, MakeBroadcast<3>(batch, operands));
+  return problem;
 }
 
 void RegisterLuKernels(Registry& registry, DeviceKind device, DType dtype, LuDispatch dispatch) {

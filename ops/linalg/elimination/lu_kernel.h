@@ -13,6 +13,8 @@ using LuDispatch = Dispatch<LuProblem>;
 // None for an operator of another kind.
 std::optional<LuTask> LuTaskOf(std::string_view op);
 LuOptions LuOptionsOf(const Node& node, LuTask task);
+// Without its memory.
+absl::StatusOr<LuProblem> LuProblemOf(const KernelRequest& request, LuTask task);
 
 void RegisterLuKernels(Registry& registry, DeviceKind device, DType dtype, LuDispatch dispatch);
 

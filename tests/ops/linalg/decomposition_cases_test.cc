@@ -21,6 +21,8 @@ class DecompositionCase : public DeviceTest {
     return Evaluate([&](const Values& x) { return Values{Grad(loss(x[0]), x[0])}; }, {at})[0];
   }
 
+  static bool Lacks(std::string_view op) { return in_c() && op == "Eig"; }
+
   Random random_{9};
 };
 
@@ -32,6 +34,7 @@ TEST_P(DecompositionCase, SignsAreTheSameOnEveryDevice) {
   EXPECT_THAT(Evaluate(All("Svd"), {Make({2, 2}, {0, -2, 3, 0})}),
               ElementsAre(Holds({2, 2}, {0, 1, 1, 0}), Holds({2}, {3, 2}),
                           Holds({2, 2}, {1, 0, 0, -1}), Holds({}, {0})));
+  if (Lacks("Eig")) return;
   // A quarter turn has the eigenvalues −i and i.
   EXPECT_THAT(Evaluate(All("Eig"), {Make({2, 2}, {0, -1, 1, 0})}),
               ElementsAre(Holds({2}, {0, -1, 0, 1}), Holds({2, 2}, {r, 0, r, 0, 0, r, 0, -r}),
@@ -51,6 +54,7 @@ TEST_P(DecompositionCase, AMatrixThatIsNotFiniteIsAllNanAndItsNeighboursKeepThei
                          "Slogdet", "Cofactor"}) {
     for (const DType dtype : {kFloat32, kComplex128}) {
       for (const int n : {2, 3, 8, 40, 110}) {
+        if (Lacks(op) || (in_c() && n != 3)) continue;
         SCOPED_TRACE(absl::StrCat(op, ", ", NameOf(dtype), ", n = ", n));
         random_.complex = dtype == kComplex128;
         Matrices a(4, Matrix::Identity(n, n));
@@ -85,6 +89,7 @@ TEST_P(DecompositionCase, EmptyMatricesAndBatches) {
   const auto identity = Holds({2, 2}, {1, 0, 0, 1});
   const auto success = Holds({}, {0});
   for (const char* op : {"Eigh", "Eig"}) {
+    if (Lacks(op)) continue;
     EXPECT_THAT(Evaluate(All(op), {Make({2, 0, 0}, {})}),
                 ElementsAre(none({2, 0}), none({2, 0, 0}), Holds({2}, {0, 0})));
     EXPECT_THAT(Evaluate(All(op), {Make({0, 3, 3}, {})}),
@@ -158,6 +163,7 @@ TEST_P(DecompositionCase, TiesThatTheLossDoesNotUseLeaveTheGradientExact) {
 }
 
 TEST_P(DecompositionCase, GradcheckNamesATieThatTheLossUses) {
+  COFACTOR_SKIP_IN_C("it needs a session");
   const auto basis = [](const Values& x) { return Values{Eigh(x[0]).vectors}; };
   const Tensor a = Make({2, 2, 2}, {1, 0, 0, 2, 3, 0, 0, 3});
   const GradientReport report =
@@ -182,6 +188,7 @@ TEST_P(DecompositionCase, ANullVectorHasAGradient) {
 
 TEST_P(DecompositionCase, MaskingByInfoKeepsABatchTrainable) {
   for (const char* op : {"Eigh", "Eig", "Svd", "Pinv", "Lstsq"}) {
+    if (Lacks(op)) continue;
     for (const DType dtype : {kFloat64, kComplex128}) {
       const auto masked = [&](Value a) {
         const Values outputs =
@@ -206,6 +213,7 @@ TEST_P(DecompositionCase, MaskingByInfoKeepsABatchTrainable) {
 }
 
 COFACTOR_TEST_ON_ALL_TARGETS(DecompositionCase);
+COFACTOR_TEST_IN_C(DecompositionCase);
 
 }  // namespace
 }  // namespace cofactor::testing

@@ -35,6 +35,8 @@ class Decompositions : public DeviceTest {
       for (const auto& [m, n] : sizes) {
         // What is large takes long, and reaches no further code of a SIMD target.
         if (m * n > 2500 && !on_gpu() && GetParam() != AllTargets().front()) continue;
+        // Each is compiled, so a long list is thinned out.
+        if (in_c() && sizes.size() > 6 && m * n != 1 && m * n != 81 && m * n != 180) continue;
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", ", m, " by ", n));
         dtype_ = dtype;
         random_.complex = kComplexTypes.Has(dtype);
@@ -252,6 +254,7 @@ TEST_P(Decompositions, Svd) {
 
 // At this size the residuals are taken on a few vectors.
 TEST_P(Decompositions, ThroughLapack) {
+  COFACTOR_SKIP_IN_C("it has no LAPACK");
   if (!on_gpu() && GetParam() != AllTargets().front())
     GTEST_SKIP() << "LAPACK is the same for every SIMD target";
   const auto [longer, shorter] = PastTheSmallTier()[0];
@@ -323,6 +326,7 @@ TEST_P(Decompositions, VhFollowsUAlsoWhenThatIsLeftOut) {
 }
 
 TEST_P(Decompositions, Eig) {
+  COFACTOR_SKIP_IN_C("it has no LAPACK");
   COFACTOR_SKIP_IF_FUSED("the operators have no item rule");
   ForEachBatch(Squares({1, 2, 3, 9, on_gpu() ? 129 : 40}), [&] {
     const Tensors found = Apply([](const Values& x) { return ApplyAll("Eig", x, {}, true); });
@@ -383,6 +387,7 @@ TEST_P(Decompositions, PinvAndLstsq) {
 
 // Penrose's conditions again, on a few vectors.
 TEST_P(Decompositions, PinvAndLstsqThroughLapack) {
+  COFACTOR_SKIP_IN_C("it has no LAPACK");
   if (!on_gpu() && GetParam() != AllTargets().front())
     GTEST_SKIP() << "LAPACK is the same for every SIMD target";
   ForEachBatch(PastTheSmallTier(), [&] {
@@ -431,6 +436,7 @@ TEST_P(Decompositions, LstsqGivesTheSameByEitherRoute) {
 
 // With open sizes, it tries a QR from fewer columns on.
 TEST_P(Decompositions, LstsqWithOpenSizes) {
+  COFACTOR_SKIP_IN_C("it needs all sizes");
   GraphBuilder g;
   const Value a = g.Input("a", kFloat64, {"count", "m", "n"});
   g.Output("x", Lstsq(a, g.Input("b", kFloat64, {"m", 1})).x);
@@ -451,6 +457,7 @@ TEST_P(Decompositions, LstsqWithOpenSizes) {
 }
 
 COFACTOR_TEST_ON_ALL_TARGETS(Decompositions);
+COFACTOR_TEST_IN_C(Decompositions);
 
 }  // namespace
 }  // namespace cofactor::testing

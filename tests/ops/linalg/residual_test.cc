@@ -17,7 +17,7 @@ class Residual : public DeviceTest {
     for (const DType dtype : kComputedTypes) {
       random_.complex = kComplexTypes.Has(dtype);
       for (const int n : AllOrders(dtype)) {
-        if (fused() && n > 20) continue;
+        if ((fused() && n > 20) || (in_c() && n != 1 && n != 7)) continue;
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", n = ", n));
         dtype_ = dtype;
         n_ = n;
@@ -117,6 +117,7 @@ TEST_P(Residual, Inverse) {
 
 // The threads of a CPU share it, and a GPU solves for its columns in parts.
 TEST_P(Residual, OneLargeInverse) {
+  COFACTOR_SKIP_IN_C("it has one routine for all sizes");
   COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   constexpr int kOrder = 1100;
   dtype_ = kFloat64;
@@ -167,6 +168,7 @@ TEST_P(Residual, LuFactorOfTallAndWideMatrices) {
 // On a GPU, fewer threads then share each matrix. The batch repeats a few, and the last are
 // checked.
 TEST_P(Residual, ManyMatricesOfMiddleOrders) {
+  COFACTOR_SKIP_IN_C("it has one routine for all sizes");
   if (!on_gpu()) GTEST_SKIP() << "only a GPU's kernels depend on so large a batch";
   const auto all = [](const Values& x) {
     const auto repeated = [](Value v) { return Expand(v, v.builder().Vector({400, 1, 1, 1})); };
@@ -236,6 +238,7 @@ TEST_P(Residual, TriangularSolve) {
 
 // From this order on, a GPU skips the zeros of U⁻ᵀ. The residual is taken on a few vectors.
 TEST_P(Residual, OneVeryLargeInverse) {
+  COFACTOR_SKIP_IN_C("it has one routine for all sizes");
   if (!on_gpu()) GTEST_SKIP() << "only a GPU has a route for this size";
   const Matrix a = Gaussian(2051, 2051, random_);
   const Matrix v = Gaussian(2051, 2, random_);
@@ -246,6 +249,7 @@ TEST_P(Residual, OneVeryLargeInverse) {
 
 // On the CPU it goes by blocks of eight rows, along the rows or the columns of the matrix.
 TEST_P(Residual, OneRightHandSideWithAnyLastBlock) {
+  COFACTOR_SKIP_IN_C("it has one routine for all sizes");
   COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   for (n_ = 49; n_ < 81; ++n_) {
     dtype_ = kComputedTypes[n_ / 8 % 4];
@@ -398,6 +402,7 @@ TEST_P(Residual, ComplexPivotsAreRankedByTheSumOfTheirParts) {
 }
 
 TEST_P(Residual, HalfTypesAreComputedInFloatAndRoundedOnce) {
+  COFACTOR_SKIP_IN_C("it has no such types");
   const auto all = [](const Values& x) {
     return Values{Inverse(x[0]),
                   Solve(x[0], x[1]),
@@ -480,6 +485,7 @@ TEST_P(Residual, OneComplexMatrixWhoseSquaresLeaveTheRange) {
 }
 
 TEST_P(Residual, OneLargeMatrix) {
+  COFACTOR_SKIP_IN_C("it has one routine for all sizes");
   COFACTOR_SKIP_IF_FUSED("the matrices are too large");
   dtype_ = kFloat32;
   const Tensor a = Stack({Gaussian(400, 400, random_)}, kFloat32);
@@ -491,6 +497,7 @@ TEST_P(Residual, OneLargeMatrix) {
 }
 
 COFACTOR_TEST_ON_ALL_TARGETS(Residual);
+COFACTOR_TEST_IN_C(Residual);
 
 }  // namespace
 }  // namespace cofactor::testing

@@ -1,5 +1,5 @@
 // Times one step of the filter, with the contenders taking turns. It is run by latency.py, in a
-// folder that has casadi.so, by_hand.onnx and jacfwd.onnx.
+// folder that has by_hand.onnx, jacfwd.onnx and generated.so, which is their C and CasADi's.
 #include <dlfcn.h>
 
 #include <iostream>
@@ -48,12 +48,33 @@ struct Contender {
 std::array<double, 6> imu;
 std::array<double, 3> gps;
 
+absl::StatusOr<void*> FindGenerated(const std::string& name) {
+  void* const library = dlopen("./generated.so", RTLD_NOW);
+  void* const function = library != nullptr ? dlsym(library, name.c_str()) : nullptr;
+  if (function == nullptr) return absl::NotFoundError(name + " cannot be loaded from generated.so");
+  return function;
+}
+
+absl::Status UseOurC(Contender& c, const std::string& name) {
+  using Function =
+      int (*)(const double*, const double*, const double*, const double*, double*, double*, void*);
+  COFACTOR_ASSIGN_OR_RETURN(void* const function, FindGenerated(name));
+  COFACTOR_ASSIGN_OR_RETURN(void* const bytes, FindGenerated(name + "_workspace_bytes"));
+  c.step = [&s = c.state, function,
+            workspace =
+                std::vector<double>(reinterpret_cast<size_t (*)()>(bytes)() / 8)]() mutable {
+    if (reinterpret_cast<Function>(function)(s.x.data(), s.covariance.data(), imu.data(),
+                                             gps.data(), s.x.data(), s.covariance.data(),
+                                             workspace.data()) != 0)
+      s.x[0] = NAN;
+  };
+  return absl::OkStatus();
+}
+
 absl::Status UseCasadi(Contender& c) {
   using Function = int (*)(const double**, double**, int64_t*, double*, int);
-  void* const library = dlopen("./casadi.so", RTLD_NOW);
-  if (library == nullptr) return absl::NotFoundError("casadi.so cannot be loaded");
-  c.step = [&s = c.state, next = State(),
-            function = reinterpret_cast<Function>(dlsym(library, "casadi_step"))]() mutable {
+  COFACTOR_ASSIGN_OR_RETURN(void* const found, FindGenerated("casadi_step"));
+  c.step = [&s = c.state, next = State(), function = reinterpret_cast<Function>(found)]() mutable {
     const double* arguments[] = {s.x.data(), s.covariance.data(), imu.data(), gps.data()};
     double* results[] = {next.x.data(), next.covariance.data()};
     function(arguments, results, nullptr, nullptr, 0);
@@ -103,6 +124,9 @@ absl::Status Race() {
       UseCofactor(all.emplace_back("Cofactor, Jacobians by hand", &eigen), "by_hand.onnx"));
   COFACTOR_RETURN_IF_ERROR(
       UseCofactor(all.emplace_back("Cofactor, jacfwd", &casadi), "jacfwd.onnx"));
+  COFACTOR_RETURN_IF_ERROR(
+      UseOurC(all.emplace_back("Cofactor's C, Jacobians by hand", &eigen), "by_hand"));
+  COFACTOR_RETURN_IF_ERROR(UseOurC(all.emplace_back("Cofactor's C, jacfwd", &casadi), "jacfwd"));
   for (Contender& c : all) {
     for (size_t i = 0; i < 15; ++i) c.state.covariance[16 * i] = 0.1;
   }

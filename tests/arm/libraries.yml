@@ -1,0 +1,7 @@
+name: cofactor-arm-libraries
+channels:
+  - conda-forge
+dependencies:
+  - libabseil
+  - libhwy
+  - openblas=*=*pthreads*
