@@ -123,6 +123,9 @@ cofactor_status* cofactor_tensor_from_dlpack(const void* dl_tensor, cofactor_ten
 /* All zeros are the defaults, and so is NULL in place of the whole. */
 typedef struct {
   double timeout_seconds;
+  /* NULL, or the address of a cudaStream_t whose work the run follows. If the host has no part in
+   * the run and no check to report, it is queued there and may not have finished on return. */
+  const void* stream;
 } cofactor_run_options;
 
 /* Inputs and outputs go by position. An output may share memory with an input. */

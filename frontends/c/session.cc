@@ -31,7 +31,10 @@ absl::Status RunOn(const cofactor_session& handle, const cofactor_tensor* views,
   std::optional<CancellationScope> limit;
   if (options != nullptr && options->timeout_seconds != 0)
     limit.emplace(std::chrono::duration<double>(options->timeout_seconds));
-  return handle.session.Run(inputs, outputs);
+  RunOptions own;
+  if (options != nullptr && options->stream != nullptr)
+    own.stream = *static_cast<void* const*>(options->stream);
+  return handle.session.Run(inputs, outputs, own);
 }
 
 }  // namespace

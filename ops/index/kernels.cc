@@ -49,6 +49,18 @@ Addressing AddressingOf(const KernelRequest& request) {
   return rule(request.node, request.inputs[0].shape, request.inputs[1].shape);
 }
 
+// False if the indices are no constant.
+bool AreInRange(const Tensor& indices, const IndexProblem& problem) {
+  if (!indices.defined()) return false;
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    const Index index =
+        problem.wide_indices ? indices.values<int64_t>()[i] : indices.values<int32_t>()[i];
+    const Index size = problem.sizes[i % problem.depth];
+    if (index < -size || index >= size) return false;
+  }
+  return true;
+}
+
 absl::StatusOr<Kernel> IndexKernel(const IndexLoops& loops, const KernelRequest& request) {
   COFACTOR_ASSIGN_OR_RETURN(const IndexProblem plan, IndexProblemOf(request));
   const bool scatters = request.inputs.size() == 3;
@@ -71,7 +83,8 @@ absl::StatusOr<Kernel> IndexKernel(const IndexLoops& loops, const KernelRequest&
         axis + failure.code(), " of size ", plan.sizes[failure.code()], " (", failure.count, " of ",
         plan.index_count, " indices are)"));
   };
-  Kernel kernel{.run = run, .explain = explain};
+  Kernel kernel{
+      .run = run, .explain = explain, .checks = !AreInRange(request.inputs[1].constant, plan)};
   if (scatters && loops.scatter_workspace_bytes != nullptr)
     kernel.workspace_bytes = loops.scatter_workspace_bytes(plan.rows.count);
   return kernel;

@@ -157,7 +157,8 @@ std::optional<GroupRoutine> RoutineOf(const NodeView& view, LuTask task, const E
           view.node().op->name),
       .order = n,
       .elements = int64_t{n} * (n + 2 * k),
-      .instructions = int64_t{2} * n * (n + 3 * k)};
+      .instructions = int64_t{2} * n * (n + 3 * k),
+      .checks = e.check || task == LuTask::kLuSolve};
 }
 
 }  // namespace

@@ -12,7 +12,10 @@ namespace {
 // Work on the CPU is done by the time it is "queued".
 class CpuStream final : public Stream {
  public:
-  absl::Status Run(absl::FunctionRef<absl::Status()> enqueue) override { return enqueue(); }
+  absl::Status Run(absl::FunctionRef<absl::Status()> enqueue,
+                   std::optional<void*> /*callers_stream*/) override {
+    return enqueue();
+  }
   absl::Status Copy(void* target, const void* source, size_t bytes) override {
     return CpuProvider().Copy(target, source, bytes);
   }

@@ -54,11 +54,12 @@ absl::StatusOr<void*> CudaProvider::Acquire(size_t bytes) {
 
 void CudaProvider::Release(void* memory, size_t /*bytes*/) {
   const DeviceScope scope(index_);
+  QueuedWork::AllPrecedeWorkOn(index_, own_stream_->native());
   cudaFreeAsync(memory, own_stream_->native());
 }
 
 absl::Status CudaProvider::Copy(void* target, const void* source, size_t bytes) {
-  return own_stream_->Run([&] { return own_stream_->Copy(target, source, bytes); });
+  return own_stream_->Run([&] { return own_stream_->Copy(target, source, bytes); }, {});
 }
 
 absl::Status CudaProvider::WaitUntilIdle() {
@@ -66,9 +67,22 @@ absl::Status CudaProvider::WaitUntilIdle() {
   return Check(cudaDeviceSynchronize());
 }
 
+absl::Status CudaProvider::WaitFor(void* stream) {
+  const DeviceScope scope(index_);
+  return Check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)));
+}
+
+bool CudaProvider::IsCapturing(void* stream) {
+  if (stream == nullptr) return false;  // the default stream cannot be captured
+  const DeviceScope scope(index_);
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  return Check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &status)).ok() &&
+         status != cudaStreamCaptureStatusNone;
+}
+
 absl::Status CudaProvider::Query(absl::FunctionRef<absl::Status(CudaStream&)> ask) {
   const std::scoped_lock lock(query_mutex_);
-  return own_stream_->Run([&] { return ask(*own_stream_); });
+  return own_stream_->Run([&] { return ask(*own_stream_); }, {});
 }
 
 }  // namespace cofactor::cuda

@@ -16,6 +16,8 @@ class CudaProvider final : public Provider {
     return CudaStream::Create(index_);
   }
   absl::Status WaitUntilIdle() override;
+  absl::Status WaitFor(void* stream) override;
+  bool IsCapturing(void* stream) override;
 
   // The most shared memory that a block can ask for.
   int max_shared_bytes() const { return max_shared_bytes_; }

@@ -68,9 +68,11 @@ DeviceScope::DeviceScope(int index) {
   static const absl::NoDestructor<Driver> driver;
   CUcontext context = driver->PrimaryContext(index);
   if (context != nullptr && driver->push(context) == CUDA_SUCCESS) pop_ = driver->pop;
+  cudaThreadExchangeStreamCaptureMode(&capture_mode_);
 }
 
 DeviceScope::~DeviceScope() {
+  cudaThreadExchangeStreamCaptureMode(&capture_mode_);
   CUcontext own = nullptr;
   if (pop_ != nullptr) pop_(&own);
 }
@@ -88,33 +90,64 @@ absl::StatusOr<std::unique_ptr<CudaStream>> CudaStream::Create(int index) {
 
 CudaStream::~CudaStream() {
   const DeviceScope scope(index_);
+  queued_.reset();
   if (blas_ != nullptr) cublasDestroy(blas_);
   if (solver_ != nullptr) cusolverDnDestroy(solver_);
   if (stream_ != nullptr) cudaStreamDestroy(stream_);
   cudaFreeHost(alarm_);
 }
 
-absl::Status CudaStream::Run(absl::FunctionRef<absl::Status()> enqueue) {
+absl::Status CudaStream::Run(absl::FunctionRef<absl::Status()> enqueue,
+                             std::optional<void*> callers_stream) {
   const DeviceScope scope(index_);
-  absl::Status status = enqueue();
-  status.Update(Check(cudaGetLastError()));
-  status.Update(Wait());  // also after an error, since the memory in use is about to be freed
-  return status;
+  const auto work = [&] {
+    COFACTOR_RETURN_IF_ERROR(FollowQueuedWork());
+    absl::Status status = enqueue();
+    status.Update(Check(cudaGetLastError()));
+    status.Update(Wait());  // also after an error, since the memory in use is about to be freed
+    return status;
+  };
+  return callers_stream ? On(static_cast<cudaStream_t>(*callers_stream), work) : work();
 }
 
-absl::Status CudaStream::Repeat(std::span<const uintptr_t> key,
-                                absl::FunctionRef<absl::Status()> enqueue) {
-  return replayer_.Enqueue(stream_, key, [&, own = stream_](cudaStream_t stream) {
-    absl::Status status = SwitchTo(stream);
-    if (status.ok()) status = enqueue();
-    status.Update(SwitchTo(own));
+absl::Status CudaStream::Queue(absl::FunctionRef<absl::Status()> enqueue, void* callers_stream,
+                               const std::shared_ptr<void>& captured) {
+  const DeviceScope scope(index_);
+  return On(static_cast<cudaStream_t>(callers_stream), [&] {
+    COFACTOR_RETURN_IF_ERROR(captured ? KeepWithCapture(stream_, captured) : FollowQueuedWork());
+    is_captured_ = captured != nullptr;
+    absl::Status status = enqueue();
+    is_captured_ = false;
+    status.Update(Check(cudaGetLastError()));
+    if (captured) return status;
+    if (!queued_) queued_.emplace(index_);
+    status.Update(queued_->MarkEnd(stream_));
     return status;
   });
 }
 
+absl::Status CudaStream::FollowQueuedWork() {
+  return queued_ ? queued_->PrecedeWorkOn(stream_) : absl::OkStatus();
+}
+
+absl::Status CudaStream::Repeat(std::span<const uintptr_t> key,
+                                absl::FunctionRef<absl::Status()> enqueue) {
+  if (is_captured_) return enqueue();
+  return replayer_.Enqueue(stream_, key, [&](cudaStream_t stream) { return On(stream, enqueue); });
+}
+
+absl::Status CudaStream::On(cudaStream_t stream, absl::FunctionRef<absl::Status()> work) {
+  cudaStream_t own = stream_;
+  absl::Status status = SwitchTo(stream);
+  if (status.ok()) status = work();
+  status.Update(SwitchTo(own));
+  return status;
+}
+
 absl::Status CudaStream::SwitchTo(cudaStream_t stream) {
-  if (std::exchange(stream_, stream) == stream || blas_ == nullptr) return absl::OkStatus();
-  return Check(cublasSetStream(blas_, stream));
+  if (std::exchange(stream_, stream) == stream) return absl::OkStatus();
+  if (blas_ != nullptr) COFACTOR_RETURN_IF_ERROR(Check(cublasSetStream(blas_, stream)));
+  return solver_ != nullptr ? Check(cusolverDnSetStream(solver_, stream)) : absl::OkStatus();
 }
 
 absl::Status CudaStream::Copy(void* target, const void* source, size_t bytes) {
@@ -123,6 +156,7 @@ absl::Status CudaStream::Copy(void* target, const void* source, size_t bytes) {
 }
 
 absl::Status CudaStream::Wait() {
+  if (is_captured_) return CannotBeCaptured("the host has to wait for it");
   replayer_.Forbid();
   // A kernel with a long loop looks at the alarm now and then.
   while (cudaStreamQuery(stream_) == cudaErrorNotReady)
@@ -141,6 +175,7 @@ absl::StatusOr<cublasHandle_t> CudaStream::Blas() {
 }
 
 absl::StatusOr<cusolverDnHandle_t> CudaStream::Solver() {
+  if (is_captured_) return CannotBeCaptured("matrices of this size go to cuSOLVER");
   replayer_.Forbid();
   if (solver_ == nullptr) {
     COFACTOR_RETURN_IF_ERROR(Check(cusolverDnCreate(&solver_)));

@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 #include <cusolverDn.h>
 
+#include "cofactor/runtime/cuda/queued_work.h"
 #include "cofactor/runtime/cuda/replay.h"
 #include "cofactor/runtime/kernel/provider.h"
 #include "cofactor/runtime/tensor/dtype.h"
@@ -24,7 +25,8 @@ using LibraryType = decltype(ForType<T>(0.0F, 0.0, cuComplex(), cuDoubleComplex(
 #define COFACTOR_FOR_TYPE(T, library, name) \
   ForType<T>(library##S##name, library##D##name, library##C##name, library##Z##name)
 
-// Makes a GPU current on this thread while it lives, and then restores the caller's.
+// Makes a GPU current on this thread while it lives, and then restores the caller's. Meanwhile the
+// thread may allocate and wait for our own streams, though the program is capturing one of its.
 class DeviceScope {
  public:
   explicit DeviceScope(int index);
@@ -34,6 +36,7 @@ class DeviceScope {
 
  private:
   decltype(&cuCtxPopCurrent) pop_ = nullptr;
+  cudaStreamCaptureMode capture_mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 class CudaStream final : public Stream {
@@ -43,7 +46,10 @@ class CudaStream final : public Stream {
   CudaStream& operator=(const CudaStream&) = delete;
   ~CudaStream() override;
 
-  absl::Status Run(absl::FunctionRef<absl::Status()> enqueue) override;
+  absl::Status Run(absl::FunctionRef<absl::Status()> enqueue,
+                   std::optional<void*> callers_stream) override;
+  absl::Status Queue(absl::FunctionRef<absl::Status()> enqueue, void* callers_stream,
+                     const std::shared_ptr<void>& captured) override;
   absl::Status Repeat(std::span<const uintptr_t> key,
                       absl::FunctionRef<absl::Status()> enqueue) override;
   absl::Status Copy(void* target, const void* source, size_t bytes) override;
@@ -59,11 +65,16 @@ class CudaStream final : public Stream {
  private:
   explicit CudaStream(int index) : index_(index) {}
 
+  // Calls `work` with `stream` in the place of this one's own.
+  absl::Status On(cudaStream_t stream, absl::FunctionRef<absl::Status()> work);
   absl::Status SwitchTo(cudaStream_t stream);
+  absl::Status FollowQueuedWork();
 
   int index_;
   Replayer replayer_;
   cudaStream_t stream_ = nullptr;
+  std::optional<QueuedWork> queued_;  // by Queue
+  bool is_captured_ = false;
   int* alarm_ = nullptr;  // in pinned host memory, which the GPU sees at the same address
   cublasHandle_t blas_ = nullptr;
   cusolverDnHandle_t solver_ = nullptr;

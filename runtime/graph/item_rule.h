@@ -39,6 +39,7 @@ struct GroupRoutine {
   int order;             // the threads that a group needs; 0 if all of the block work together
   int64_t elements;      // that one thread would hold, if it did the item alone
   int64_t instructions;  // about
+  bool checks = false;   // whether it can return true
 };
 
 struct ItemWork {

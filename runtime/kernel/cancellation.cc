@@ -19,7 +19,15 @@ CancellationScope::CancellationScope(std::chrono::duration<double> limit)
     : CancellationScope([limit, start = std::chrono::steady_clock::now()] {
         return std::chrono::steady_clock::now() - start < limit ? absl::OkStatus()
                                                                 : OutOfTime(limit);
-      }) {}
+      }) {
+  is_time_limit_ = true;
+}
+
+bool CancellationScope::HasTimeLimit() {
+  const CancellationScope* scope = innermost_;
+  while (scope != nullptr && !scope->is_time_limit_) scope = scope->outer_;
+  return scope != nullptr;
+}
 
 absl::Status CancellationScope::Ask() {
   if (status_.ok()) {

@@ -29,6 +29,8 @@ class CancellationScope {
     return innermost_ == nullptr ? absl::OkStatus() : innermost_->Ask();
   }
 
+  static bool HasTimeLimit();
+
   // For a thread that waits for kernels: sets the alarm of their stream if they have to stop.
   static void SoundAlarmIfStopped(int* alarm) noexcept;
 
@@ -40,6 +42,7 @@ class CancellationScope {
   CancellationScope* outer_;
   std::function<absl::Status()> reason_;
   absl::Status status_;
+  bool is_time_limit_ = false;
 };
 
 // What a run returns that has used up its time.

@@ -71,6 +71,9 @@ struct Kernel {
   std::function<absl::Status(const FailureRecord&)> explain = {};
   // Whether that error is a warning, which lets the run succeed.
   bool only_warns = false;
+  // False if it reports nothing, unless it is stopped, and always comes to an end. Then a run need
+  // not be waited for.
+  bool checks = true;
 };
 
 using KernelFactory = std::function<absl::StatusOr<Kernel>(const KernelRequest&)>;

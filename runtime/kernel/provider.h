@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "absl/functional/function_ref.h"
@@ -16,8 +17,16 @@ class Stream {
  public:
   virtual ~Stream() = default;
 
-  // Calls `enqueue` with the device current on this thread, and waits for all that it queued.
-  virtual absl::Status Run(absl::FunctionRef<absl::Status()> enqueue) = 0;
+  // Calls `enqueue` with the device current on this thread, and waits for all that it queued. That
+  // goes to the caller's stream if one is given, and follows what was queued here before.
+  virtual absl::Status Run(absl::FunctionRef<absl::Status()> enqueue,
+                           std::optional<void*> callers_stream) = 0;
+  // The same without waiting. `captured` is null unless the stream is being captured, and is then
+  // held for as long as the capture can be replayed.
+  virtual absl::Status Queue(absl::FunctionRef<absl::Status()> enqueue, void* callers_stream,
+                             const std::shared_ptr<void>& /*captured*/) {
+    return Run(enqueue, callers_stream);
+  }
   // Calls `enqueue`, or repeats what it queued for an earlier call with the same key. Only inside
   // Run.
   virtual absl::Status Repeat(std::span<const uintptr_t> /*key*/,
@@ -31,6 +40,10 @@ class Stream {
   // A word that kernels can set and the host can read without a copy.
   virtual int* alarm() = 0;
 };
+
+inline absl::Status CannotBeCaptured(std::string_view reason) {
+  return Unsupported("the run cannot be captured in a CUDA Graph: ", reason);
+}
 
 class Provider {
  public:
@@ -47,6 +60,9 @@ class Provider {
 
   // Waits for all work on the device, whoever queued it.
   virtual absl::Status WaitUntilIdle() { return absl::OkStatus(); }
+  // These two take a stream of the caller's.
+  virtual absl::Status WaitFor(void* /*stream*/) { return absl::OkStatus(); }
+  virtual bool IsCapturing(void* /*stream*/) { return false; }
 
  private:
   virtual size_t installed_bytes() const = 0;

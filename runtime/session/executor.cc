@@ -17,6 +17,10 @@ absl::Status CallKernel(const Kernel& kernel, const KernelArgs& args) {
   }
 }
 
+bool HasToBeAwaited(const Step& step) {
+  return (step.kernel.explain && step.kernel.checks) || step.kernel.host_workspace_bytes > 0;
+}
+
 }  // namespace
 
 absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream) {
@@ -57,8 +61,55 @@ absl::StatusOr<std::unique_ptr<Executor>> Executor::Create(Provider& provider) {
   return absl::WrapUnique(new Executor(provider, std::move(stream)));
 }
 
-absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
+absl::Status WaitForCaller(Provider& provider, void* stream, std::string_view reason) {
+  return provider.IsCapturing(stream) ? CannotBeCaptured(reason) : provider.WaitFor(stream);
+}
+
+absl::Status Executor::TakeOver(std::string_view reason) {
+  const std::optional<void*> stream = std::exchange(callers_stream, {});
+  return stream ? WaitForCaller(provider_, *stream, reason) : absl::OkStatus();
+}
+
+absl::Status Executor::Run(const std::shared_ptr<const Plan>& plan, std::span<const Tensor> inputs,
                            std::span<const Tensor> outputs, const WarningHandler& on_warning) {
+  if (callers_stream) {
+    const auto awaited = std::ranges::find_if(plan->steps, HasToBeAwaited);
+    if (awaited == plan->steps.end() && !CancellationScope::HasTimeLimit())
+      return Queue(plan, inputs, outputs);
+    if (provider_.IsCapturing(*callers_stream)) {
+      return CannotBeCaptured(awaited == plan->steps.end()
+                                  ? "it has a time limit"
+                                  : awaited->label + " has a check or a loop to wait for");
+    }
+  }
+  return RunAndWait(*plan, inputs, outputs, on_warning);
+}
+
+PlanMemory Executor::MemoryFor(const Plan& plan, std::span<const Tensor> inputs,
+                               std::span<const Tensor> outputs, const Buffer& arena) {
+  operands_.resize(std::max(operands_.size(), plan.max_operands));
+  addresses_.clear();
+  for (const auto some : {inputs, outputs})
+    std::ranges::transform(some, std::back_inserter(addresses_), &Tensor::data);
+  key_.reserve(4 + addresses_.size());
+  return {.inputs = std::span(addresses_).first(inputs.size()),
+          .outputs = std::span(addresses_).last(outputs.size()),
+          .arena = arena.data(),
+          .host_workspace = host_workspace_.data(),
+          .operands = operands_.data(),
+          .failures = {records(), stream_->alarm()},
+          .record_for_each_step = true};
+}
+
+absl::Status Executor::Enqueue(const Plan& plan, const PlanMemory& memory) {
+  const auto steps = [&] { return RunSteps(plan, memory, *stream_); };
+  // One or two launches cost no more than replaying them.
+  return plan.steps.size() > 2 ? stream_->Repeat(KeyOf(plan, memory), steps) : steps();
+}
+
+absl::Status Executor::RunAndWait(const Plan& plan, std::span<const Tensor> inputs,
+                                  std::span<const Tensor> outputs,
+                                  const WarningHandler& on_warning) {
   COFACTOR_RETURN_IF_ERROR(arena_.Reserve(provider_, plan.arena_bytes));
   COFACTOR_RETURN_IF_ERROR(host_workspace_.Reserve(CpuProvider(), plan.host_workspace_bytes));
   int* const alarm = stream_->alarm();
@@ -66,26 +117,42 @@ absl::Status Executor::Run(const Plan& plan, std::span<const Tensor> inputs,
     *alarm = 1;
     COFACTOR_RETURN_IF_ERROR(records_.Reserve(provider_, needed));
   }
-  if (*alarm != 0) COFACTOR_RETURN_IF_ERROR(ClearRecords());
-
-  operands_.resize(std::max(operands_.size(), plan.max_operands));
-  addresses_.clear();
-  for (const auto some : {inputs, outputs})
-    std::ranges::transform(some, std::back_inserter(addresses_), &Tensor::data);
-  key_.reserve(4 + addresses_.size());
+  if (*alarm != 0) {
+    COFACTOR_RETURN_IF_ERROR(Clear(records_));
+    *alarm = 0;
+  }
+  const PlanMemory memory = MemoryFor(plan, inputs, outputs, arena_);
   if (rehearses) return absl::OkStatus();
-  const PlanMemory memory{.inputs = std::span(addresses_).first(inputs.size()),
-                          .outputs = std::span(addresses_).last(outputs.size()),
-                          .arena = arena_.data(),
-                          .host_workspace = host_workspace_.data(),
-                          .operands = operands_.data(),
-                          .failures = {records(), alarm},
-                          .record_for_each_step = true};
-  const auto enqueue = [&] { return RunSteps(plan, memory, *stream_); };
-  // One or two launches cost no more than replaying them.
-  COFACTOR_RETURN_IF_ERROR(stream_->Run(
-      [&] { return plan.steps.size() > 2 ? stream_->Repeat(KeyOf(plan), enqueue) : enqueue(); }));
+  const auto enqueue = [&] { return Enqueue(plan, memory); };
+  COFACTOR_RETURN_IF_ERROR(stream_->Run(enqueue, callers_stream));
   return *alarm == 0 ? absl::OkStatus() : ReportFailures(plan, on_warning);
+}
+
+absl::Status Executor::Queue(const std::shared_ptr<const Plan>& plan,
+                             std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+  if (!unheard_.memory) {
+    Buffer zeros;
+    COFACTOR_RETURN_IF_ERROR(zeros.Reserve(provider_, sizeof(FailureRecord) + sizeof(int)));
+    COFACTOR_RETURN_IF_ERROR(Clear(zeros));
+    unheard_ = zeros;
+  }
+  // A capture may be replayed at any time, so it shares its arena with no other run.
+  const bool captures = provider_.IsCapturing(*callers_stream);
+  Buffer own_arena;
+  Buffer& arena = captures ? own_arena : arena_;
+  COFACTOR_RETURN_IF_ERROR(arena.Reserve(provider_, plan->arena_bytes));
+  std::shared_ptr<void> captured;
+  if (captures) {
+    std::vector<Tensor> tensors(inputs.begin(), inputs.end());
+    tensors.insert(tensors.end(), outputs.begin(), outputs.end());
+    const std::tuple all(plan, arena, unheard_, std::move(tensors));
+    captured = std::make_shared<std::remove_const_t<decltype(all)>>(all);
+  }
+  PlanMemory memory = MemoryFor(*plan, inputs, outputs, arena);
+  auto* const record = static_cast<FailureRecord*>(unheard_.memory.get());
+  memory.failures = {record, reinterpret_cast<int*>(record + 1)};
+  memory.record_for_each_step = false;
+  return stream_->Queue([&] { return Enqueue(*plan, memory); }, callers_stream.value(), captured);
 }
 
 void Executor::ShrinkTo(size_t bytes) {
@@ -95,19 +162,19 @@ void Executor::ShrinkTo(size_t bytes) {
   }
 }
 
-std::span<const uintptr_t> Executor::KeyOf(const Plan& plan) {
-  const auto add = [&](const void* memory) { key_.push_back(reinterpret_cast<uintptr_t>(memory)); };
+std::span<const uintptr_t> Executor::KeyOf(const Plan& plan, const PlanMemory& memory) {
+  const auto add = [&](const void* place) { key_.push_back(reinterpret_cast<uintptr_t>(place)); };
   key_ = {plan.serial};
-  for (const Buffer* buffer : {&arena_, &host_workspace_, &records_}) add(buffer->data());
+  add(memory.arena);
+  add(memory.host_workspace);
+  add(memory.failures.record);
   std::ranges::for_each(addresses_, add);
   return key_;
 }
 
-absl::Status Executor::ClearRecords() {
-  const std::vector<std::byte> zeros(records_.bytes);
-  COFACTOR_RETURN_IF_ERROR(provider_.Copy(records(), zeros.data(), zeros.size()));
-  *stream_->alarm() = 0;
-  return absl::OkStatus();
+absl::Status Executor::Clear(const Buffer& buffer) {
+  const std::vector<std::byte> zeros(buffer.bytes);
+  return provider_.Copy(buffer.data(), zeros.data(), zeros.size());
 }
 
 absl::Status Executor::ReportFailures(const Plan& plan, const WarningHandler& on_warning) {

@@ -22,16 +22,22 @@ struct PlanMemory {
 // Calls the kernels of a plan in order.
 absl::Status RunSteps(const Plan& plan, const PlanMemory& memory, Stream& stream);
 
+// Waits for a stream of the caller's. If that is being captured, the error gives the reason.
+absl::Status WaitForCaller(Provider& provider, void* stream, std::string_view reason);
+
 // Runs plans, one at a time. It owns what a run changes: a stream, the arena, the records of
 // failures, and the tensors between stages. These are kept from run to run.
 class Executor {
  public:
   static absl::StatusOr<std::unique_ptr<Executor>> Create(Provider& provider);
 
-  // Returns when the device has finished. The tensors are on the device and fit the plan, and no
-  // output overlaps another tensor.
-  absl::Status Run(const Plan& plan, std::span<const Tensor> inputs,
+  // Returns when the device has finished, unless the plan can be left to `callers_stream`. The
+  // tensors are on the device and fit the plan, and no output overlaps another tensor.
+  absl::Status Run(const std::shared_ptr<const Plan>& plan, std::span<const Tensor> inputs,
                    std::span<const Tensor> outputs, const WarningHandler& on_warning);
+
+  // For a run in which the host has a part: waits for `callers_stream`, and uses it no more.
+  absl::Status TakeOver(std::string_view reason);
 
   // Frees the arena, the workspace on the host and the tensors, each if it is larger than this.
   void ShrinkTo(size_t bytes);
@@ -40,6 +46,7 @@ class Executor {
   std::pmr::unsynchronized_pool_resource lists{{.largest_required_pool_block = 1 << 20}};
   // While it is set, Run only makes room. The outputs then have no meaning.
   bool rehearses = false;
+  std::optional<void*> callers_stream;
 
  private:
   struct Buffer {
@@ -55,8 +62,15 @@ class Executor {
 
   FailureRecord* records() const { return static_cast<FailureRecord*>(records_.memory.get()); }
   // All that the work of a run depends on.
-  std::span<const uintptr_t> KeyOf(const Plan& plan);
-  absl::Status ClearRecords();
+  std::span<const uintptr_t> KeyOf(const Plan& plan, const PlanMemory& memory);
+  PlanMemory MemoryFor(const Plan& plan, std::span<const Tensor> inputs,
+                       std::span<const Tensor> outputs, const Buffer& arena);
+  absl::Status Enqueue(const Plan& plan, const PlanMemory& memory);
+  absl::Status RunAndWait(const Plan& plan, std::span<const Tensor> inputs,
+                          std::span<const Tensor> outputs, const WarningHandler& on_warning);
+  absl::Status Queue(const std::shared_ptr<const Plan>& plan, std::span<const Tensor> inputs,
+                     std::span<const Tensor> outputs);
+  absl::Status Clear(const Buffer& buffer);
   absl::Status ReportFailures(const Plan& plan, const WarningHandler& on_warning);
 
   Provider& provider_;
@@ -64,6 +78,7 @@ class Executor {
   Buffer arena_;
   Buffer host_workspace_;
   Buffer records_;  // a FailureRecord for each step; all zero unless the stream's alarm is set
+  Buffer unheard_;  // zeros: the record and the alarm of runs that nobody waits for
   std::vector<void*> addresses_;  // of the inputs, then the outputs
   std::vector<void*> operands_;
   std::vector<uintptr_t> key_;

@@ -10,6 +10,9 @@ namespace cofactor {
 namespace {
 
 constexpr size_t kPlansPerStage = 16;
+constexpr std::string_view kHostDecides = "the host has to read a size, a count or a condition";
+constexpr std::string_view kHostCopies =
+    "an input or output is on another device, or an output overlaps an input";
 
 void TimeSteps(Plan& plan, const StepHandler& on_step) {
   for (size_t i = 0; Step& step : plan.steps) {
@@ -118,6 +121,7 @@ absl::Status Program::CreateSubprograms(size_t stage) {
 absl::Status Program::Run(Executor& executor, TensorList slots, std::span<Tensor> outputs,
                           Destination destination) {
   COFACTOR_RETURN_IF_ERROR(CheckInputs(graph_, slots));
+  if (stages_.size() > 1) COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostDecides));
   for (size_t stage = 0; stage + 1 < stages_.size(); ++stage) {
     TensorList results(stages_[stage].graph.outputs.size(), &executor.lists);
     COFACTOR_RETURN_IF_ERROR(RunStage(stage, executor, slots, results, {device()}));
@@ -194,6 +198,7 @@ absl::Status Program::RunStage(size_t index, Executor& executor, TensorList& slo
     if (const absl::Status stopped = CancellationScope::Check(); !stopped.ok())
       return {stopped.code(), absl::StrCat(fused.message(), stopped.message())};
   }
+  COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostDecides));
   if (Program* const pieces = states_[index].in_pieces.get())
     return pieces->Run(executor, std::move(inputs), outputs, destination);
   if (context_.plans_made != known_plans) Rehearse(index, executor, inputs);
@@ -219,6 +224,7 @@ absl::Status Program::RunPlanned(size_t index, Executor& executor, TensorList& i
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!stage.by_value[i]) continue;
     if (executor.rehearses) return Unsupported("its shapes depend on data");
+    if (!inputs[i].device().is_cpu()) COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostDecides));
     COFACTOR_RETURN_IF_ERROR(MoveTo(Device(), inputs[i]));
   }
   if (OnlyHandsOn(stage.graph, inputs, executor.tensors) && destination.home == device() &&
@@ -234,7 +240,9 @@ absl::Status Program::RunPlanned(size_t index, Executor& executor, TensorList& i
     return absl::OkStatus();
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!stage.by_value[i]) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), inputs[i]));
+    if (stage.by_value[i] || inputs[i].device() == device()) continue;
+    COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostCopies));
+    COFACTOR_RETURN_IF_ERROR(MoveTo(device(), inputs[i]));
   }
   TensorList targets(outputs.size(), &executor.lists);
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -244,11 +252,14 @@ absl::Status Program::RunPlanned(size_t index, Executor& executor, TensorList& i
     }
     COFACTOR_ASSIGN_OR_RETURN(targets[i],
                               TargetFor(i, plan->outputs[i], inputs, outputs, executor.tensors));
+    if (outputs[i].defined() ? outputs[i].data() != targets[i].data()
+                             : destination.home != device())
+      COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostCopies));
   }
-  absl::Status status = executor.Run(*plan, inputs, targets, options.on_warning);
+  absl::Status status = executor.Run(plan, inputs, targets, options.on_warning);
   if (!status.ok() && status.code() == NeedsUnfusedRun().code() && !stage.has_control_flow) {
     COFACTOR_ASSIGN_OR_RETURN(plan, PlanFor(index, inputs, false));
-    status = executor.Run(*plan, inputs, targets, options.on_warning);
+    status = executor.Run(plan, inputs, targets, options.on_warning);
   }
   COFACTOR_RETURN_IF_ERROR(status);
   for (size_t i = 0; i < outputs.size(); ++i) {

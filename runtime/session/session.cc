@@ -61,6 +61,7 @@ class Session::Impl {
         if (slots[i].device() == device()) home = device();
         if (!slots[i].defined()) slots[i] = graph().inputs[i].default_value;
       }
+      COFACTOR_RETURN_IF_ERROR(Follow(options.stream, slots, outputs, executor));
       const bool allocates = home == device() && options.allocate_output;
       const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr};
       return state_names.empty()
@@ -101,6 +102,22 @@ class Session::Impl {
   std::optional<RandomKeys> keys;  // if the graph draws
 
  private:
+  absl::Status Follow(std::optional<void*> stream, std::span<const Tensor> inputs,
+                      std::span<const Tensor> outputs, Executor& executor) const {
+    executor.callers_stream = device().is_cpu() ? std::nullopt : stream;
+    if (!stream) return absl::OkStatus();
+    if (!state_names.empty()) COFACTOR_RETURN_IF_ERROR(executor.TakeOver("the model has state"));
+    if (keys) COFACTOR_RETURN_IF_ERROR(executor.TakeOver("the model draws random numbers"));
+    if (!device().is_cpu()) return absl::OkStatus();
+    for (const auto some : {inputs, outputs}) {
+      const auto on_gpu = std::ranges::find_if_not(some, &Device::is_cpu, &Tensor::device);
+      if (on_gpu == some.end()) continue;
+      COFACTOR_ASSIGN_OR_RETURN(Provider * gpu, ProviderFor(on_gpu->device()));
+      return WaitForCaller(*gpu, *stream, "the session is on the CPU");
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status RunProgram(Executor& executor, TensorList slots, std::span<Tensor> outputs,
                           Program::Destination destination, const RunOptions& options) {
     if (keys) {

@@ -12,7 +12,8 @@ namespace cofactor {
 // share its plans and memory. The first run with new shapes makes a plan; later ones reuse it.
 //
 // Inputs may be on any device, and are never written. Outputs that a run allocates are on the
-// session's device if any input is, and otherwise on the CPU. A run returns when they are complete.
+// session's device if any input is, and otherwise on the CPU. A run returns when they are complete,
+// unless it is given a stream.
 //
 // If the graph has state, the session carries it from run to run, and it is no input or output.
 // Such runs take turns, and one that fails leaves the state as it was.

@@ -86,6 +86,9 @@ struct RunOptions {
   StateChange* state = nullptr;
   // Gets the key that the run draws from, if it draws: see WithRandomKey.
   Tensor* random_key = nullptr;
+  // A cudaStream_t, whose work the run follows. If the host has no part in the run and no check to
+  // report, the run is queued there and may not have finished when it returns.
+  std::optional<void*> stream = {};
 };
 
 }  // namespace cofactor

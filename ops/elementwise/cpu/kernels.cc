@@ -28,7 +28,10 @@ void MapAnywhere(const void* const* inputs, void* output, Index count) {
   MapArrays<Function, In...>(inputs, output, count, std::index_sequence_for<In...>());
 }
 template <class Function, class... In>
-[[gnu::target("avx2")]] void MapWithAvx2(const void* const* inputs, void* output, Index count) {
+#ifdef __x86_64__
+[[gnu::target("avx2")]]
+#endif
+void MapWithAvx2(const void* const* inputs, void* output, Index count) {
   MapArrays<Function, In...>(inputs, output, count, std::index_sequence_for<In...>());
 }
 

@@ -22,7 +22,12 @@ Kernel BlockKernel(const BlockProgram& program, const Node& node,
     return kernel->Launch((batch.rows - 1) / batch.rows_per_block() + 1, kBlockThreads, bytes,
                           parameters, args.stream);
   };
-  return {.run = run, .explain = NeedsUnfusedRun};
+  const bool checks = std::ranges::any_of(program.steps, [](const BlockStep& step) {
+    const auto* const items = std::get_if<BlockStep::Items>(&step.work);
+    return items != nullptr ? MayFail(items->program.code)
+                            : std::get<GroupRoutine>(step.work).checks;
+  });
+  return {.run = run, .explain = NeedsUnfusedRun, .checks = checks};
 }
 
 class BlockJoiner {

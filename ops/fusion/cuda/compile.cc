@@ -53,6 +53,7 @@ absl::StatusOr<SharedKernel> Load(const std::string& source, int device_index) {
       cudaLibraryLoadData(&library, binary->data(), nullptr, nullptr, 0, nullptr, nullptr, 0)));
   const std::shared_ptr<CUlib_st> loaded(library, [device_index](cudaLibrary_t unused) {
     const cuda::DeviceScope own(device_index);
+    cuda::QueuedWork::AwaitAll(device_index);
     cudaLibraryUnload(unused);
   });
   COFACTOR_RETURN_IF_ERROR(cuda::Check(cudaLibraryGetKernel(&kernel, library, "Fused")));

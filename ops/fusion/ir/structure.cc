@@ -70,4 +70,10 @@ bool MayRunLong(const std::vector<Instruction>& code) {
   return false;
 }
 
+bool MayFail(const std::vector<Instruction>& code) {
+  return std::ranges::any_of(code, [](const Instruction& i) {
+    return i.op == ScalarOp::kCheck || (i.op == ScalarOp::kRepeat && i.count == kEndless);
+  });
+}
+
 }  // namespace cofactor::fusion

@@ -191,6 +191,7 @@ class Partitioner {
     COFACTOR_ASSIGN_OR_RETURN(Kernel kernel,
                               Annotate(compile_(program, recorded->items), node.Describe()));
     kernel.explain = NeedsUnfusedRun;
+    kernel.checks = MayFail(program.code);
     result_.regions[result_.fused.graph.nodes.size()] = recorded;
     result_.fused.Add(std::move(node), {std::move(kernel), std::move(summary)});
     return true;

@@ -80,7 +80,8 @@ absl::StatusOr<Kernel> DecompositionKernel(const DecompositionOp& op,
   return Kernel{.run = run,
                 .workspace_bytes = solver.workspace_bytes,
                 .host_workspace_bytes = solver.host_workspace_bytes,
-                .explain = explain};
+                .explain = explain,
+                .checks = unbound.check};
 }
 
 }  // namespace

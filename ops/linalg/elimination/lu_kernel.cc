@@ -72,6 +72,7 @@ absl::StatusOr<Kernel> LuKernel(LuTask task, LuDispatch dispatch, const KernelRe
     for (const Pass& pass : passes) COFACTOR_RETURN_IF_ERROR(pass.Run(args));
     return absl::OkStatus();
   };
+  kernel.checks = problem.check || task == LuTask::kLuSolve;
   // A triangular matrix has the name that the user's operator gives it: L in CholeskySolve.
   const OpDef* const origin = Registry::Default().FindOp(request.node.Operator());
   const std::string triangle = (origin != nullptr ? origin : request.node.op)->inputs[0].name;
