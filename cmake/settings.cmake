@@ -31,7 +31,7 @@ find_package(hwy REQUIRED)
 find_package(LAPACK REQUIRED)
 find_package(Threads REQUIRED)
 # DUCC's FFT comes as sources: the folder src/ of the package that cmake/sources.txt names.
-find_path(DUCC_SOURCES ducc0/fft/fftnd_impl.h REQUIRED)
+find_path(DUCC_SOURCES ducc0/fft/fftnd_impl.h PATH_SUFFIXES ducc REQUIRED)
 
 if(COFACTOR_CUDA)
   include(CheckLanguage)
