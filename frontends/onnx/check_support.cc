@@ -2,6 +2,7 @@
 #include "absl/strings/str_join.h"
 #include "cofactor/frontends/onnx/control_flow.h"
 #include "cofactor/frontends/onnx/expansions/expansion.h"
+#include "cofactor/frontends/onnx/parts.h"
 #include "cofactor/frontends/onnx/prepare.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
 
@@ -11,6 +12,7 @@ namespace {
 // What to say of an operator beside its name.
 std::string HintFor(std::string_view domain, std::string_view op) {
   if (op == "ZipMap") return "; skl2onnx leaves it out if it is given options={\"zipmap\": False}";
+  if (domain == kPartDomain) return "; this file is for ONNX Runtime, so load its original";
   if (const std::string meant = NearMiss(domain, op); !meant.empty())
     return "; did you mean " + meant + "?";
   const std::vector<std::pair<std::string_view, std::vector<std::string_view>>> topics = {

@@ -3,6 +3,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "cofactor/frontends/onnx/onnx.h"
+#include "cofactor/frontends/onnx/parts.h"
 #include "cofactor/frontends/onnx/standard.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
 #include "cofactor/frontends/onnx/translate.h"
@@ -215,6 +216,9 @@ class GraphWriter {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       added.add_output(op.output(i).optional && !used_[node.outputs[i]] ? ""
                                                                         : names_[node.outputs[i]]);
+      // ONNX Runtime cannot infer these types.
+      if (domain == kPartDomain)
+        Declare(*proto_.add_value_info(), names_[node.outputs[i]], node.outputs[i]);
     }
     for (auto* list : {added.mutable_input(), added.mutable_output()}) {
       while (op.control == nullptr && !list->empty() && list->rbegin()->empty()) list->RemoveLast();
@@ -306,7 +310,10 @@ absl::StatusOr<onnx::ModelProto> ToModel(const Graph& graph, const ExportOptions
 absl::StatusOr<std::string> SerializeOnnx(const absl::StatusOr<Graph>& graph,
                                           const ExportOptions& options) {
   COFACTOR_RETURN_IF_ERROR(graph.status());
-  COFACTOR_ASSIGN_OR_RETURN(const Graph expanded, InFileTerms(*graph));
+  COFACTOR_ASSIGN_OR_RETURN(Graph expanded, InFileTerms(*graph));
+  if (options.for_onnxruntime) {
+    COFACTOR_ASSIGN_OR_RETURN(expanded, WithPartsWrapped(expanded));
+  }
   COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto model, ToModel(expanded, options));
   if (options.strict) COFACTOR_RETURN_IF_ERROR(CheckStandard(model));
   return Serialize(model);

@@ -20,6 +20,9 @@ absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler&
 struct ExportOptions {
   // Writes only standard ONNX and com.microsoft::Inverse, or names the nodes that prevent it.
   bool strict = false;
+  // Puts each part that ONNX Runtime cannot run into one node, which libcofactor_onnxruntime runs.
+  // Cofactor does not read such a node.
+  bool for_onnxruntime = false;
 };
 
 // The bytes of a binary model.

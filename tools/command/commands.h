@@ -37,6 +37,7 @@ absl::Status WriteJvp(const Arguments& arguments);
 absl::Status WriteJacobian(const Arguments& arguments);
 absl::Status WriteHessian(const Arguments& arguments);
 absl::Status WriteVmap(const Arguments& arguments);
+absl::Status WriteForOnnxRuntime(const Arguments& arguments);
 absl::Status Compile(const Arguments& arguments);
 absl::Status Gradcheck(const Arguments& arguments);
 absl::Status Train(const Arguments& arguments);

@@ -64,6 +64,10 @@ class CommandLine {
 
     AddFit();
     AddCompile();
+    AddWithModel("for-onnxruntime", "Write a model for ONNX Runtime with Cofactor's library",
+                 WriteForOnnxRuntime)
+        ->add_option("-o,--output", args_.output, "The .onnx file to write")
+        ->required();
   }
 
   int Main(int argc, char** argv) {

@@ -42,6 +42,10 @@ absl::Status WriteVmap(const Arguments& arguments) {
   return Write(arguments, VmapGraph, arguments.vmap);
 }
 
+absl::Status WriteForOnnxRuntime(const Arguments& arguments) {
+  return SaveOnnx(LoadOnnx(arguments.model), arguments.output, {.for_onnxruntime = true});
+}
+
 absl::Status Gradcheck(const Arguments& arguments) {
   // More than 1, so that a rule that mishandles broadcasting is caught.
   constexpr int64_t kDefaultSize = 2;
