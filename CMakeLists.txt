@@ -90,6 +90,17 @@ cmake_path(GET onnx_library PARENT_PATH dependency_folder)
 target_link_options(cofactor INTERFACE
   "$<BUILD_INTERFACE:-L${dependency_folder};LINKER:-rpath-link,${dependency_folder}>")
 
+# ONNX Runtime loads this library and hands it its API, so it does not link to ONNX Runtime. It is
+# never unloaded, since Cofactor's threads outlive a session.
+find_path(ONNXRUNTIME_HEADERS onnxruntime_c_api.h REQUIRED
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session)
+cofactor_sources(onnxruntime_sources frontends/onnxruntime)
+add_library(cofactor_onnxruntime MODULE ${onnxruntime_sources})
+target_include_directories(cofactor_onnxruntime SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
+target_link_libraries(cofactor_onnxruntime PRIVATE cofactor)
+target_link_options(cofactor_onnxruntime PRIVATE LINKER:-z,nodelete)
+cofactor_hide_foreign_symbols(cofactor_onnxruntime)
+
 if(COFACTOR_CUDA AND CMAKE_CUDA_COMPILER)
   cofactor_sources(cuda_sources runtime ops CUDA)
   cofactor_embed_headers(${PROJECT_BINARY_DIR}/embedded_headers.cc

@@ -18,6 +18,7 @@ dependencies:
   - libzip>=1.11
   - cli11>=2.4
   - nlohmann_json>=3.11
+  - onnxruntime-cpp=1.24.*=*cpu*  # only its C header
   # The Python package
   - python=3.11
   - nanobind>=2.4

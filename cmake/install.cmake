@@ -4,13 +4,13 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME cpu)
 
-set(installed cofactor command)
+set(installed cofactor cofactor_onnxruntime command)
 if(TARGET cofactor_cuda)
   list(APPEND installed cofactor_cuda)
   install(TARGETS cofactor_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
 install(TARGETS command)
-install(TARGETS cofactor LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(TARGETS cofactor cofactor_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 # A search path that CMake had to rewrite when installing would be padded with empty entries, which
 # mean the current folder. So the build has the longer one, and install_dependencies.cmake cuts it.

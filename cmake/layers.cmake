@@ -33,7 +33,7 @@ endfunction()
 # cofactor_layer(FOLDER LINK_ARGUMENT...): the object library cofactor_<FOLDER>.
 function(cofactor_layer folder)
   cofactor_sources(sources ${folder})
-  list(FILTER sources EXCLUDE REGEX "/(onnx|python)/")
+  list(FILTER sources EXCLUDE REGEX "/(onnx|onnxruntime|python)/")
   add_library(cofactor_${folder} OBJECT ${sources})
   target_link_libraries(cofactor_${folder} ${ARGN})
   if(folder STREQUAL runtime)

@@ -10,6 +10,7 @@ target_precompile_headers(command PRIVATE ${PROJECT_SOURCE_DIR}/cmake/precompile
 target_compile_definitions(command PRIVATE COFACTOR_VERSION="${PROJECT_VERSION}")
 
 # The command loads the CUDA library only when it is asked for a GPU, and can be built without it.
-add_custom_target(command_with_cuda DEPENDS command $<TARGET_NAME_IF_EXISTS:cofactor_cuda>)
+add_custom_target(command_with_cuda
+  DEPENDS command cofactor_onnxruntime $<TARGET_NAME_IF_EXISTS:cofactor_cuda>)
 
 add_subdirectory(benchmarks/rivals EXCLUDE_FROM_ALL)
