@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,25 @@ def test_no_file_names_the_checkout_as_a_place_to_look(prefix):
         assert str(ROOT) not in text.read_text()
     assert_self_contained(prefix / "bin/cofactor", prefix)
     assert "state" in output_of(prefix / "bin/cofactor", "run", MODEL, "-i", "z=[[1,2]]")
+
+
+def test_onnx_runtime_loads_our_library(prefix, downloaded, tmp_path):
+    downloaded("onnxruntime")
+    library, wrapped = prefix / "lib/libcofactor_onnxruntime.so", tmp_path / "wrapped.onnx"
+    assert_self_contained(library, prefix)
+    output_of(prefix / "bin/cofactor", "for-onnxruntime", MODEL, "-o", wrapped)
+    script = f"""if True:
+        import onnxruntime
+        options = onnxruntime.SessionOptions()
+        options.register_custom_ops_library({str(library)!r})
+        session = onnxruntime.InferenceSession({str(wrapped)!r}, options)
+        print("%.4f" % session.run(["log_likelihood"], {{"z": [[1, 0.5]]}})[0][0])"""
+    # ONNX Runtime would load the system's libstdc++, which may be older than ours.
+    environment = {
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "LD_PRELOAD": str(prefix / "lib/cofactor/libstdc++.so.6"),
+    }
+    assert output_of(sys.executable, "-c", script, **environment) == "-2.6964\n"
 
 
 def test_cmake_builds_the_examples(prefix, programs, tmp_path):

@@ -104,6 +104,22 @@ def test_only_the_c_library_and_nvidias_come_from_outside(venv, programs):
     assert (package / provider).exists() == (programs.parent / provider).exists()
 
 
+@pytest.mark.parametrize(
+    "imports", ["cofactor, onnxruntime", "onnxruntime, cofactor", "onnxruntime"]
+)
+def test_onnx_runtime_loads_our_library(run, venv, neighbours, imports):
+    library = run("python", "-c", "import cofactor; print(cofactor.onnxruntime_library())").strip()
+    assert library.startswith(str(venv))
+    run("cofactor", "for-onnxruntime", KALMAN, "-o", "wrapped.onnx")
+    script = f"""if True:
+        import {imports}
+        options = onnxruntime.SessionOptions()
+        options.register_custom_ops_library({library!r})
+        session = onnxruntime.InferenceSession("wrapped.onnx", options)
+        print("%.4f" % session.run(["log_likelihood"], {{"z": [[1, 0.5]]}})[0][0])"""
+    assert "-2.6964" in run("python", "-c", script, PYTHONPATH=neighbours)
+
+
 # Each of these brings its own protobuf or BLAS, and PyTorch makes the system's libstdc++ global.
 @pytest.mark.parametrize(
     "order", ["cofactor, torch, onnx, onnxruntime", "onnxruntime, onnx, torch, cofactor"]

@@ -61,6 +61,16 @@ nb::bytes Serialize(const Graph& graph, bool strict) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
+void SaveForOnnxRuntime(const Graph& graph, const std::filesystem::path& path) {
+  WithoutGil([&] { return SaveOnnx(graph, path, {.for_onnxruntime = true}); });
+}
+
+nb::bytes SerializeForOnnxRuntime(const Graph& graph) {
+  const std::string bytes =
+      ValueWithoutGil([&] { return SerializeOnnx(graph, {.for_onnxruntime = true}); });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
 void SaveAsC(const Graph& graph, const std::filesystem::path& path, const std::string& name,
              const std::map<std::string, int64_t>& dims, const NamedTensors& constants,
              bool nan_on_failure, bool fuse) {
@@ -108,7 +118,9 @@ void BindGraph(nb::module_& module) {
       .def_static("parse", Parse)
       .def("save", Save)
       .def("save_c", SaveAsC)
+      .def("save_for_onnxruntime", SaveForOnnxRuntime)
       .def("serialize", Serialize)
+      .def("serialize_for_onnxruntime", SerializeForOnnxRuntime)
       .def("inputs", InputsOf)
       .def("outputs", OutputsOf)
       .def("find_input", [](const Graph& graph,

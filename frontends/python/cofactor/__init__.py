@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from cofactor import linalg
 from cofactor._core import LinAlgError, __version__, set_memory_limit
 from cofactor._model import Model, ValueInfo
+from cofactor._onnxruntime import for_onnxruntime, onnxruntime_library
 from cofactor._session import Session
 from cofactor._transforms import grad, hessian, jacobian, jvp, vmap
 
@@ -20,11 +21,13 @@ __all__ = [
     "Session",
     "ValueInfo",
     "__version__",
+    "for_onnxruntime",
     "grad",
     "hessian",
     "jacobian",
     "jvp",
     "linalg",
+    "onnxruntime_library",
     "set_memory_limit",
     "vmap",
 ]
