@@ -18,10 +18,10 @@ TypeSet TypesWithKernels(std::string_view op) {
         {kFloats | kIntegerTypes | kBool,
          "Cast Concat Expand Gather GatherElements GatherND Identity If Loop Reshape Scan Shape "
          "Slice Squeeze Transpose Unsqueeze"},
-        {kFloats | kIndexTypes | kBool, "And Equal Greater Less Not Or Pad ReduceMax ReduceMin"},
+        {kFloats | kIndexTypes | kBool, "And Equal Greater Less Not Or Pad"},
         {kFloats | kIndexTypes,
-         "Abs Add BitwiseAnd CumSum Div Draw Einsum MatMul Max Min Mod Mul Neg Range ReduceMean "
-         "ReduceProd ReduceSum Sign Sub TopK Where"},
+         "Abs Add BitwiseAnd CumSum Div Draw Einsum MatMul Max Min Mod Mul Neg Range ReduceMax "
+         "ReduceMean ReduceMin ReduceProd ReduceSum Sign Sub TopK Where"},
         {kFloat32 | kFloat64 | kIndexTypes, "ScatterElements ScatterND"},
         {kFloats | kInt64, "Trilu"},
         {kFloats,
@@ -49,10 +49,16 @@ bool MayDivideIntegersByZero(const Graph& graph, const Node& node) {
   return !wide.ok() || std::ranges::count(wide->values<int64_t>(), 0) > 0;
 }
 
+// In release 1.24, its optimiser merges these with a product into nodes that have no such kernel.
+bool MayBeMergedInFloat64(const Graph& graph, const Node& node) {
+  return (node.op->name == "Sigmoid" || node.op->name == "Transpose") &&
+         graph.ElementType(node) == kFloat64 && !graph[node.inputs[0]].constant.defined();
+}
+
 }  // namespace
 
 bool OnnxRuntimeRuns(const Graph& graph, const Node& node) {
-  if (MayDivideIntegersByZero(graph, node)) return false;
+  if (MayDivideIntegersByZero(graph, node) || MayBeMergedInFloat64(graph, node)) return false;
   const TypeSet types = TypesWithKernels(node.op->name);
   const auto fits = [&](ValueId id) { return id == kNoValue || types.Has(graph[id].type.dtype); };
   for (size_t i = 0; i < node.inputs.size(); ++i) {

@@ -220,6 +220,14 @@ def test_standard_operators_in_other_types(serve, dtype):
         )
 
 
+def test_float64_survives_the_optimiser(serve, parse):
+    model = parse("""g (double[3,3] x) => (double[3,3] y, double[3,3] z) {
+        t = Transpose(x) y = MatMul(t, x)
+        s = Sigmoid(x) z = Mul(x, s)}""")
+    x = normal(3, 3)
+    assert_allclose(serve(model).run(None, {"x": x}), [x.T @ x, x / (1 + np.exp(-x))], 1e-12)
+
+
 def test_integers_divide_by_zero_as_in_cofactor(serve, parse):
     session = serve(parse("g (int64[2] a, int64[2] b) => (int64[2] y) {y = Div(a, b)}"))
     assert session.run(None, {"a": [6, 6], "b": [3, 0]})[0].tolist() == [2, 0]
@@ -282,7 +290,8 @@ def test_runs_at_once(serve, parse):
 def test_a_server_needs_only_the_library_and_keeps_to_its_threads(cofactor, inverse, python, load):
     cofactor("for-onnxruntime", inverse, "-o", "served.onnx")
     script = f"""if True:
-        import gc, os, sys, numpy, onnxruntime
+        import gc, os, sys
+        import numpy, onnxruntime  # NumPy first, which loads the libstdc++ of this build
         a = numpy.tile(numpy.float32([[4, 2], [2, 2]]), (200_000, 1, 1))
         for threads in 1, 2, 2:  # each time, ONNX Runtime closes the library afterwards
             options = onnxruntime.SessionOptions()
