@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cofactor/frontends/files.h"
+#include "cofactor/frontends/onnx/onnx.h"
 #include "cofactor/frontends/onnx/tensor_proto.h"
 #include "cofactor/runtime/graph/graph.h"
 #include "cofactor/runtime/session/session_options.h"
@@ -14,5 +15,7 @@ absl::StatusOr<Graph> ImportModel(const onnx::ModelProto& model, const std::opti
 
 // The message in a binary or .onnxtxt file, as it is written there.
 absl::StatusOr<onnx::ModelProto> ReadModel(const Path& path);
+
+ModelFacts FactsOf(const onnx::ModelProto& model);
 
 }  // namespace cofactor

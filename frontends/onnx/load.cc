@@ -84,8 +84,10 @@ absl::StatusOr<onnx::ModelProto> ParseText(std::string_view text) {
 
 absl::StatusOr<Graph> PrepareAndImport(absl::StatusOr<onnx::ModelProto> model,
                                        const std::optional<Path>& file,
-                                       const WarningHandler& on_warning) {
+                                       const WarningHandler& on_warning,
+                                       ModelFacts* facts = nullptr) {
   COFACTOR_RETURN_IF_ERROR(model.status());
+  if (facts != nullptr) *facts = FactsOf(*model);
   COFACTOR_RETURN_IF_ERROR(PrepareModel(*model));
   return ImportModel(*model, file, on_warning);
 }
@@ -98,13 +100,15 @@ absl::StatusOr<onnx::ModelProto> ReadModel(const Path& path) {
                   path.string());
 }
 
-absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warning) {
+absl::StatusOr<Graph> LoadOnnx(const Path& path, const WarningHandler& on_warning,
+                               ModelFacts* facts) {
   COFACTOR_ASSIGN_OR_RETURN(onnx::ModelProto model, ReadModel(path));
-  return Annotate(PrepareAndImport(std::move(model), path, on_warning), path.string());
+  return Annotate(PrepareAndImport(std::move(model), path, on_warning, facts), path.string());
 }
 
-absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const WarningHandler& on_warning) {
-  return PrepareAndImport(ParseBinary(bytes), std::nullopt, on_warning);
+absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const WarningHandler& on_warning,
+                                ModelFacts* facts) {
+  return PrepareAndImport(ParseBinary(bytes), std::nullopt, on_warning, facts);
 }
 
 absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler& on_warning) {

@@ -8,12 +8,28 @@
 
 namespace cofactor {
 
+// What a model's file says beside its graph.
+struct ModelFacts {
+  std::string producer;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  int64_t version = 0;
+  std::map<std::string, std::string> metadata;
+  // The initializers of floating-point or complex type, in the order of the file, but for state and
+  // the statistics of BatchNormalization. A scalar one from another exporter is an error, since it
+  // may be a literal.
+  absl::StatusOr<std::vector<std::string>> trainable_weights;
+};
+
 // A binary model, with external data if it has any, or ONNX's text syntax if the name ends in
 // .onnxtxt. Operators that are not supported are all named in one error.
 absl::StatusOr<Graph> LoadOnnx(const std::filesystem::path& path,
-                               const WarningHandler& on_warning = {});
+                               const WarningHandler& on_warning = {}, ModelFacts* facts = nullptr);
 // The bytes of a binary model that has no external data.
-absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const WarningHandler& on_warning = {});
+absl::StatusOr<Graph> ParseOnnx(std::string_view bytes, const WarningHandler& on_warning = {},
+                                ModelFacts* facts = nullptr);
 // A model in ONNX's text syntax.
 absl::StatusOr<Graph> ParseOnnxText(std::string_view text, const WarningHandler& on_warning = {});
 

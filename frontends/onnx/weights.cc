@@ -54,10 +54,7 @@ absl::StatusOr<onnx::TensorProto*> PlaceOf(const std::string& name, onnx::GraphP
   return weights.Add();
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<std::string>> TrainableWeights(const Path& model) {
-  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto proto, ReadModel(model));
+absl::StatusOr<std::vector<std::string>> TrainableIn(const onnx::ModelProto& proto) {
   const onnx::GraphProto& graph = proto.graph();
   std::set<std::string> fixed;
   for (const auto& entry : proto.metadata_props()) {
@@ -79,6 +76,25 @@ absl::StatusOr<std::vector<std::string>> TrainableWeights(const Path& model) {
     names.push_back(weight.name());
   }
   return names;
+}
+
+}  // namespace
+
+ModelFacts FactsOf(const onnx::ModelProto& model) {
+  ModelFacts facts{.producer = model.producer_name(),
+                   .domain = model.domain(),
+                   .description = model.doc_string(),
+                   .graph_name = model.graph().name(),
+                   .graph_description = model.graph().doc_string(),
+                   .version = model.model_version(),
+                   .trainable_weights = TrainableIn(model)};
+  for (const auto& entry : model.metadata_props()) facts.metadata[entry.key()] = entry.value();
+  return facts;
+}
+
+absl::StatusOr<std::vector<std::string>> TrainableWeights(const Path& model) {
+  COFACTOR_ASSIGN_OR_RETURN(const onnx::ModelProto proto, ReadModel(model));
+  return TrainableIn(proto);
 }
 
 absl::Status SaveWithWeights(const Path& model, const NamedTensors& weights, const Path& copy) {

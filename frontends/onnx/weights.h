@@ -7,9 +7,7 @@
 
 namespace cofactor {
 
-// Those of floating-point or complex type, in the order of the file, but for state and the
-// statistics of BatchNormalization. A scalar one from another exporter is an error, since it may be
-// a literal.
+// ModelFacts::trainable_weights.
 absl::StatusOr<std::vector<std::string>> TrainableWeights(const std::filesystem::path& model);
 
 // Copies a model with new values for these weights, inputs or Constant nodes. An input gets its

@@ -35,6 +35,10 @@ else()
   file(MAKE_DIRECTORY ${package})
   file(CREATE_LINK ${cofactor_BINARY_DIR}/lib ${package}/lib SYMBOLIC)
   add_dependencies(_core cofactor_onnxruntime)
+  # So that torch.compile finds the backend, as it does through pyproject.toml in a wheel.
+  file(WRITE ${package}-0.dist-info/METADATA "Name: cofactor\nVersion: ${cofactor_VERSION}\n")
+  file(WRITE ${package}-0.dist-info/entry_points.txt
+    "[torch_dynamo_backends]\ncofactor = cofactor.torch.backend:compile_graph\n")
   file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/cofactor cofactor/*)
   foreach(entry IN LISTS entries)
     file(CREATE_LINK ${PROJECT_SOURCE_DIR}/cofactor/${entry} ${package}/${entry} SYMBOLIC)

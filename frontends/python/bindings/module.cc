@@ -14,5 +14,6 @@ NB_MODULE(_core, module) {
   BindTensor(module);
   BindGraph(module);
   BindSession(module);
+  BindTorch(module);
   BindTracing(module);
 }

@@ -11,6 +11,7 @@ void BindErrors(nb::module_& module);
 void BindTensor(nb::module_& module);
 void BindGraph(nb::module_& module);
 void BindSession(nb::module_& module);
+void BindTorch(nb::module_& module);
 void BindTracing(nb::module_& module);
 
 }  // namespace cofactor::python

@@ -6,6 +6,7 @@
 
 #include "call.h"
 #include "cofactor/runtime/kernel/cancellation.h"
+#include "cofactor/runtime/kernel/provider.h"
 #include "tensor.h"
 
 namespace cofactor::python {
@@ -27,12 +28,14 @@ Session CreateSession(const Graph& graph, const std::string& device, int threads
 
 // `allocate` is None, or a function of an output's position, type and shape.
 std::vector<Tensor> Run(const Session& session, const std::vector<Tensor>& inputs,
-                        std::optional<double> timeout, nb::handle allocate, bool with_key) {
+                        std::optional<double> timeout, nb::handle allocate, bool with_key,
+                        std::optional<uintptr_t> stream) {
   std::vector<Tensor> outputs(session.graph().outputs.size());
   const size_t count = std::min(inputs.size(), session.graph().inputs.size());
   StateChange state{{inputs.begin() + count, inputs.end()}};
   Tensor key;
   RunOptions options{.state = state.before.empty() ? nullptr : &state, .random_key = &key};
+  if (stream) options.stream = std::bit_cast<void*>(*stream);
   if (!allocate.is_none()) {
     options.allocate_output = [&](size_t i, DType dtype, const Shape& shape) {
       absl::StatusOr<Tensor> tensor;
@@ -59,7 +62,7 @@ nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
   inputs.reserve(arrays.size());
   for (const nb::handle array : arrays) inputs.push_back(FromNumpy(array));
   nb::list results;
-  for (Tensor& output : Run(session, inputs, std::nullopt, nb::none(), false))
+  for (Tensor& output : Run(session, inputs, std::nullopt, nb::none(), false, {}))
     results.append(ToNumpy(std::move(output)));
   return results;
 }
@@ -67,10 +70,13 @@ nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
 }  // namespace
 
 void BindSession(nb::module_& module) {
+  module.def("why_unavailable", [](const std::string& device) {
+    return std::string(ProviderFor(ValueOrRaise(Device::Parse(device))).status().message());
+  });
   nb::class_<Session>(module, "Session")
       .def_static("create", CreateSession, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
                   nb::arg(), nb::arg(), nb::arg().none())
-      .def("run", Run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg())
+      .def("run", Run, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg().none())
       .def("draws", &Session::draws)
       .def_prop_rw("random_counter", &Session::random_counter, &Session::set_random_counter)
       .def("state",

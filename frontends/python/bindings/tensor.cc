@@ -46,10 +46,12 @@ Tensor FromDense(DenseArray dense) {
   const DType dtype = TypeOf(*array);
   Tensor view = Tensor::Wrap(dtype, Shape(array->shape_ptr(), array->shape_ptr() + array->ndim()),
                              {array, const_cast<void*>(array->data())}, DeviceOf(*array));
-  // A GPU reads a complex number in one piece, and a model may view pairs of reals as such.
-  const size_t alignment = SizeOf(RealTypeOf(dtype)) * (view.device().is_cpu() ? 1 : 2);
-  if (reinterpret_cast<uintptr_t>(view.data()) % alignment == 0) return view;
-  return ValueWithoutGil([&] { return view.Clone(view.device()); });
+  if (IsAligned(view)) return view;
+  Provider* const provider = ValueOrRaise(ProviderFor(view.device()));
+  return ValueWithoutGil([&]() -> absl::StatusOr<Tensor> {
+    COFACTOR_RETURN_IF_ERROR(provider->WaitUntilIdle());
+    return view.Clone(view.device());
+  });
 }
 
 Tensor FromDlpack(nb::handle source) {
@@ -93,6 +95,11 @@ Tensor FromNumpy(nb::handle array) {
   DenseArray dense;
   return nb::try_cast(array, dense, /*convert=*/false) ? FromDense(std::move(dense))
                                                        : FromDlpack(array.attr("copy")());
+}
+
+nb::object ToCapsule(Tensor tensor) {
+  const nb::object owner = nb::cast(std::move(tensor));
+  return nb::cast(nb::ndarray<>(ToDlpack({nb::inst_ptr<Tensor>(owner), owner})));
 }
 
 nb::object ToNumpy(Tensor tensor) {

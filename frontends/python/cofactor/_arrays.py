@@ -1,8 +1,11 @@
 """Passes arrays between their libraries and Cofactor, with no copy if they are dense."""
 
+import abc
+import contextlib
 import functools
 import importlib
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,11 +14,11 @@ from cofactor import _core
 
 # Of NumPy, PyTorch or CuPy, none of which has to be installed for the others' sake.
 Array: TypeAlias = Any
+# A stream of PyTorch or CuPy, anything with __cuda_stream__, or a cudaStream_t as an integer.
+Stream: TypeAlias = Any
 
-_LITERALS = frozenset({list, tuple, bool, int, float, complex})
+LITERALS = frozenset({list, tuple, bool, int, float, complex})
 _CUDA_DEVICE_TYPES = (2, 13)  # DLPack's numbers for ordinary and managed memory
-# DLPack's number for CUDA's default stream, whose work every run follows.
-_DEFAULT_STREAM = 1
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -27,7 +30,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 def read_literal(given: Array, dtype: str) -> Array:
     """A list or a number as an array of `dtype`, unless that would drop fractions or imaginary
     parts. An array stays as it is."""
-    if type(given) not in _LITERALS:
+    if type(given) not in LITERALS:
         return given
     array, wanted = np.asarray(given), numpy_dtype(dtype)
     fits = array.dtype.kind in "biu" or np.can_cast(array.dtype, wanted, "same_kind")
@@ -39,15 +42,22 @@ def cuda_index(array: Array) -> int | None:
     return int(index) if kind in _CUDA_DEVICE_TYPES else None
 
 
-def _view_on_gpu(array: Array) -> _core.Tensor:
-    """Also makes the default stream wait for the library's current one."""
-    return _core.from_dlpack(array.__dlpack__(stream=_DEFAULT_STREAM))
+def stream_handle(stream: Stream) -> int:
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    return operator.index(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
+
+
+def _view_on_gpu(array: Array, stream: int) -> _core.Tensor:
+    """Also makes `stream` wait for the library's current one. DLPack calls the default stream 1."""
+    return _core.from_dlpack(array.__dlpack__(stream=stream or 1))
 
 
 class NumPy:
     """The library of NumPy's arrays, and of whatever NumPy makes arrays of."""
 
-    def take(self, array: Array) -> _core.Tensor:
+    def take(self, array: Array, stream: int = 0) -> _core.Tensor:
+        """For a run on `stream`. One that has none follows the default stream, which is 0."""
         dense = np.asarray(array, order="C")
         if dense.dtype.isbuiltin == 1:
             return _core.from_dlpack(dense)
@@ -60,31 +70,39 @@ class NumPy:
             return self.give(tensor.bfloat16_as_bits()).view(numpy_dtype("bfloat16"))
         return np.from_dlpack(tensor.to_dlpack())
 
-    # For a library that knows which streams use its memory on a GPU: a function of the type, the
-    # shape and the GPU, which makes an array for a run to write.
-    empty: Callable[[str, list[int], int], Array] | None = None
+
+class WithStreams(NumPy, abc.ABC):
+    """A library that has a current stream for each GPU, and knows which streams use its memory."""
+
+    @abc.abstractmethod
+    def empty(self, dtype: str, shape: list[int], gpu: int) -> Array: ...
+
+    @abc.abstractmethod
+    def current_stream(self, gpu: int) -> int: ...
+
+    @abc.abstractmethod
+    def on_stream(self, stream: int, gpu: int) -> contextlib.AbstractContextManager[Any]: ...
 
 
 class Dlpack(NumPy):
     """Any other library that has DLPack."""
 
-    def take(self, array: Array) -> _core.Tensor:
+    def take(self, array: Array, stream: int = 0) -> _core.Tensor:
         if cuda_index(array) is None:
             return super().take(np.from_dlpack(array))
-        return _view_on_gpu(array)
+        return _view_on_gpu(array, stream)
 
     def give(self, tensor: _core.Tensor) -> Array:
         return super().give(tensor) if tensor.is_cpu else tensor.released_when_idle().to_dlpack()
 
 
-class CuPy(NumPy):
+class CuPy(WithStreams):
     def __init__(self) -> None:
         self._cupy = importlib.import_module("cupy")
-        self.empty = self._empty
 
-    def take(self, array: Array) -> _core.Tensor:
+    def take(self, array: Array, stream: int = 0) -> _core.Tensor:
         with array.device:
-            return _view_on_gpu(self._cupy.asarray(array, order="C"))
+            return _view_on_gpu(self._cupy.asarray(array, order="C"), stream)
 
     def give(self, tensor: _core.Tensor) -> Array:
         if tensor.is_cpu:
@@ -93,37 +111,50 @@ class CuPy(NumPy):
         with self._cupy.cuda.Device(cuda_index(view)):
             return self._cupy.from_dlpack(view)
 
-    def _empty(self, dtype: str, shape: list[int], gpu: int) -> Array:
+    def empty(self, dtype: str, shape: list[int], gpu: int) -> Array:
         with self._cupy.cuda.Device(gpu):
             return self._cupy.empty(shape, numpy_dtype(dtype))
 
+    def current_stream(self, gpu: int) -> int:
+        return int(self._cupy.cuda.get_current_stream(gpu).ptr)
 
-class PyTorch(NumPy):
+    @contextlib.contextmanager
+    def on_stream(self, stream: int, gpu: int) -> Iterator[None]:
+        with self._cupy.cuda.Device(gpu), self._cupy.cuda.ExternalStream(stream, gpu):
+            yield
+
+
+class PyTorch(WithStreams):
     def __init__(self) -> None:
         self._torch = importlib.import_module("torch")
-        self.empty = self._empty
+        self.runner = _core.TorchRunner()
 
-    def take(self, array: Array) -> _core.Tensor:
+    def take(self, array: Array, stream: int = 0) -> _core.Tensor:
         # Conjugation, negation and being all zeros may be mere flags, which DLPack does not carry.
         if array._is_zerotensor():
             array = self._torch.zeros(array.shape, dtype=array.dtype, device=array.device)
         dense = array.detach().resolve_conj().resolve_neg().contiguous()
-        if not dense.is_cuda or self._on_default_stream(dense):
+        if dense.is_cuda and dense.data_ptr() % (2 * dense.real.element_size()):
+            dense = dense.clone()  # which aligns it, and does not wait
+        if not dense.is_cuda or self.current_stream(dense.get_device()) == stream:
             return _core.from_dlpack(self._torch.utils.dlpack.to_dlpack(dense))
         with self._torch.cuda.device(dense.device):
-            return _view_on_gpu(dense)
+            return _view_on_gpu(dense, stream)
 
     def give(self, tensor: _core.Tensor) -> Array:
         # A capsule spares the exchange of streams, and a run has ended when it returns.
         kept = tensor if tensor.is_cpu else tensor.released_when_idle()
         return self._torch.from_dlpack(kept.to_dlpack().__dlpack__())
 
-    def _empty(self, dtype: str, shape: list[int], gpu: int) -> Array:
+    def empty(self, dtype: str, shape: list[int], gpu: int) -> Array:
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=f"cuda:{gpu}")
 
-    def _on_default_stream(self, array: Array) -> bool:
-        """Runs follow that stream's work by themselves."""
-        return bool(self._torch.accelerator.current_stream(array.get_device()).stream_id == 0)
+    def current_stream(self, gpu: int) -> int:
+        return int(self._torch.cuda.current_stream(gpu).cuda_stream)
+
+    def on_stream(self, stream: int, gpu: int) -> Any:
+        cuda = self._torch.cuda
+        return cuda.stream(cuda.ExternalStream(stream, gpu) if stream else cuda.default_stream(gpu))
 
 
 NUMPY = NumPy()

@@ -35,9 +35,13 @@ class Tensor:
 def from_dlpack(source: object, /) -> Tensor:
     """Views a dense array, or a capsule of one. Misaligned memory is copied."""
 
+# The graph, the fields of Metadata, and the names of the trainable weights or why they are unclear.
+_File: TypeAlias = tuple[Graph, tuple[Any, ...], list[str] | str]
+
+def read_path(path: str | os.PathLike[str], /) -> _File: ...
+def read_bytes(model: bytes, /) -> _File: ...
+
 class Graph:
-    @staticmethod
-    def load(path: str | os.PathLike[str], /) -> Graph: ...
     @staticmethod
     def parse(model: bytes, /) -> Graph: ...
     def save(self, path: str | os.PathLike[str], strict: bool, /) -> None: ...
@@ -57,6 +61,16 @@ class Graph:
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...
     def find_input(self, name: str, /) -> int: ...
+    def outputs_for(self, shapes: Sequence[Sequence[int | str] | None], /) -> list[_Port]:
+        """The outputs for inputs of these shapes. One that is None has its default."""
+
+    def weight(self, name: str, /) -> Tensor:
+        """A copy of a constant, or of the default of an input."""
+
+    def with_weights(self, values: dict[str, Tensor], /) -> Graph: ...
+    def with_required_inputs(self, names: Sequence[str], /) -> Graph:
+        """Inputs lose their defaults, and weights become the last inputs."""
+
     def without_state(self) -> Graph:
         """With the state as its last inputs and outputs."""
 
@@ -71,6 +85,9 @@ class Graph:
         """With the key of a run as its last input, if it draws random numbers."""
 
     def with_last_outputs(self, count: int, /) -> Graph: ...
+
+def why_unavailable(device: str, /) -> str:
+    """Empty if the device can be used."""
 
 class Session:
     random_counter: int
@@ -92,6 +109,7 @@ class Session:
         timeout: float | None,
         allocate: Callable[[int, str, list[int]], Tensor] | None,
         with_key: bool,
+        stream: int | None,
         /,
     ) -> list[Tensor]:
         """See Program.run for the state. `allocate` makes the outputs that stay on the device."""
@@ -103,6 +121,10 @@ class Session:
     def reset_state(self) -> None: ...
     def run_on_numpy(self, arrays: list[Any], /) -> list[Any]:
         """For arrays of NumPy's built-in types, in and out."""
+
+class TorchRunner:
+    def run(self, session: Session, tensors: list[Any], /) -> list[Any] | None:
+        """Runs on the current stream. Returns None for inputs that need any conversion."""
 
 class Value:
     """A value of the graph that `trace` is building. It must not be used afterwards."""

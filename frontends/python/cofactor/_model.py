@@ -24,6 +24,18 @@ class ValueInfo(NamedTuple):
         return f"tensor({_ONNX_TYPE_NAMES.get(self.dtype, self.dtype)})"
 
 
+class Metadata(NamedTuple):
+    """What a file says of itself, under ONNX Runtime's names."""
+
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
 class _ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
@@ -36,19 +48,21 @@ class Model:
 
     def __init__(self, source: ModelSource) -> None:
         """Takes the path of a .onnx or .onnxtxt file, the bytes of the former, or a ModelProto."""
-        self._graph: _core.Graph
         if isinstance(source, Model):
-            self._graph = source._graph
+            file = source._graph, source._metadata, source._trainable
         elif isinstance(source, str | os.PathLike):
-            self._graph = _core.Graph.load(source)
+            file = _core.read_path(source)
         elif isinstance(source, bytes):
-            self._graph = _core.Graph.parse(source)
+            file = _core.read_bytes(source)
         elif hasattr(source, "SerializeToString"):
-            self._graph = _core.Graph.parse(source.SerializeToString())
+            file = _core.read_bytes(source.SerializeToString())
         else:
             raise TypeError(
                 f"a model is a path, bytes or a ModelProto, not {type(source).__name__}"
             )
+        self._graph: _core.Graph = file[0]
+        self._metadata: tuple[Any, ...] = file[1]
+        self._trainable: list[str] | str = file[2]  # the weights, or why the file does not say
 
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -87,7 +101,11 @@ class Model:
         self._graph.save_c(path, name or "", dict(dims or {}), fixed, gives_nan(on_failure), fuse)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (self.to_bytes(),)
+        return (
+            Model,
+            (self.to_bytes(),),
+            {"_metadata": self._metadata, "_trainable": self._trainable},
+        )
 
 
 def gives_nan(on_failure: str) -> bool:

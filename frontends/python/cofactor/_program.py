@@ -1,12 +1,23 @@
 """What sessions, eager functions and PyTorch's autograd share: a graph that runs on arrays."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cofactor import _core
-from cofactor._arrays import NUMPY, Array, library_of
+from cofactor._arrays import (
+    NUMPY,
+    Array,
+    NumPy,
+    PyTorch,
+    Stream,
+    WithStreams,
+    cuda_index,
+    library_of,
+    stream_handle,
+)
 
 
 class Options(NamedTuple):
@@ -28,14 +39,21 @@ class Program:
         self.options = options
         self.input_names = [name for name, *_ in graph.inputs()]
         self.output_names = [name for name, *_ in graph.outputs()]
-        self._gpu = int(options.device.partition(":")[2] or 0) if options.device != "cpu" else None
+        self.gpu = int(options.device.partition(":")[2] or 0) if options.device != "cpu" else None
+        self.draws = self.session.draws()
+        # Whether the outputs follow from the inputs alone.
+        self.is_pure = not self.state_names and not self.draws
         # The element types of NumPy's arrays that need no conversion.
         types = [dtype for _, dtype, *_ in [*graph.inputs(), *graph.outputs()]]
         self._plain = set() if "bfloat16" in types else set(map(np.dtype, types))
-        self._gradients: dict[tuple[tuple[int, ...], tuple[int, ...]], Program] = {}
+        self._derived: dict[Hashable, Program] = {}
 
     def run(
-        self, arrays: Sequence[Array | None], timeout: float | None = None, with_key: bool = False
+        self,
+        arrays: list[Array | None],
+        timeout: float | None = None,
+        stream: Stream | None = None,
+        with_key: bool = False,
     ) -> list[Array]:
         """Inputs and outputs go by position, and an input that is None is left out.
 
@@ -45,46 +63,104 @@ class Program:
         the new state, and after it the state that the run started from. If it draws random
         numbers, `with_key` adds its key.
         """
-        if timeout is None and not with_key and self._are_plain(arrays):
-            return self.session.run_on_numpy(list(arrays))
-        tensors: list[_core.Tensor] = []
-        leader = NUMPY
+        leader, are_plain = NUMPY, True
         for array in arrays:
+            if type(array) is not np.ndarray or array.dtype not in self._plain:
+                leader, are_plain = library_of(type(array)), False
+                if leader is not NUMPY:
+                    break
+        if timeout is None and stream is None and not with_key:
+            if are_plain:
+                return self.session.run_on_numpy(arrays)
+            if type(leader) is PyTorch and (found := leader.runner.run(self.session, arrays)):
+                return found
+        handle = None if stream is None else stream_handle(stream)
+        if self.gpu is None:
+            return self._convert_and_run(arrays, leader, timeout, handle, with_key)
+        on_gpus = [x for x in arrays if library_of(type(x)) is not NUMPY]
+        on_gpus = [x for x in on_gpus if cuda_index(x) is not None]
+        is_alone = all(type(library_of(type(x))) is type(leader) for x in on_gpus)
+        if not (on_gpus and is_alone and isinstance(leader, WithStreams)):
+            # Nothing would keep the memory of a copy from being used again, so the run must finish.
+            limit = math.inf if timeout is None and handle is not None else timeout
+            return self._convert_and_run(arrays, leader, limit, handle, with_key)
+        current = leader.current_stream(self.gpu)
+        if handle is None or handle == current:
+            return self._convert_and_run(arrays, leader, timeout, current, with_key)
+        with leader.on_stream(handle, self.gpu):
+            return self._convert_and_run(arrays, leader, timeout, handle, with_key)
+
+    def _convert_and_run(
+        self,
+        arrays: Sequence[Array | None],
+        leader: NumPy,
+        timeout: float | None,
+        stream: int | None,
+        with_key: bool,
+    ) -> list[Array]:
+        tensors: list[_core.Tensor] = []
+        for name, array in zip(self.input_names, arrays, strict=False):
             library = library_of(type(array))
-            if leader is NUMPY:
-                leader = library
             try:
-                tensors.append(_core.Tensor() if array is None else library.take(array))
+                tensors.append(
+                    _core.Tensor() if array is None else library.take(array, stream or 0)
+                )
             except (TypeError, ValueError, BufferError) as error:
-                name = self.input_names[len(tensors)]
                 kind = getattr(array, "dtype", type(array).__name__)
                 raise TypeError(f'input "{name}" ({kind}) is unusable: {error}') from error
         made: dict[int, Array] = {}
 
         def allocate(position: int, dtype: str, shape: list[int]) -> _core.Tensor:
-            assert leader.empty
-            assert self._gpu is not None
-            made[position] = leader.empty(dtype, shape, self._gpu)
-            return leader.take(made[position])
+            assert isinstance(leader, WithStreams)
+            assert self.gpu is not None
+            made[position] = leader.empty(dtype, shape, self.gpu)
+            return leader.take(made[position], stream or 0)
 
-        allocates = self._gpu is not None and leader.empty is not None
-        outputs = self.session.run(tensors, timeout, allocate if allocates else None, with_key)
+        allocates = self.gpu is not None and isinstance(leader, WithStreams)
+        outputs = self.session.run(
+            tensors, timeout, allocate if allocates else None, with_key, stream
+        )
         return [made[i] if i in made else leader.give(y) for i, y in enumerate(outputs)]
-
-    def _are_plain(self, arrays: Sequence[Array | None]) -> bool:
-        for array in arrays:  # a generator would add a tenth to a small run
-            if type(array) is not np.ndarray or array.dtype not in self._plain:
-                return False
-        return True
 
     def gradient(self, wrt: tuple[int, ...], of: tuple[int, ...]) -> "Program":
         """From the inputs, any random key and the cotangents of `of` to the gradients of `wrt`."""
-        if (wrt, of) not in self._gradients:
-            graph = self.graph.with_random_key().gradient(
-                [self.input_names[i] for i in wrt],
-                [self.output_names[i] for i in of],
-                f"_grad#{len(self.input_names)}",  # which differs from one order to the next
-            )
-            options = self.options._replace(check_condition=False)  # the forward run has warned
-            self._gradients[wrt, of] = Program(graph.with_last_outputs(len(wrt)), options)
-        return self._gradients[wrt, of]
+
+        def make() -> _core.Graph:
+            graph = self.graph.with_random_key().gradient(*self._names(wrt, of, "grad"))
+            return graph.with_last_outputs(len(wrt))
+
+        return self._derive(("gradient", wrt, of), make)
+
+    def tangents(self, wrt: tuple[int, ...], of: tuple[int, ...]) -> "Program":
+        """From the inputs, any random key and the tangents of `wrt` to the tangents of `of`."""
+
+        def make() -> _core.Graph:
+            graph = self.graph.with_random_key().jvp(*self._names(wrt, of, "tangent"))
+            return graph.with_last_outputs(len(of))
+
+        return self._derive(("tangents", wrt, of), make)
+
+    def mapped(self, batched: tuple[int, ...]) -> "Program":
+        """With a new first axis on these inputs, and on all outputs."""
+
+        def make() -> _core.Graph:
+            names = [self.input_names[i] for i in batched]
+            shared = [name for name in self.input_names if name not in names]
+            return self.graph.with_required_inputs(names).vmap(shared, "batch")
+
+        return self._derive(batched, make, warns=True)
+
+    def _names(
+        self, wrt: tuple[int, ...], of: tuple[int, ...], kind: str
+    ) -> tuple[list[str], list[str], str]:
+        suffix = f"_{kind}#{len(self.input_names)}"  # which differs from one order to the next
+        return [self.input_names[i] for i in wrt], [self.output_names[i] for i in of], suffix
+
+    def _derive(
+        self, key: Hashable, make: Callable[[], _core.Graph], *, warns: bool = False
+    ) -> "Program":
+        """A derivative does not repeat the warnings of the forward run."""
+        if key not in self._derived:
+            options = self.options._replace(check_condition=warns and self.options.check_condition)
+            self._derived[key] = Program(make(), options)
+        return self._derived[key]

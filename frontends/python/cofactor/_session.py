@@ -1,12 +1,30 @@
 """Sessions, whose interface is that of ONNX Runtime."""
 
+import copy
 import functools
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
-from cofactor._arrays import NUMPY, Array, library_of, read_literal
-from cofactor._model import Model, ModelSource, ValueInfo, gives_nan, list_names
+from cofactor import _core
+from cofactor._arrays import LITERALS, NUMPY, Array, Stream, library_of, read_literal
+from cofactor._model import Metadata, Model, ModelSource, ValueInfo, gives_nan, list_names
 from cofactor._program import Options, Program
+
+Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
+
+
+def _choose_device(providers: Sequence[Provider] | None) -> str:
+    reason = "Cofactor has CPUExecutionProvider and CUDAExecutionProvider"
+    for provider in providers or ["CPUExecutionProvider"]:
+        name, options = (provider, {}) if isinstance(provider, str) else provider
+        if name == "CPUExecutionProvider":
+            return "cpu"
+        if name == "CUDAExecutionProvider":
+            device = f"cuda:{options.get('device_id', 0)}"
+            reason = _core.why_unavailable(device)
+            if not reason:
+                return device
+    raise ValueError(f"none of the providers {providers} can be used: {reason}")
 
 
 class State(Mapping[str, Array]):
@@ -47,24 +65,31 @@ class Session:
     def __init__(
         self,
         model: ModelSource,
-        device: str = "cpu",
+        device: str | None = None,
         *,
         threads: int | None = None,
         on_failure: Literal["error", "nan"] = "error",
         check_condition: bool = False,
         fuse: bool = True,
         seed: int | None = None,
+        providers: Sequence[Provider] | None = None,
     ) -> None:
-        """The options are the flags of the command. `device` is "cpu", "cuda" or "cuda:N"."""
+        """The options are the flags of the command. `device` is "cpu", "cuda" or "cuda:N".
+
+        In place of `device`, `providers` lists ONNX Runtime's. The first that is here is used.
+        """
+        if device is not None and providers is not None:
+            raise ValueError("`device` and `providers` cannot both be given")
         if seed is not None and not 0 <= seed < 2**64:
             raise ValueError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
         self.model = Model(model)
-        self.device = str(device)
+        self.device = _choose_device(providers) if device is None else str(device)
         options = Options(
             self.device, threads or 0, gives_nan(on_failure), check_condition, fuse, seed=seed
         )
         self._program = Program(self.model._graph, options)
         self._inputs = [ValueInfo(*port) for port in self._program.graph.inputs()]
+        self._positions = {info.name: i for i, info in enumerate(self._inputs)}
         self._num_state = len(self._program.state_names)
 
     @property
@@ -89,28 +114,38 @@ class Session:
         outputs = self._program.graph.outputs()
         return [ValueInfo(*port) for port in outputs[: len(outputs) - self._num_state]]
 
+    def get_modelmeta(self) -> Metadata:
+        return Metadata(*copy.deepcopy(self.model._metadata))
+
     def run(
         self,
         output_names: Iterable[str] | None,
         input_feed: Mapping[str, Array],
+        run_options: object = None,
         *,
         timeout: float | None = None,
+        stream: Stream | None = None,
     ) -> list[Array]:
         """Returns the named outputs, or all. After `timeout` seconds it raises TimeoutError.
 
         The outputs are arrays of PyTorch or CuPy if an input is one, and otherwise of NumPy. They
         are on the session's device if any input is, and otherwise on the CPU.
+
+        On a GPU, the run follows the work of `stream`, which by default is the current one of the
+        inputs' library. It may be queued there, as that library's own functions are.
+
+        `run_options` is for ONNX Runtime's callers, and has no effect.
         """
-        chosen = [self._find_output(name) for name in list_names(output_names)]
         arrays = self._arrange(input_feed)
-        if not self._num_state:
-            outputs = self._program.run(arrays, timeout)
-            return [outputs[position] for position in chosen] or outputs
+        if output_names is None and not self._num_state:
+            return self._program.run(arrays, timeout, stream)
+        chosen = [self._find_output(name) for name in list_names(output_names)]
         count = len(self._program.output_names) - self._num_state
-        state_is_fed = any(x is not None for x in arrays[-self._num_state :])
+        fixed = len(arrays) - self._num_state
+        state_is_fed = any(x is not None for x in arrays[fixed:])
         if not state_is_fed and all(position < count for position in chosen):
-            del arrays[-self._num_state :]  # which spares its copies
-        outputs = self._program.run(arrays, timeout)
+            del arrays[fixed:]  # which spares its copies
+        outputs = self._program.run(arrays, timeout, stream)
         return [outputs[position] for position in chosen] or outputs[:count]
 
     def _find_output(self, name: str) -> int:
@@ -121,13 +156,17 @@ class Session:
     def _arrange(self, input_feed: Mapping[str, Array]) -> list[Array | None]:
         arrays: list[Array | None] = [None] * len(self._inputs)
         for name, array in input_feed.items():
-            position = self._program.graph.find_input(name)
-            arrays[position] = read_literal(array, self._inputs[position].dtype)
+            position = self._positions.get(name)
+            if position is None:
+                position = self._program.graph.find_input(name)  # which lists the inputs
+            if type(array) in LITERALS:
+                array = read_literal(array, self._inputs[position].dtype)
+            arrays[position] = array
         return arrays
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _with_options(self) -> Callable[[Model, str], "Session"]:
         options = self._program.options
-        with_options = functools.partial(
+        return functools.partial(
             Session,
             threads=options.threads,
             on_failure="nan" if options.nan_on_failure else "error",
@@ -135,8 +174,10 @@ class Session:
             fuse=options.fuse,
             seed=options.seed,
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
         progress = dict(self.state), self._program.session.random_counter
-        return with_options, (self.model, self.device), progress
+        return self._with_options(), (self.model, self.device), progress
 
     def __setstate__(self, progress: tuple[Mapping[str, Array], int]) -> None:
         self.state, self._program.session.random_counter = progress

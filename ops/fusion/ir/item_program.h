@@ -169,7 +169,7 @@ double WorkOfItem(const std::vector<Instruction>& code);
 // Whether it has a loop so long that it must be possible to stop it.
 bool MayRunLong(const std::vector<Instruction>& code);
 
-// Whether it has a check, or a loop that may never end.
+// Whether it has a check, or a loop of over a million iterations, which a user may have to stop.
 bool MayFail(const std::vector<Instruction>& code);
 
 }  // namespace cofactor::fusion

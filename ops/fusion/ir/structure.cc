@@ -59,21 +59,25 @@ double WorkOfItem(const std::vector<Instruction>& code) {
   return work;
 }
 
-bool MayRunLong(const std::vector<Instruction>& code) {
-  constexpr double kManyIterations = 1000;
+namespace {
+
+bool MayIterateBeyond(double limit, const std::vector<Instruction>& code) {
   std::vector<double> times = {1};
   for (const Instruction& i : code) {
     if (i.op == ScalarOp::kEnd) times.pop_back();
     if (i.op == ScalarOp::kRepeat) times.push_back(times.back() * static_cast<double>(i.count));
-    if (times.back() > kManyIterations) return true;
+    if (times.back() > limit) return true;
   }
   return false;
 }
 
+}  // namespace
+
+bool MayRunLong(const std::vector<Instruction>& code) { return MayIterateBeyond(1e3, code); }
+
 bool MayFail(const std::vector<Instruction>& code) {
-  return std::ranges::any_of(code, [](const Instruction& i) {
-    return i.op == ScalarOp::kCheck || (i.op == ScalarOp::kRepeat && i.count == kEndless);
-  });
+  return std::ranges::count(code, ScalarOp::kCheck, &Instruction::op) > 0 ||
+         MayIterateBeyond(1e6, code);
 }
 
 }  // namespace cofactor::fusion

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+import uuid
 
 import numpy as np
 
@@ -13,7 +14,7 @@ class InC:
     def __init__(self, source, compiler="gcc", *flags):
         self.name = name = source.stem
         self.header = source.with_suffix(".h").read_text()
-        library = source.with_suffix(f".{compiler}.so")
+        library = source.with_suffix(f".{uuid.uuid4().hex}.so")  # a path is loaded only once
         command = [compiler, *STRICT, *(flags or ["-O1"]), "-shared", "-fPIC", source, "-lm"]
         subprocess.run([*command, "-o", library], check=True)
         self.library = ctypes.CDLL(str(library))

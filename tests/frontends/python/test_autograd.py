@@ -92,10 +92,11 @@ def test_lazy_views_and_bfloat16(arrays, torch):
     assert (halved.dtype, halved.tolist()) == (torch.bfloat16, [[0.5, 0], [0, 0.5]])
 
 
-def test_forward_mode_is_refused(arrays, torch):
-    dual = torch.autograd.forward_ad
-    with dual.dual_level(), pytest.raises(NotImplementedError, match="forward mode"):
-        linalg.inv(dual.make_dual(*(torch.eye(2, device=arrays.device) for _ in range(2))))
+def test_forward_mode(arrays, torch):
+    dual, eye = torch.autograd.forward_ad, torch.eye(2, device=arrays.device)
+    with dual.dual_level():
+        tangent = dual.unpack_dual(linalg.inv(dual.make_dual(2 * eye, eye))).tangent
+    torch.testing.assert_close(tangent, -eye / 4)
 
 
 def test_a_cotangent_that_is_only_flagged_as_zero(arrays, torch):

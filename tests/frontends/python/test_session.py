@@ -229,3 +229,17 @@ def test_the_dask_example_runs_in_two_other_processes(python, downloaded, tmp_pa
     distances = np.einsum("bi,ij,bj->b", z, np.linalg.inv(s), z)
     expected = -0.5 * (distances + np.log(np.linalg.det(2 * np.pi * s)))
     assert_allclose(np.load(tmp_path / "y.npy"), expected, rtol=1e-5)
+
+
+def test_the_arguments_of_onnx_runtime(parse):
+    model = parse("main (float[1] x) => (float[1] y) {y = Neg(x)}")
+    model.producer_name, model.model_version = "maker", 3
+    model.metadata_props.add(key="classes", value="a, b")
+    providers = ["TensorrtExecutionProvider", ("CUDAExecutionProvider", {"device_id": 99})]
+    session = pickle.loads(
+        pickle.dumps(Session(model, providers=[*providers, "CPUExecutionProvider"]))
+    )
+    assert (session.device, session.run(None, {"x": [1]}, None)) == ("cpu", [-1])
+    assert session.get_modelmeta() == ("maker", "main", "", "", "", 3, {"classes": "a, b"})
+    with pytest.raises(ValueError, match=r"none of the providers.*(cuda:99|CUDA is not)"):
+        Session(model, providers=providers)

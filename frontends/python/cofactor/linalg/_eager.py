@@ -2,24 +2,37 @@
 
 import functools
 import importlib
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from cofactor import _core
-from cofactor._arrays import NUMPY, Array, CuPy, PyTorch, cuda_index, library_of
+from cofactor._arrays import NUMPY, Array, CuPy, cuda_index, library_of
 from cofactor._core import LinAlgError, Value
 from cofactor._program import Options, Program
 
 GraphFunction = Callable[..., Sequence[Value]]
-_Kind = tuple[type, Any, int, int | None]  # the class, the element type, the rank and the GPU
-_Runner = Callable[[list[Array]], list[Array]]
+Kind = tuple[Any, int, int | None]  # the element type, the rank and the GPU
+
+# All that `eager` was given. A graph of PyTorch's can hold a position here, but no function.
+BUILDERS: list[GraphFunction] = []
+
+
+def is_of_torch(x: Any) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+
+
+def is_of_jax(x: Any) -> bool:
+    return "jax" in sys.modules and isinstance(x, sys.modules["jax"].Array)
 
 
 def as_array(x: Any) -> Array:
+    if is_of_torch(x) or is_of_jax(x):
+        return x
     library = library_of(type(x))
-    if isinstance(library, PyTorch | CuPy):
+    if isinstance(library, CuPy):
         return x
     return np.asarray(x) if library is NUMPY else np.from_dlpack(x, device="cpu")
 
@@ -29,16 +42,20 @@ def eager(build: GraphFunction) -> Callable[..., list[Array]]:
 
     There is a graph for each choice of keywords, element types, ranks and devices.
     """
+    builder = len(BUILDERS)
+    BUILDERS.append(build)
 
     def call(*operands: Any, **keywords: Hashable) -> list[Array]:
         arrays = []
-        kinds: list[_Kind] = []
+        kinds: list[Kind] = []
         for operand in operands:
             if type(operand) is np.ndarray:
-                kinds.append((np.ndarray, operand.dtype, operand.ndim, None))
+                kinds.append((operand.dtype, operand.ndim, None))
+            elif is_of_torch(operand):
+                return _call_in_torch(builder, operands, keywords)
             else:
                 operand = as_array(operand)
-                kinds.append((type(operand), operand.dtype, operand.ndim, cuda_index(operand)))
+                kinds.append((operand.dtype, operand.ndim, cuda_index(operand)))
             arrays.append(operand)
         try:
             return _prepare(build, *kinds, **keywords)(arrays)
@@ -48,9 +65,17 @@ def eager(build: GraphFunction) -> Callable[..., list[Array]]:
     return call
 
 
+def _call_in_torch(builder: int, *arguments: Any) -> list[Array]:
+    if sys.modules["torch"].compiler.is_dynamo_compiling():
+        from cofactor.torch._dynamo import call
+    else:
+        from cofactor.torch._eager import call
+    return list(call(builder, *arguments))
+
+
 @functools.lru_cache(maxsize=128)
-def _prepare(build: GraphFunction, /, *kinds: _Kind, **keywords: Hashable) -> _Runner:
-    classes, dtypes, ranks, gpus = zip(*kinds, strict=True)
+def program_for(build: GraphFunction, /, *kinds: Kind, **keywords: Hashable) -> Program:
+    dtypes, ranks, gpus = zip(*kinds, strict=True)
     names = [getattr(dtype, "name", str(dtype)).removeprefix("torch.") for dtype in dtypes]
     graph = _core.trace(
         build.__name__.lstrip("_"),
@@ -58,13 +83,17 @@ def _prepare(build: GraphFunction, /, *kinds: _Kind, **keywords: Hashable) -> _R
         list(zip(names, ranks, strict=True)),
     )
     device = next((f"cuda:{index}" for index in gpus if index is not None), "cpu")
-    program = Program(graph, Options(device, keep_workspace=False))
-    if any(isinstance(library_of(kind), PyTorch) for kind in classes):
-        autograd = importlib.import_module("cofactor.torch._autograd")
-        return functools.partial(autograd.run_differentiably, program)
-    is_plain = device == "cpu" and all(dtype.isbuiltin == 1 for dtype in dtypes)
-    run: _Runner = program.session.run_on_numpy if is_plain else program.run
-    if any(shape == [] for _, _, shape, _ in graph.outputs()):
+    return Program(graph, Options(device, keep_workspace=False))
+
+
+@functools.lru_cache(maxsize=128)
+def _prepare(
+    build: GraphFunction, /, *kinds: Kind, **keywords: Hashable
+) -> Callable[[list[Array]], list[Array]]:
+    program = program_for(build, *kinds, **keywords)
+    is_plain = program.gpu is None and all(dtype.isbuiltin == 1 for dtype, *_ in kinds)
+    run = program.session.run_on_numpy if is_plain else program.run
+    if any(shape == [] for _, _, shape, _ in program.graph.outputs()):
         return lambda arrays: [output[()] for output in run(arrays)]  # NumPy's scalars
     return run
 

@@ -1,6 +1,7 @@
-"""From PyTorch to Cofactor with `export`, and back with `wrap`."""
+"""From PyTorch to Cofactor with `export`, and back with `wrap` and `linalg`."""
 
+from cofactor.torch import _operator, linalg  # noqa: F401
 from cofactor.torch._wrap import wrap
 from cofactor.torch.exporter import Exported, ExportError, export
 
-__all__ = ["ExportError", "Exported", "export", "wrap"]
+__all__ = ["ExportError", "Exported", "export", "linalg", "wrap"]

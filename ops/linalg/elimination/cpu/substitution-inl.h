@@ -24,9 +24,10 @@ class ManyColumns {
       t = {&t(n - 1, n - 1), -t.row_stride, -t.column_stride};
       x = {&x(n - 1, 0), -x.row_stride};
     }
+    constexpr int kRegisters = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 16 : 32;
     int left = 0;
     for (; left + E::kCount < k; left += 2 * E::kCount)
-      SolveStrip<HWY_REGISTERS / 4, 2>(t, n, unit_diagonal, x.From(left));
+      SolveStrip<kRegisters / 4, 2>(t, n, unit_diagonal, x.From(left));
     if (left < k) SolveStrip<8, 1>(t, n, unit_diagonal, x.From(left));
   }
 

@@ -72,6 +72,7 @@ class Graph:
         self.nodes: list[onnx.NodeProto] = []  # of the subgraph that is being built
         self.constants: list[onnx.NodeProto] = []  # these go before the nodes of the main graph
         self.label = "value"  # what new nodes are named after
+        self.opsets = {"": OPSET, LINALG_DOMAIN: 1}  # the least that the nodes need
         self._uses: dict[str, int] = {}
         self._checks: list[Value] = []  # of the subgraph that is being built
         self._literals: dict[tuple[str, torch.dtype], Value] = {}

@@ -16,7 +16,6 @@ from .assumptions import Assumption, add_checks
 from .errors import ExportError, UnsupportedError
 from .graph import (
     LINALG_DOMAIN,
-    OPSET,
     OPSET_WITH_CUMPROD,
     TRANSFORM_DOMAIN,
     Graph,
@@ -182,13 +181,14 @@ def make_model(
         ],
     )
     every_node = list(all_nodes(nodes))
-    opset = OPSET_WITH_CUMPROD if any(n.op_type == "CumProd" for n in every_node) else OPSET
+    if any(node.op_type == "CumProd" for node in every_node):
+        graph.opsets[""] = OPSET_WITH_CUMPROD
     model = helper.make_model(
         proto,
         ir_version=10,
         producer_name="cofactor",
-        opset_imports=[helper.make_opsetid("", opset), helper.make_opsetid(LINALG_DOMAIN, 1)],
-        functions=_as_functions(every_node, opset),
+        opset_imports=[helper.make_opsetid(*opset) for opset in graph.opsets.items()],
+        functions=_as_functions(every_node, graph.opsets[""]),
     )
     helper.set_model_props(model, {_STATE_KEY + name: y for name, y in next_state.items()})
     read = names_read(nodes) | next_state.keys()

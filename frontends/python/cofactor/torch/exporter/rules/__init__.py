@@ -12,6 +12,7 @@ from . import (  # noqa: F401
     order,
     pools,
     products,
+    programs,
     random,
     reduce,
     series,
@@ -28,5 +29,5 @@ __all__ = ["Call", "find_rule", "moves_data"]
 def moves_data(rule: Rule) -> bool:
     """Whether the rule is of a family that does no arithmetic on its operands."""
     return rule.__module__ in (
-        family.__name__ for family in (control, creation, index, random, shape)
+        family.__name__ for family in (control, creation, index, programs, random, shape)
     )
