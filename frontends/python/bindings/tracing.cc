@@ -86,6 +86,9 @@ void BindTracing(nb::module_& module) {
       .def("matrix_rank", Raising(RankOf))
       .def("matrix_transpose", Raising(MatrixTranspose))
       .def("move_axis", Raising(MoveAxis))
+      .def("require", Raising(+[](Value x, Value holds, const std::string& message) {
+             return Require(x, holds, message);
+           }))
       .def("squeeze", Raising(Squeeze))
       .def("sum", Raising(Sum))
       .def("transpose", Raising(Transpose))

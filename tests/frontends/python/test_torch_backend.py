@@ -107,7 +107,6 @@ WHOLE = {
     "in place inside": _in_place_inside,
     "cofactor.linalg": lambda a: linalg.inv(a @ a).sum(-1),
     "a branch": lambda a: torch.cond(a.sum() > 0, torch.sin, torch.cos, (a,)),
-    "torch.func": _under_torch_func,
 }
 
 
@@ -115,6 +114,13 @@ WHOLE = {
 def test_a_graph_that_is_one_model(name, caplog):
     assert_agrees(WHOLE[name], matrices(4))
     assert_whole(caplog)
+
+
+def test_torch_func(caplog):
+    assert_agrees(_under_torch_func, matrices(4).detach())
+    assert_whole(caplog)
+    assert_agrees(_under_torch_func, matrices(4))
+    assert "gradient of torch.func" in caplog.text
 
 
 class Reversed(torch.autograd.Function):
@@ -160,7 +166,7 @@ IN_PART = {
     "argument": (_changes_its_argument, "mul_.*in place", 2),
     "view": (_changes_a_view_across_pieces, "add_.*in place", 2),
     "no_grad": (_without_gradient_in_part, "", 3),
-    "autocast": (_under_autocast, "autocast", 0),
+    "autocast": (_under_autocast, "autocast", None),
 }
 
 
@@ -169,7 +175,7 @@ def test_what_stays_with_pytorch(name, caplog):
     function, logged, pieces = IN_PART[name]
     assert_agrees(function, matrices(4))
     assert re.search(logged, caplog.text)
-    assert [count for *_, count in shares(caplog)] == [pieces]
+    assert [count for *_, count in shares(caplog)] == ([pieces] if pieces else [])
 
 
 def test_outputs_share_memory_as_in_pytorch():
@@ -200,6 +206,14 @@ def test_numbers_that_change(caplog):
     for n in range(2, 14):
         assert_close(fast(x, n, 0.5), x[:, :n].sum(1) * 0.5 + n)
     assert "values for its numbers" in caplog.text
+
+
+def test_a_layer_with_floats_and_open_sizes(caplog):
+    layer = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.LayerNorm(3), torch.nn.Dropout()).eval()
+    fast = compiled(layer, dynamic=True)
+    for batch in (4, 5):
+        assert_agrees(layer, torch.randn(batch, 3), fast=fast)
+    assert ([count for *_, count in shares(caplog)], "PyTorch runs" in caplog.text) == ([1], False)
 
 
 def test_a_singular_matrix_raises_and_the_next_call_is_ours(caplog):

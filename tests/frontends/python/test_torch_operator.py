@@ -112,6 +112,16 @@ def test_forward_mode_twice(ours, device):
     assert_close(found, jacrev(jacrev(lambda x: with_torch(x).sum()))(a))
 
 
+def test_functions_that_prepare_their_arguments_in_python():
+    def function(a):
+        ours = cofactor.linalg
+        product = ours.multi_dot([a[0], a[1], a[0, 0]]) + ours.tensordot(a, a, axes=([0, -1], [0, 1]))
+        return product * ours.matrix_rank(a)[0] + ours.norm(a, "nuc", (0, -1))
+
+    a = matrices(2)
+    assert_close(_compiled(function, dynamic=True)(a), function(a))
+
+
 def test_open_batch_is_compiled_once(ours, device):
     graphs = []
 

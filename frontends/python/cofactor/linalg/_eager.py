@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from cofactor import _core
 from cofactor._arrays import NUMPY, Array, CuPy, cuda_index, library_of
@@ -96,6 +97,14 @@ def _prepare(
     if any(shape == [] for _, _, shape, _ in program.graph.outputs()):
         return lambda arrays: [output[()] for output in run(arrays)]  # NumPy's scalars
     return run
+
+
+def normalized_axes(axes: int | Sequence[int], rank: int) -> tuple[int, ...]:
+    return normalize_axis_tuple(axes, rank)
+
+
+# What torch.compiler.assume_constant_result sets, without importing PyTorch.
+vars(normalized_axes)["_dynamo_marked_constant"] = True
 
 
 def node(op: str, *inputs: Value, check: bool = False, **attributes: int) -> list[Value]:

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from cofactor import _core
 from cofactor._arrays import Array
-from cofactor._core import LinAlgError, Norm, Value
-from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact
+from cofactor._core import Norm, Value
+from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact, node, normalized_axes
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -33,7 +32,7 @@ def _find_matrix_norm(order: float | str) -> Norm:
 
 
 def _list_axes(x: Array, axis: Axes) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    return tuple(range(x.ndim)) if axis is None else normalized_axes(axis, x.ndim)
 
 
 def norm(
@@ -102,10 +101,7 @@ def matrix_rank(
     a = as_array(A)
     if a.ndim < 2:  # for which NumPy has no tolerance
         return _any_nonzero(a)[0]
-    (rank,) = _matrix_rank(a, *tolerances, hermitian=bool(hermitian))
-    if (rank < 0).any():
-        raise LinAlgError("a matrix that holds NaN or infinity has no rank")
-    return rank
+    return _matrix_rank(a, *tolerances, hermitian=bool(hermitian))[0]
 
 
 @eager
@@ -118,4 +114,6 @@ def _any_nonzero(x: Value) -> list[Value]:
 def _matrix_rank(a: Value, *rtol_and_atol: Value, hermitian: bool) -> list[Value]:
     (a,) = inexact(a)
     matrix = hermitian_from_lower(a) if hermitian else a
-    return [_core.cast(_core.matrix_rank(matrix, rtol_and_atol), "int64")]
+    rank = _core.cast(_core.matrix_rank(matrix, rtol_and_atol), "int64")
+    (is_known,) = node("Equal", rank, *node("Abs", rank))
+    return [_core.require(rank, is_known, "a matrix that holds NaN or infinity has no rank")]

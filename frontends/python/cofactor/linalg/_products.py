@@ -1,12 +1,10 @@
 """Products, powers and diagonals. Integers stay integers here."""
 
-import functools
 import operator
 import string
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from cofactor import _core
@@ -19,6 +17,7 @@ from cofactor.linalg._eager import (
     inexact,
     is_integral,
     node,
+    normalized_axes,
     promoted,
 )
 
@@ -48,17 +47,18 @@ def multi_dot(arrays: Sequence[Array], *, out: Array | None = None) -> Array:
     sizes = [array.shape[0] if array.ndim == 2 else 1 for array in chain[:-1]]
     sizes += [*chain[-1].shape, 1][:2]
 
-    @functools.cache
-    def best(begin: int, end: int) -> tuple[int, int]:
-        """The multiplications that chain[begin:end] takes, and where to split it for that."""
-        costs = (
-            (best(begin, cut)[0] + best(cut, end)[0] + sizes[begin] * sizes[cut] * sizes[end], cut)
-            for cut in range(begin + 1, end)
-        )
-        return min(costs, default=(0, begin))
+    # For each chain[begin:end], the multiplications that it takes, and where to split it for that.
+    best = {(begin, begin + 1): (0, begin) for begin in range(len(chain))}
+    for length in range(2, len(chain) + 1):
+        for begin, end in enumerate(range(length, len(chain) + 1)):
+            outer_size = sizes[begin] * sizes[end]
+            for cut in range(begin + 1, end):
+                cost = best[begin, cut][0] + best[cut, end][0] + outer_size * sizes[cut]
+                if cut == begin + 1 or cost < best[begin, end][0]:
+                    best[begin, end] = cost, cut
 
     def product(begin: int, end: int) -> Array:
-        cut = best(begin, end)[1]
+        cut = best[begin, end][1]
         return chain[cut] if cut == begin else matmul(product(begin, cut), product(cut, end))
 
     if out is None:
@@ -135,7 +135,7 @@ def tensordot(
     """Contracts two lists of axes, or the last `axes` of x1 with the first of x2."""
     a, b = as_array(x1), as_array(x2)
     of_a, of_b = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    of_a, of_b = normalize_axis_tuple(of_a, a.ndim), normalize_axis_tuple(of_b, b.ndim)
+    of_a, of_b = normalized_axes(of_a, a.ndim), normalized_axes(of_b, b.ndim)
     if [a.shape[axis] for axis in of_a] != [b.shape[axis] for axis in of_b]:
         raise ValueError(f"axes {of_a} of {tuple(a.shape)} and {of_b} of {tuple(b.shape)} differ")
     left = string.ascii_letters[: a.ndim]

@@ -64,11 +64,15 @@ class _Observer(fx.Interpreter):
     def run_node(self, n: fx.Node) -> Any:
         inputs = [x for x in _tensors(self.fetch_args_kwargs_from_env(n)) if not x.is_inference()]
         versions, generators = [x._version for x in inputs], self._generators()
+        # A normalisation updates its running statistics, and leaves their versions as they were.
+        vectors = [(x, x.clone()) for x in inputs if x.ndim == 1 and "_norm" in str(n.target)]
         result = super().run_node(n)
+        written = [x for x, old in zip(inputs, versions, strict=True) if x._version != old]
+        written += [x for x, old in vectors if not torch.equal(x, old)]
         self.found[n] = Observation(
             pytree.tree_map_only(Tensor, _layout, result),
             _memory(_tensors(result)),
-            _memory([x for x, old in zip(inputs, versions, strict=True) if x._version != old]),
+            _memory(written),
             not all(map(torch.equal, generators, self._generators())),
         )
         return result

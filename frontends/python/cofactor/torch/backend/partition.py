@@ -19,7 +19,6 @@ from .piece import LOG, REFUSALS, Piece
 Nodes = tuple[fx.Node, ...]
 
 _CONTROL_FLOW = ("cond", "while_loop", "scan", "map_impl")
-_TRANSFORMS = ("torch._functorch", "torch._C._functorch", "torch.autograd.forward_ad")
 
 
 def _name(node: fx.Node) -> str:
@@ -29,18 +28,24 @@ def _name(node: fx.Node) -> str:
 class _Partition:
     def __init__(self, module: fx.GraphModule, arguments: Sequence[Any]) -> None:
         self.module, self.seen = module, observe(module, arguments)
+        self.written = set().union(*(found.written for found in self.seen.values()))
+        self._read_numbers_first()
         self.calls = [node for node in module.graph.nodes if node.op.startswith("call")]
         devices = [x.device for found in self.seen.values() for x in found.layouts()]
         self.device = next((d for d in devices if d.type == "cuda"), torch.device("cpu"))
-        self.written = set().union(*(found.written for found in self.seen.values()))
         # The nodes that stay, with the reason, or "" if there is no arithmetic in them.
         self.kept = {n: reason for n in self.calls if (reason := self._objection(n)) is not None}
         self.pieces: dict[Nodes, Piece] = {}
 
+    def _read_numbers_first(self) -> None:
+        """With dynamic=True, a float such as a layer's epsilon arrives in a tensor."""
+        inputs = self.module.graph.find_nodes(op="placeholder")
+        for node in self.module.graph.find_nodes(op="call_method", target="item"):
+            if node.args[0] in inputs and not self.seen[node.args[0]].memory & self.written:
+                inputs[-1].append(node)
+
     def _objection(self, node: fx.Node) -> str | None:
         found = self.seen[node]
-        if torch._C._is_any_autocast_enabled():
-            return "autocast chooses its types"
         if found.draws:
             return "it draws from PyTorch's generator"
         if node.op == "call_module" or (
@@ -49,8 +54,8 @@ class _Partition:
             return "it has a backward pass or a state of its own"
         if any(x.device != self.device for x in found.layouts()):
             return f"its result is not on {self.device}"
-        is_number = isinstance(found.value, int | float | tuple | list)
-        return None if found.layouts() or found.written or is_number else ""
+        is_size = isinstance(found.value, int | float | tuple | list) and node.target != "item"
+        return None if found.layouts() or found.written or is_size else ""
 
     def groups(self) -> Iterator[Nodes]:
         for stays, group in itertools.groupby(self.calls, self.kept.__contains__):
@@ -85,6 +90,13 @@ class _Partition:
             return str(reason).partition("\n")[0]
         return ""
 
+    def _first_refused(self, group: Nodes) -> fx.Node:
+        ends = range(1, len(group))
+        node = group[bisect.bisect(ends, False, key=lambda end: bool(self._refusal(group[:end])))]
+        is_selection = node.target is operator.getitem and node.args[0] in group
+        has_several = is_selection and not isinstance(self.seen[node.args[0]].value, Layout)
+        return node.args[0] if has_several else node
+
     def _keep_more(self) -> bool:
         """Returns whether a node had to be taken out of its group."""
         for group in self.groups():
@@ -94,42 +106,14 @@ class _Partition:
         for group in self.groups():
             if group in self.pieces or not (reason := self._refusal(group)):
                 continue
-            # The first node that cannot be exported takes others of its kind with it.
-            ends = range(1, len(group))
-            culprit = group[
-                bisect.bisect(ends, False, key=lambda n: bool(self._refusal(group[:n])))
-            ]  # noqa: B023
-            if (
-                culprit.target is operator.getitem
-                and not isinstance(self.seen[culprit.args[0]].value, Layout)
-                and culprit.args[0] in group
-            ):
-                culprit = culprit.args[0]
-            self.kept |= {n: reason for n in group if n.target == culprit.target}
+            kind = self._first_refused(group).target
+            self.kept |= {node: reason for node in group if node.target == kind}
             return True
         return False
 
     def settle(self) -> None:
-        modules = [getattr(node.target, "__module__", None) or "" for node in self.calls]
-        if any(module.startswith(_TRANSFORMS) for module in modules):
-            self._settle_as_whole()
-        elif any(_name(node) == "_enter_autocast" for node in self.calls):
-            self.kept = dict.fromkeys(self.calls, "autocast chooses its types")
-        else:
-            while self._keep_more():
-                pass
-
-    def _settle_as_whole(self) -> None:
-        """A transform of torch.func is a sequence of calls that cannot be cut."""
-        whole = tuple(self.calls)
-        reasons = [
-            *self.kept.values(),
-            *(why or "it returns a view" for why in self._must_stay(whole).values()),
-        ]
-        reason = max(reasons, default="") or self._refusal(whole)
-        self.kept = (
-            dict.fromkeys(whole, f"the graph has torch.func, and {reason}") if reason else {}
-        )
+        while self._keep_more():
+            pass
 
     def assemble(self) -> fx.GraphModule:
         graph = fx.Graph()
