@@ -80,6 +80,17 @@ def test_the_example_with_pytorch(run, neighbours):
     assert printed.splitlines() == promised_output(README_EXAMPLES[1])
 
 
+def test_jax_calls_the_handler(run, neighbours, downloaded):
+    downloaded("jax")
+    script = """if True:
+        import cofactor, jax
+        slope = jax.grad(cofactor.jax.jit(lambda a: jax.numpy.linalg.inv(a).sum()))
+        a = 2 * jax.numpy.eye(2)
+        print(jax.jit(slope)(a)[0].tolist(), cofactor.linalg.det(a))"""
+    printed = run("python", "-c", script, PYTHONPATH=neighbours, JAX_PLATFORMS="cpu")
+    assert printed == "[-0.25, -0.25] 4.0\n"
+
+
 def test_the_command(run, cofactor):
     arguments = "run", KALMAN, "-i", "z=[[1,0.5]]"
     assert run("cofactor", *arguments) == cofactor(*arguments).stdout

@@ -1,7 +1,7 @@
 """The rows of programs with loops and Jacobians, beside JAX: in float64, on one thread."""
 
 import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,13 @@ class RoboticsRow:
     program: str  # a function there, and its twin in jax_robotics.py
     ratio: float
     count: int | None = None
+    in_jax: bool = False  # whether we run the twin, by cofactor.jax.jit
     one_thread = True
 
     @property
     def name(self) -> str:
-        return self.program + (f"/x{self.count}" if self.count else "")
+        prefix = "jax/" if self.in_jax else ""
+        return prefix + self.program + (f"/x{self.count}" if self.count else "")
 
     def target(self, device: str) -> float | None:
         return self.ratio if device == "cpu" else None
@@ -38,10 +40,12 @@ class RoboticsRow:
         return {f"x{i}": x.numpy() for i, x in enumerate(self._function_and_arguments()[1])}
 
     def prepare(self, contender: str, inputs: Inputs, device: str) -> Prepared:
-        if contender == "jax":
+        if contender == "jax" or (contender == "cofactor" and self.in_jax):
             from .workloads import jax_robotics
 
-            return on_jax(getattr(jax_robotics, self.program), list(inputs.values()), device)
+            library = None if contender == "jax" else importlib.import_module("cofactor")
+            twin = getattr(jax_robotics, self.program)
+            return on_jax(twin, list(inputs.values()), device, library=library)
         if contender != "cofactor":
             raise NotOfferedError
         from cofactor.torch import ExportError, export
@@ -74,3 +78,4 @@ ROWS = [
     RoboticsRow("kinematics", "ik", 10, 256),
     RoboticsRow("tracking", "particles", 1, 10000),
 ]
+ROWS += [replace(row, in_jax=True) for row in ROWS]

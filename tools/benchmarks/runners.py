@@ -46,17 +46,23 @@ def on_torch(function: Callable[..., Any], inputs: Inputs, device: str) -> Prepa
 
 
 def on_jax(
-    function: Callable[..., Any], arguments: list[Any], device: str, leaf: int = 0
+    function: Callable[..., Any],
+    arguments: list[Any],
+    device: str,
+    leaf: int = 0,
+    library: Any = None,
 ) -> Prepared:
+    """With `library.jax.jit` in the place of JAX's own, if that is given."""
     import jax
 
     jax.config.update(
         "jax_enable_x64", any(x.dtype in ("float64", "complex128") for x in arguments)
     )
     jax.config.update("jax_default_matmul_precision", "highest")
-    compiled, arrays = jax.jit(function), jax.device_put(arguments, jax.devices(device)[0])
+    compiled = (library.jax if library else jax).jit(function)
+    arrays = jax.device_put(arguments, jax.devices(device)[0])
     return Prepared(
-        jax.__version__,
+        (library or jax).__version__,
         lambda: jax.block_until_ready(compiled(*arrays)),
         lambda ys: np.asarray(jax.tree.leaves(ys)[leaf]),
     )

@@ -16,4 +16,5 @@ NB_MODULE(_core, module) {
   BindSession(module);
   BindTorch(module);
   BindTracing(module);
+  BindXla(module);
 }

@@ -13,5 +13,6 @@ void BindGraph(nb::module_& module);
 void BindSession(nb::module_& module);
 void BindTorch(nb::module_& module);
 void BindTracing(nb::module_& module);
+void BindXla(nb::module_& module);
 
 }  // namespace cofactor::python

@@ -13,6 +13,7 @@ from cofactor._transforms import grad, hessian, jacobian, jvp, vmap
 
 if TYPE_CHECKING:
     from cofactor import backend as backend
+    from cofactor import jax as jax
     from cofactor import torch as torch
 
 __all__ = [
@@ -34,7 +35,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Imports on first use the modules that need ONNX or PyTorch."""
-    if name in ("backend", "torch"):
+    """Imports on first use the modules that need ONNX, JAX or PyTorch."""
+    if name in ("backend", "jax", "torch"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

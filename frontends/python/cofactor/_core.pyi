@@ -126,6 +126,15 @@ class TorchRunner:
     def run(self, session: Session, tensors: list[Any], /) -> list[Any] | None:
         """Runs on the current stream. Returns None for inputs that need any conversion."""
 
+class XlaSessions:
+    """Keeps alive the sessions that XLA's calls of one model use."""
+
+    @staticmethod
+    def of(digest: str, /) -> XlaSessions: ...
+
+def xla_handler(cuda: bool, /) -> object:
+    """A capsule of the handler for XLA's FFI."""
+
 class Value:
     """A value of the graph that `trace` is building. It must not be used afterwards."""
 

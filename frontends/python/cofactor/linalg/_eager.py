@@ -53,6 +53,10 @@ def eager(build: GraphFunction) -> Callable[..., list[Array]]:
                 kinds.append((operand.dtype, operand.ndim, None))
             elif is_of_torch(operand):
                 return _call_in_torch(builder, operands, keywords)
+            elif is_of_jax(operand):
+                from cofactor.jax._linalg import run
+
+                return run(build, operands, keywords)
             else:
                 operand = as_array(operand)
                 kinds.append((operand.dtype, operand.ndim, cuda_index(operand)))
