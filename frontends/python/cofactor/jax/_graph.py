@@ -24,7 +24,7 @@ Kind: TypeAlias = tuple[Any, Shape]  # an element type and a shape
 class Graph:
     def __init__(self, order: int) -> None:
         self.order = order  # how many derivatives of JAX's own rules are still to be written
-        self.label = "value"  # what new nodes are named after
+        self.label = "function"  # what new nodes are named after
         self.functions: list[onnx.FunctionProto] = []
         self._nodes: list[Node] = []  # of the subgraph that is being built
         self._numbers = itertools.count()

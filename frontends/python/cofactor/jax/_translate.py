@@ -144,11 +144,11 @@ def evaluate(
     outer = graph.label
     for equation in live_equations(equations, results):
         name, line = equation.primitive.name, source_info_util.summarize(equation.source_info)
-        graph.label = f"{name} at {os.path.basename(line)}" if line else outer
+        graph.label = f"{name} at {os.path.basename(line)}" if line else f"{name} in {outer}"
         try:
             outputs = _apply(Call(graph, equation), [*map(read, equation.invars)])
         except UnsupportedError as reason:
-            raise ExportError(f'cannot translate "{name}" at {line}: {reason}') from None
+            raise ExportError(f'cannot translate "{name}"{line and " at "}{line}: {reason}') from None
         except ExportError as error:  # JAX caches inner jaxprs, with the lines of their first use
             if line in str(error):
                 raise

@@ -56,7 +56,7 @@ def test_custom_rules_are_written_up_to_an_order():
         return x
 
     f.defjvp(lambda x, t: (f(*x), 3 * f(*x) * t[0]))
-    model = export(f, (1.0,), input_names=["x"], output_names=["y"])
+    model = export(lambda x: f(x), (1.0,), input_names=["x"], output_names=["y"])
     second = cofactor.hessian(model, ["x"], ["y"])
     assert Session(second).run(["d2_y_d_x_d_x"], {"x": 2.0}) == [jax.grad(jax.grad(f))(2.0)]
     with pytest.raises(NotImplementedError, match="custom_jvp_call at test_jax_export"):

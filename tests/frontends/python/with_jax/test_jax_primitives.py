@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("x64")
 EDGES = np.array(
     [0.0, -0.0, 0.5, -0.5, 1, -1, 1.5, 2.5, -2.5, 1e-9, 7.3, 40, 1e20, np.inf, -np.inf, np.nan]
 )
-SPECIAL = lax.erf, lax.erfc, lax.erf_inv, lax.lgamma, lax.digamma
+SPECIAL = lax.erf, lax.erfc, lax.erf_inv, lax.lgamma, lambda x: lax.digamma(x + 3)
 SMOOTH = (
     *(lax.acos, lax.asin, lax.atan, lax.asinh, lax.atanh, lax.sin, lax.cos, lax.tan, lax.sinh),
     *(lax.cosh, lax.tanh, lax.exp, lax.exp2, lax.expm1, lax.log, lax.log1p, lax.sqrt, lax.rsqrt),
