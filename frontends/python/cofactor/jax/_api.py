@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 
-from cofactor import _core
 from cofactor._model import Model
 from cofactor.jax import _rules  # noqa: F401
 from cofactor.jax._graph import Graph, Value
@@ -32,7 +31,7 @@ def _in_words(aval: Any) -> Any:
     return jax.core.ShapedArray((*aval.shape, 2), "uint32") if is_key(aval) else aval
 
 
-def _graph_of(closed: Any, inputs: dict[Any, str], outputs: Sequence[str], order: int) -> Any:
+def _model_of(closed: Any, inputs: dict[Any, str], outputs: Sequence[str], order: int) -> Model:
     """`inputs` names variables of the jaxpr. Its other constants go into the graph."""
     graph, jaxpr = Graph(order), closed.jaxpr
 
@@ -52,8 +51,7 @@ def _graph_of(closed: Any, inputs: dict[Any, str], outputs: Sequence[str], order
 
     try:
         declared = {v: declare(v.aval, name) for v, name in inputs.items()}
-        model = graph.model(graph.proto(list(declared.values()), body, outputs))
-        return _core.Graph.parse(model.SerializeToString())
+        return Model(graph.model(graph.proto(list(declared.values()), body, outputs)))
     except (UnsupportedError, ValueError) as reason:  # the runtime's messages name the line
         raise ExportError(f"cannot translate the function: {reason}") from None
 
@@ -95,10 +93,7 @@ def export(
     names = inputs + outputs
     if repeated := [name for name in names if names.count(name) > 1]:
         raise ValueError(f'two inputs or outputs are named "{repeated[0]}"')
-    model = Model.__new__(Model)
-    model._graph = _graph_of(
-        closed, dict(zip(variables, inputs, strict=True)), outputs, derivatives
-    )
+    model = _model_of(closed, dict(zip(variables, inputs, strict=True)), outputs, derivatives)
     if path is not None:
         model.save(path)
     return model
@@ -134,7 +129,7 @@ def _run(closed: Any) -> list[Any]:
 
     def build(order: int) -> Any:
         with jax.enable_x64(x64):
-            return _graph_of(closed, inputs, outputs, order)
+            return _model_of(closed, inputs, outputs, order)._graph
 
     computation = Computation(build, [*map(_in_words, closed.out_avals)])
     computation.graph(0)  # which refuses now what it cannot translate

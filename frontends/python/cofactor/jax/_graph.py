@@ -31,7 +31,7 @@ class Graph:
 
     def variable(self, dtype: Any, shape: Iterable[int], name: str = "") -> Value:
         name = name or f"{self.label} #{next(self._numbers)}"
-        return Value(self, name, np.dtype(dtype), tuple(shape))
+        return Value(self, name, np.dtype(dtype), tuple(map(int, shape)))
 
     def apply(
         self, op: str, inputs: Sequence[Value | None], kinds: Iterable[Kind], **attributes: Any

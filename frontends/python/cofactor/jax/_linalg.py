@@ -6,8 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import onnx
-from onnx import helper
 
 from cofactor import _core
 from cofactor._arrays import numpy_dtype
@@ -27,7 +25,7 @@ def run(build: GraphFunction, operands: Sequence[Any], keywords: dict[str, Hasha
 
 @functools.lru_cache(maxsize=128)
 def _prepare(build: GraphFunction, kinds: Any, _x64: bool, /, **keywords: Hashable) -> Computation:
-    """JAX needs the shapes of the results, and has 64-bit types only if asked."""
+    """JAX has 64-bit types only if asked."""
 
     def body(inputs: list[_core.Value]) -> list[_core.Value]:
         return [
@@ -36,14 +34,7 @@ def _prepare(build: GraphFunction, kinds: Any, _x64: bool, /, **keywords: Hashab
         ]
 
     ranks = [(dtype, len(shape)) for dtype, shape in kinds]
-    traced = _core.trace(build.__name__.lstrip("_"), body, ranks)
-    model = onnx.load_from_string(traced.serialize(False))
-    for declared, (_, shape) in zip(model.graph.input, kinds, strict=True):
-        declared.type.CopyFrom(
-            helper.make_tensor_type_proto(declared.type.tensor_type.elem_type, shape)
-        )
-    graph = _core.Graph.parse(model.SerializeToString())
-    avals = [
-        jax.core.ShapedArray(shape, numpy_dtype(dtype)) for _, dtype, shape, _ in graph.outputs()
-    ]
+    graph = _core.trace(build.__name__.lstrip("_"), body, ranks)
+    outputs = graph.outputs_for([shape for _, shape in kinds])
+    avals = [jax.core.ShapedArray(shape, numpy_dtype(dtype)) for _, dtype, shape, _ in outputs]
     return Computation(lambda _: graph, avals)

@@ -148,7 +148,9 @@ def evaluate(
         try:
             outputs = _apply(Call(graph, equation), [*map(read, equation.invars)])
         except UnsupportedError as reason:
-            raise ExportError(f'cannot translate "{name}"{line and " at "}{line}: {reason}') from None
+            raise ExportError(
+                f'cannot translate "{name}"{line and " at "}{line}: {reason}'
+            ) from None
         except ExportError as error:  # JAX caches inner jaxprs, with the lines of their first use
             if line in str(error):
                 raise

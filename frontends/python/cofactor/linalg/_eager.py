@@ -1,7 +1,6 @@
 """Turns functions that build graphs into functions on arrays."""
 
 import functools
-import importlib
 import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any

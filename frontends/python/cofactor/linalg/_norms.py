@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from cofactor import _core
 from cofactor._arrays import Array
 from cofactor._core import LinAlgError, Norm, Value
-from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact
+from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact, is_of_jax
 
 Axes: TypeAlias = int | Sequence[int] | None
 
@@ -103,7 +103,7 @@ def matrix_rank(
     if a.ndim < 2:  # for which NumPy has no tolerance
         return _any_nonzero(a)[0]
     (rank,) = _matrix_rank(a, *tolerances, hermitian=bool(hermitian))
-    if (rank < 0).any():
+    if not is_of_jax(rank) and (rank < 0).any():
         raise LinAlgError("a matrix that holds NaN or infinity has no rank")
     return rank
 

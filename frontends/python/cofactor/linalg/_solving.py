@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cofactor import _core
 from cofactor._arrays import Array
 from cofactor._core import LinAlgError, Value
-from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact, node
+from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact, is_of_jax, node
 
 _NOT_GIVEN: Any = object()
 
@@ -111,7 +111,7 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
     # As in LAPACK, an `rcond` outside (0, 1) means eps.
     rtol = [rcond] if rcond is not None and 0 < rcond < 1 else []
     x, residuals, rank, s = _lstsq(a, b, *rtol, least_cutoff=rcond is not None and not rtol)
-    if a.shape[-2] <= a.shape[-1] or (rank != a.shape[-1]).any():
+    if a.shape[-2] <= a.shape[-1] or (not is_of_jax(rank) and (rank != a.shape[-1]).any()):
         residuals = residuals.reshape(-1)[:0]
     return x, residuals, rank, s
 

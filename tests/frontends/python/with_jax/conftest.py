@@ -15,8 +15,10 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # other tests s
 def _on_the_cpu():
     import jax
 
+    jax.config.update("jax_disable_most_optimizations", True)  # the reference compiles faster
     with jax.default_device(jax.devices("cpu")[0]):
         yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture

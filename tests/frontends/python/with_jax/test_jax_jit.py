@@ -141,9 +141,15 @@ def test_custom_derivatives():
     assert_same(*(jax.vmap(jax.grad(f))(normal(5)) for f in (jit(steep), steep)))
 
 
-def test_an_iterative_solve_has_the_implicit_gradient():
+def test_iterative_solves_have_implicit_gradients():
+    def root(b):
+        def newton(f, x):
+            return lax.fori_loop(0, 30, lambda _, x: x - f(x) / (3 * x * x + 1), x)
+
+        return lax.custom_root(lambda x: x**3 + x - b, b, newton, lambda g, y: y / g(1.0))
+
     def f(a, b):
-        return jax.scipy.sparse.linalg.cg(lambda x: a @ (a.T @ x) + x, b, tol=1e-12)[0]
+        return jax.scipy.sparse.linalg.cg(lambda x: a @ (a.T @ x) + x, b, tol=1e-12)[0], root(b[0])
 
     agrees(f, normal(4, 4), normal(4), tolerance=1e-8)
 
@@ -195,6 +201,11 @@ def test_linalg(wide):
                 *(transform(functools.partial(f, la))(a) for la in (cofactor.linalg, jnp.linalg))
             )
         assert_same(cofactor.linalg.inv(2 * jnp.eye(2, dtype=int)), jnp.eye(2) / 2)
+        tall = a.reshape(6, 3)
+        assert jax.jit(cofactor.linalg.matrix_rank)(tall) == 3
+        assert_same(
+            *(jax.jit(la.lstsq)(tall, tall[:, 0] ** 2)[:2] for la in (cofactor.linalg, jnp.linalg))
+        )
         with pytest.raises(cofactor.LinAlgError, match="square"):
             cofactor.linalg.inv(a[:, :2])
 

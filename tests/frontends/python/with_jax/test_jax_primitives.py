@@ -97,6 +97,7 @@ def test_complex_numbers():
             z.conj(),
             lax.complex(x, x * x),
             jnp.sign(lax.stop_gradient(z)),
+            jnp.sort(jnp.round(x) + 1j * z.imag),
         )
         return (
             parts,
@@ -216,6 +217,12 @@ def test_convolutions_and_pools():
                 pool(jnp.round(x) + x - lax.stop_gradient(x)),
                 jax.grad(lambda x: (pool(x) ** 2).sum())(x),
             ),
+            jax.jvp(pool, (x,), (x * x,)),
+            jax.grad(
+                lambda w: (
+                    lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, names, 2) ** 2
+                ).sum()
+            )(w),
             jnp.convolve(x[0, :, 0, 0], w[0, 0, 0]),
         )
 

@@ -155,6 +155,7 @@ def _sort(call: Call, *xs: Value) -> Sequence[Value]:
     """A stable sort by each key, from the last to the first."""
     axis = call["dimension"]
     for key in reversed(range(call["num_keys"])):
-        order = _top(xs[key], call.shape[axis], axis, largest=False)[1]
-        xs = tuple(x.op("GatherElements", order, shape=x.shape, axis=axis) for x in xs)
+        for part in (jnp.imag, jnp.real) if xs[key].dtype.kind == "c" else (jnp.real,):
+            order = _top(call.inline(part, xs[key])[0], call.shape[axis], axis, largest=False)[1]
+            xs = tuple(x.op("GatherElements", order, shape=x.shape, axis=axis) for x in xs)
     return xs

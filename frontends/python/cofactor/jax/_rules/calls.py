@@ -1,5 +1,6 @@
 """Calls of other functions, and JAX's own rules for their derivatives."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,18 +16,25 @@ from .._translate import Call, as_function, rule, translate
 
 rule("copy", "device_put", "name", "optimization_barrier", "random_clone")(lambda _, *xs: xs)
 rule("reshard", "sharding_constraint", "stage")(lambda _, *xs: xs)
-rule("remat2", "eval_jaxpr", "composite")(
-    lambda call, *xs: translate(call.graph, call["jaxpr"], xs)
-)
-rule("closed_call")(lambda call, *xs: translate(call.graph, call["call_jaxpr"], xs))
 
 
-@rule("custom_jvp_call", "custom_vjp_call")
+@rule("closed_call", "composite", "eval_jaxpr", "remat2")
+def _call(call: Call, *inputs: Value) -> list[Value]:
+    name = "jaxpr" if "jaxpr" in call.equation.params else "call_jaxpr"
+    return translate(call.graph, call[name], inputs)
+
+
+@rule("custom_jvp_call", "custom_vjp_call", "call_hi_primitive")
 def _custom(call: Call, *inputs: Value) -> list[Value]:
     order, call.graph.order = call.graph.order, 0  # nothing differentiates the function itself
-    outputs = translate(call.graph, call["call_jaxpr"], inputs)
+    parameters = call.equation.params
+    jaxpr = parameters.get("call_jaxpr")
+    if jaxpr is None:  # a primitive that JAX itself expands, such as custom_root
+        expand = functools.partial(call.equation.primitive.to_lojax, **parameters)
+        jaxpr = jax.make_jaxpr(expand)(*(x.aval for x in call.equation.invars))
+    outputs = translate(call.graph, jaxpr, inputs)
     call.graph.order = order
-    return with_jax_gradient(call, inputs, outputs, call["num_consts"])
+    return with_jax_gradient(call, inputs, outputs, parameters.get("num_consts", 0))
 
 
 def _is_inexact(x: Value) -> bool:
@@ -43,7 +51,7 @@ def with_jax_gradient(
     wrt = [i for i in moving if i >= closed_over]
     of = [i for i, y in enumerate(outputs) if _is_inexact(y)]
     # The rule of a custom_vjp need not be linear, so it has to see all cotangents at once.
-    is_joint = call.equation.primitive.name == "custom_vjp_call" and len(of) > 1
+    is_joint = call.equation.primitive.name != "custom_jvp_call" and len(of) > 1
     for group in ([of] if is_joint else [[i] for i in of]) if moving else []:
         parts = [outputs[i] for i in group]
         y = _joined(parts).detach()

@@ -21,6 +21,10 @@ from .._translate import (
 )
 from .arrays import spread, without
 
+# These bound the memory for what a scan computes ahead of its loop.
+_LARGEST_ROW = 256
+_MOST_ROWS = 2**18
+
 
 @rule("platform_index")
 def _platform(call: Call) -> Value:
@@ -129,6 +133,7 @@ def _counted_ahead(
         outputs = [y.aval for y in equation.outvars]
         is_index = all(y.size <= 8 and not is_key(y) and y.dtype.kind in "biu" for y in outputs)
         is_read = equation.primitive.name in ("dynamic_slice", "gather")
+        is_read = is_read and outputs[0].size <= _LARGEST_ROW
         is_known = all(is_literal(x) or x in known for x in equation.invars)
         if counts and is_known and (is_index or is_read) and not equation.effects:
             known.update(equation.outvars)
@@ -170,7 +175,7 @@ def _scan(call: Call, *inputs: Value) -> list[Value]:
 
     # Counters become sequences, and their last values constants.
     counts, last = {}, {}
-    for i, (start, step) in _counters(body, first, initial).items():
+    for i, (start, step) in _counters(body, first, initial).items() if length <= _MOST_ROWS else ():
         values = (start + step * np.arange(length + 1)).astype(initial[i].dtype)
         counts[body.invars[first + i]] = graph.constant(
             values[-2::-1] if call["reverse"] else values[:-1]

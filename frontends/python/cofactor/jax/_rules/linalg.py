@@ -22,14 +22,14 @@ def _dot(call: Call, a: Value, b: Value) -> Value:
     """The operand that has more free axes, or a longer first one, is taken to hold a batch from
     vmap. It goes on the left, with those axes in front."""
     summed, batches = call["dimension_numbers"]
-    dtype = np.int64 if call.dtype.kind in "biu" else call.dtype
+    dtype = np.int64 if call.dtype.kind in "biu" else jnp.result_type(a.dtype, b.dtype, call.dtype)
     sides, count = [], len(batches[0])
     for x, inner, batch in zip((a, b), summed, batches, strict=True):
         free = _free_axes(x, inner, batch)
         labels = [count + sorted(free).index(axis) for axis in free]
         count += len(free)
         sizes = [x.shape[axis] for axis in free]
-        sides.append((x.to(call.dtype).to(dtype), batch, free, inner, sizes, labels))
+        sides.append((x.to(dtype), batch, free, inner, sizes, labels))
     sides.sort(key=lambda side: (len(side[4]), side[4][:1]), reverse=True)
     (a, a_batch, a_free, a_inner, rows, first), (b, b_batch, b_free, b_inner, columns, last) = sides
     outer, depth = call.shape[: len(a_batch)], math.prod(a.shape[axis] for axis in a_inner)

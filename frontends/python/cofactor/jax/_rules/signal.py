@@ -9,17 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from .._graph import LINALG, Value
-from .._translate import Call, UnsupportedError, composite, rule
+from .._graph import LINALG, Value, with_first
+from .._translate import Call, composite, rule
 from .arrays import pad
 
 
 @rule("conv_general_dilated")
 def _convolve(call: Call, x: Value, kernel: Value) -> Value:
-    if call["batch_group_count"] != 1:
-        raise UnsupportedError("groups of the batch are not supported")
     of_x, of_kernel, of_y = call["dimension_numbers"]
     x, kernel = x.to(call.dtype).permute(of_x), kernel.to(call.dtype).permute(of_kernel)
+    if (groups := call["batch_group_count"]) > 1:  # which become groups of channels
+        count, channels, *image = x.shape
+        x = x.reshape([groups, count // groups, channels, *image])
+        x = x.permute(with_first(1, x.rank)).reshape([count // groups, groups * channels, *image])
     before, after = np.array(call["padding"]).T
     inner = zip(
         np.minimum(before, 0).tolist(),
@@ -35,7 +37,7 @@ def _convolve(call: Call, x: Value, kernel: Value) -> Value:
         strides=call["window_strides"],
         pads=np.maximum([*before, *after], 0).tolist(),
         dilations=call["rhs_dilation"],
-        group=call["feature_group_count"],
+        group=groups * call["feature_group_count"],
     ).labelled(of_y)
 
 
@@ -66,10 +68,13 @@ def _reduce_window(call: Call, x: Array) -> Array:
     return _pool(call.equation.primitive.name[-3:], x, call.equation.params)
 
 
-@composite("select_and_scatter_add")
-def _pool_gradient(call: Call, cotangent: Array, x: Array) -> Any:
+def _extreme(call: Call) -> Callable[[Array], Array]:
     kind = {"ge": "max", "le": "min"}[call["select_prim"].name]
-    return jax.vjp(lambda x: _pool(kind, x, call.equation.params), x)[1](cotangent)
+    return lambda x: _pool(kind, x, call.equation.params)
+
+
+composite("select_and_scatter_add")(lambda call, g, x: jax.vjp(_extreme(call), x)[1](g))
+composite("select_and_gather_add")(lambda call, t, x: jax.jvp(_extreme(call), [x], [t])[1])
 
 
 @rule("fft")
