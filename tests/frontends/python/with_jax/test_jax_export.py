@@ -125,5 +125,5 @@ def test_the_programs_of_the_benchmark(monkeypatch, plan_of, family, name, count
     f = getattr(importlib.import_module("benchmarks.workloads.jax_robotics"), name)
     arguments = [x.numpy() for x in (make(count) if count else make())[1]]
     agrees(f, *arguments, gradient=False, tolerance=1e-6)
-    if name not in ("particles", "ik"):  # whose loops search a table, or test the whole batch
+    if name != "ik":  # whose loop tests the whole batch
         assert "stage 1 of 1\n" in plan_of(f, *arguments)

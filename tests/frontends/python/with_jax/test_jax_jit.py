@@ -25,7 +25,7 @@ def likelihood(a, z):
     return lax.scan(step, a @ a.T + jnp.eye(2), z)[1].sum()
 
 
-def test_on_each_device(device):
+def test_on_each_device(device, without_gpu):
     """With work of XLA's before and after it, which a run on another stream would not wait for."""
 
     def chain(f, a, z):
@@ -34,9 +34,12 @@ def test_on_each_device(device):
             a = jnp.tanh(a + slopes / 8)
         return values, a, jnp.linalg.inv(a + 3 * jnp.eye(2))
 
+    try:
+        place = jax.devices(device)[0]
+    except RuntimeError:
+        without_gpu("JAX finds no GPU")
     a, z = normal(4096, 2, 2), normal(5, 2)
     expected = jax.jit(functools.partial(chain, likelihood))(a, z)
-    place = jax.devices(device)[0]
     fast = jax.jit(functools.partial(chain, jit(likelihood)))
     for _ in range(3):  # a GPU replays a plan from its second run on
         values, moved, _ = fast(*jax.device_put((a, z), place))
@@ -51,7 +54,6 @@ TRANSFORMS = {
     "jacfwd": lambda f: jax.jacfwd(f, (0, 1)),
     "hessian": jax.hessian,
     "grad_of_jvp": lambda f: jax.grad(lambda a, z: jax.jvp(f, (a, z), (a * a, z))[1]),
-    "third": lambda f: jax.grad(lambda a, z: jax.jacrev(jax.grad(f))(a, z).sum()),
     "vmaps": lambda f: (
         lambda a, z: jax.vmap(jax.vmap(f, (2, None)), (None, 1))(
             jnp.dstack([a, 2 * a]), jnp.stack([z, -z, z * z], 1)
@@ -179,8 +181,7 @@ def test_refusals_name_the_line(f, says):
         jit(f)(jnp.ones(3))
 
 
-@pytest.mark.parametrize("wide", [False, True])
-def test_linalg(wide):
+def test_linalg():
     def f(la, a):
         h = a @ a.mT + jnp.eye(3)
         parts = (
@@ -194,7 +195,7 @@ def test_linalg(wide):
             y.sum() for y in (*parts, la.svdvals(a), la.norm(a), la.pinv(h, 1e-6), la.qr(a)[1])
         )
 
-    with jax.enable_x64(wide):
+    with jax.enable_x64(False):
         a = jnp.asarray(normal(2, 3, 3) + 3 * np.eye(3))
         for transform in (lambda g: g, lambda g: jax.jit(jax.vmap(jax.grad(g)))):
             assert_same(

@@ -142,7 +142,12 @@ def test_reductions_and_order():
             [g(x, 1, reverse=i % 2 == 0) for i, g in enumerate(runs)],
             ((x > 0).any(0), (x > 0).all(), (x > 0).argmax(1), jnp.lexsort(x), lax.top_k(x, 2)),
             (
-                jnp.searchsorted(jnp.sort(x[0]), x),
+                [
+                    jnp.searchsorted(jnp.sort(x[0, :n]), x, side)
+                    for n in (1, 5)
+                    for side in ("left", "right")
+                ],
+                jax.vmap(jnp.searchsorted)(jnp.sort(x), x),
                 jnp.argsort(x, descending=True),
                 jnp.nonzero(x > 0, size=5),
             ),
@@ -156,8 +161,10 @@ def test_reductions_and_order():
     )
 
 
-@pytest.mark.parametrize("is_constant", [False, True])
-@pytest.mark.parametrize("indices", [[2, 0, -1], [7, -9, 1], [5]])
+@pytest.mark.parametrize(
+    ("indices", "is_constant"),
+    [([2, 0, -1], True), ([7, -9, 1], True), ([7, -9, 1], False), ([2], False), ([5], False)],
+)
 def test_indexing(indices, is_constant):
     def f(x, i):
         i, u = jnp.array(indices) if is_constant else i, x[0, 0, 0] ** 2

@@ -139,9 +139,19 @@ _comparison("lt", "Less")
 _comparison("le", "LessOrEqual")
 _comparison("gt", "Greater")
 _comparison("ge", "GreaterOrEqual")
-# The order in which searchsorted compares, where NaN comes last.
-rule("lt_to")(lambda _, x, y: (x < y) | (x.equals(x) & ~y.equals(y)))
-rule("le_to")(lambda _, x, y: (x < y) | x.equals(y) | ~y.equals(y))
+
+
+def below(x: Value, y: Value) -> Value:
+    """In the order of a sort, where NaN comes last."""
+    return (x < y) | (x.equals(x) & ~y.equals(y))
+
+
+def at_most(x: Value, y: Value) -> Value:
+    return ~below(y, x)
+
+
+rule("lt_to")(lambda _, x, y: below(x, y))
+rule("le_to")(lambda _, x, y: at_most(x, y))
 
 
 @rule("select_n")

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -44,7 +43,7 @@ def _swapped(a: Value) -> Value:
     return a.permute([*range(a.rank - 2), a.rank - 1, a.rank - 2])
 
 
-def _node(op: str, inputs: list[Value], kinds: Any, **attributes: int) -> list[Value]:
+def matrix_node(op: str, inputs: list[Value], kinds: Any, **attributes: int) -> list[Value]:
     """A matrix that fails gives NaN, as in JAX."""
     flags = {name: int(flag) for name, flag in attributes.items()}
     if op not in ("Det", "MatrixExp", "Qr", "Slogdet"):
@@ -55,14 +54,14 @@ def _node(op: str, inputs: list[Value], kinds: Any, **attributes: int) -> list[V
 @rule("cholesky")
 def _cholesky(call: Call, a: Value) -> list[Value]:
     """JAX's gradient is neither symmetric nor triangular."""
-    factor = _node("Cholesky", [a], call.kinds)
+    factor = matrix_node("Cholesky", [a], call.kinds)
     return with_jax_gradient(call, [a], factor) if call.graph.order else factor
 
 
 @rule("triangular_solve")
 def _triangular_solve(call: Call, a: Value, b: Value) -> list[Value]:
     a = a.conj() if call["conjugate_a"] else a
-    return _node(
+    return matrix_node(
         "TriangularSolve",
         [_swapped(a) if call["transpose_a"] else a, b],
         call.kinds,
@@ -87,7 +86,7 @@ composite("lu_pivots_to_permutation")(lambda call, x: _permutation(x, call["perm
 
 @rule("lu")
 def _lu(call: Call, a: Value) -> list[Value]:
-    factors, pivots = _node("LuFactor", [a], call.kinds[:2])
+    factors, pivots = matrix_node("LuFactor", [a], call.kinds[:2])
     pivots = pivots - 1
     return [factors, pivots, *call.inline(lambda x: _permutation(x, a.shape[-2]), pivots)]
 
@@ -96,7 +95,7 @@ def _lu(call: Call, a: Value) -> list[Value]:
 def _qr(call: Call, a: Value) -> list[Value]:
     if call["pivoting"]:
         raise UnsupportedError("pivoting is not supported")
-    return _node("Qr", [a], call.kinds, complete=call["full_matrices"])
+    return matrix_node("Qr", [a], call.kinds, complete=call["full_matrices"])
 
 
 def _refuse_subset(call: Call, a: Value) -> None:
@@ -107,14 +106,14 @@ def _refuse_subset(call: Call, a: Value) -> None:
 @rule("eigh")
 def _eigh(call: Call, a: Value) -> list[Value]:
     _refuse_subset(call, a)
-    return _node("Eigh", [a], call.kinds[::-1], upper=not call["lower"])[::-1]
+    return matrix_node("Eigh", [a], call.kinds[::-1], upper=not call["lower"])[::-1]
 
 
 @rule("eig")
 def _eig(call: Call, a: Value) -> list[Value]:
     if call["compute_left_eigenvectors"]:
         raise UnsupportedError("left eigenvectors are not supported")
-    return _node("Eig", [a], call.kinds)
+    return matrix_node("Eig", [a], call.kinds)
 
 
 @rule("svd")
@@ -122,9 +121,9 @@ def _svd(call: Call, a: Value) -> list[Value]:
     _refuse_subset(call, a)
     if not call["compute_uv"]:
         left = a.dtype, (*a.shape[:-1], call.shape[-1])
-        return _node("Svd", [a], [left, *call.kinds])[1:]
+        return matrix_node("Svd", [a], [left, *call.kinds])[1:]
     values, left, right = call.kinds
-    u, s, vh = _node("Svd", [a], [left, values, right], full_matrices=call["full_matrices"])
+    u, s, vh = matrix_node("Svd", [a], [left, values, right], full_matrices=call["full_matrices"])
     return [s, u, vh]
 
 
@@ -171,31 +170,8 @@ def _linear_solve(call: Call, *inputs: Value) -> list[Value]:
         order = [*axes[1], *_free_axes(b, axes[1])]
         b = b.permute(order)
         columns = b.reshape([*a.shape[:-1], math.prod(b.shape[a.rank - 1 :])])
-        (x,) = _node("Solve", [a, columns], [(b.dtype, columns.shape)])
+        (x,) = matrix_node("Solve", [a, columns], [(b.dtype, columns.shape)])
         return [x.reshape(b.shape).labelled(order)]
     start = lengths.matvec + lengths.vecmat
     operands = [*inputs[start : start + lengths.solve], *inputs[sum(lengths) :]]
     return with_jax_gradient(call, inputs, translate(call.graph, jaxprs.solve, operands))
-
-
-_FUNCTIONS = {
-    "inv": (jnp.linalg.inv, "Inverse"),
-    "det": (jnp.linalg.det, "Det"),
-    "slogdet": (jnp.linalg.slogdet, "Slogdet"),
-    "expm": (jax.scipy.linalg.expm, "MatrixExp"),
-}
-
-
-@rule("jit")
-def _function(call: Call, *inputs: Value) -> list[Value]:
-    """Some of JAX's functions are one operator. Their derivatives have the same names, and so may a
-    user's functions, so the whole jaxpr is compared."""
-    if call["name"] in _FUNCTIONS and len(inputs) == 1:
-        (function, op), (a,) = _FUNCTIONS[call["name"]], inputs
-        is_square = a.rank > 1 and a.shape[-1] == a.shape[-2] and a.dtype.kind in "fc"
-        for _ in range(a.rank - 1 if is_square else 0):
-            equations = jax.make_jaxpr(function)(jax.ShapeDtypeStruct(a.shape, a.dtype)).eqns
-            if [str(e.params.get("jaxpr")) for e in equations] == [str(call["jaxpr"])]:
-                return _node(op, [a], call.kinds)
-            function = jax.vmap(function)
-    return translate(call.graph, call["jaxpr"], inputs)
