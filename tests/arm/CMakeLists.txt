@@ -10,5 +10,8 @@ cofactor_test_program(arm_tests
   ../ops/ordinary_test.cc ../ops/short_axes_test.cc ../ops/linalg/cholesky_test.cc
   ../ops/linalg/decomposition_cases_test.cc ../ops/linalg/decomposition_test.cc
   ../ops/linalg/failure_test.cc ../ops/linalg/residual_test.cc)
+target_compile_definitions(arm_tests PRIVATE COFACTOR_EMULATED)
 include(GoogleTest)
-gtest_discover_tests(arm_tests TEST_FILTER "*NEON*" DISCOVERY_TIMEOUT 60)
+# Large matrices go to OpenBLAS, and would take many minutes each.
+gtest_discover_tests(arm_tests TEST_FILTER "*NEON*-*Large*:*Lapack/*:*AnyLastBlock*"
+  DISCOVERY_TIMEOUT 60)

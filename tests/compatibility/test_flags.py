@@ -17,6 +17,8 @@ FLAGS = {
     "test": RUNNING,
     "bench": f"{RUNNING} -i --input --dim -o --output --json --profile",
     "inspect": f"{LIMITS} --dot --device --plan --dim",
+    "compile": f"{LIMITS} -o --output -i --input --dim --name --on-failure --no-fusion",
+    "for-onnxruntime": f"{LIMITS} -o --output",
     "fit": f"{RUNNING} --loss -i --input -o --output --wrt --optimizer --steps --lr --momentum",
 }
 

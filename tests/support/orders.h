@@ -11,6 +11,13 @@ namespace cofactor::testing {
 // warp groups, vectors, blocks and the libraries.
 inline constexpr std::array kOrderOfEachTier = {3, 7, 12, 23, 40, 70, 260};
 
+// Under an emulator, the reference's long double is computed in software twice over.
+#ifdef COFACTOR_EMULATED
+inline constexpr bool kIsEmulated = true;
+#else
+inline constexpr bool kIsEmulated = false;
+#endif
+
 inline constexpr std::array kComputedTypes = {kFloat32, kFloat64, kComplex64, kComplex128};
 
 // Every order to 40, and those around the later ends of tiers. Complex types get only such ends.

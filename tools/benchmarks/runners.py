@@ -32,9 +32,8 @@ def on_cofactor(model: Any, inputs: Inputs, output: str, device: str) -> Prepare
     import torch
 
     feed = {name: torch.from_numpy(values).to(device) for name, values in inputs.items()}
-    return Prepared(
-        cofactor.__version__, lambda: session.run(None, feed), lambda ys: ys[index].cpu().numpy()
-    )
+    run = finishing(lambda: session.run(None, feed), torch.cuda.current_stream().synchronize)
+    return Prepared(cofactor.__version__, run, lambda ys: ys[index].cpu().numpy())
 
 
 def on_torch(function: Callable[..., Any], inputs: Inputs, device: str) -> Prepared:

@@ -11,14 +11,17 @@ namespace {
 
 class TorchRunner {
  public:
-  // A list, or None if an input is not a plain dense tensor on the CPU or the session's device.
+  // A list, or None if an input is not a plain tensor on the CPU or the session's device.
   nb::object Run(const Session& session, const nb::list& arrays) const {
     const Device device = session.device();
     std::vector<Tensor> inputs;
     inputs.reserve(arrays.size());
+    std::vector<nb::object> dense;
+    dense.reserve(arrays.size());
     nb::handle on_gpu;
     for (const nb::handle array : arrays) {
-      const Tensor& view = inputs.emplace_back(array.is_none() ? Tensor() : ViewOf(array));
+      const Tensor& view =
+          inputs.emplace_back(array.is_none() ? Tensor() : ViewOf(array, dense.emplace_back()));
       if (!array.is_none() && !view.defined()) return nb::none();
       if (view.device().is_cpu()) continue;
       if (view.device() != device) return nb::none();
@@ -57,8 +60,8 @@ class TorchRunner {
     return std::bit_cast<void*>(nb::cast<uintptr_t>(array.attr(data_ptr_)()));
   }
 
-  // Undefined unless its memory holds its elements as they are. It does not own that memory.
-  Tensor ViewOf(nb::handle array) const {
+  // Undefined unless its memory holds its elements as they are. `dense` gets the owner of that memory.
+  Tensor ViewOf(nb::handle array, nb::object& dense) const {
     if (!array.type().is(tensor_) && !array.type().is(parameter_)) return {};
     try {
       const nb::object type = array.attr(dtype_);
@@ -66,16 +69,17 @@ class TorchRunner {
           std::ranges::find_if(dtypes_, [&](const auto& entry) { return entry.second.is(type); });
       const bool is_cuda = IsTrue(array.attr(is_cuda_));
       if (dtype == dtypes_.end() || !(is_cuda || IsTrue(array.attr(is_cpu_))) ||
-          !IsTrue(array.attr(is_contiguous_)()) || IsTrue(array.attr(is_neg_)()) ||
+          IsTrue(array.attr(is_neg_)()) ||
           (kComplexTypes.Has(dtype->first) && IsTrue(array.attr(is_conj_)())))
         return {};
+      dense = array.attr(contiguous_)();
       Shape shape;
       for (const nb::handle size : nb::borrow<nb::tuple>(array.attr(shape_)))
         shape.push_back(nb::cast<int64_t>(size));
       const Device device =
           is_cuda ? Device{DeviceKind::kCuda, nb::cast<int>(array.attr(get_device_)())} : Device();
       Tensor view = Tensor::Wrap(dtype->first, std::move(shape),
-                                 {std::shared_ptr<void>(), AddressOf(array)}, device);
+                                 {std::shared_ptr<void>(), AddressOf(dense)}, device);
       return view.data() != nullptr && IsAligned(view) ? view : Tensor();
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_RuntimeError)) throw;
@@ -99,7 +103,7 @@ class TorchRunner {
       nb::getattr(torch_.attr("_C"), "_cuda_getCurrentRawStream", nb::none());
   std::map<DType, nb::object> dtypes_ = TypesOfTorch();
   nb::handle data_ptr_ = Name("data_ptr"), dtype_ = Name("dtype"), get_device_ = Name("get_device"),
-             is_conj_ = Name("is_conj"), is_contiguous_ = Name("is_contiguous"),
+             is_conj_ = Name("is_conj"), contiguous_ = Name("contiguous"),
              is_cpu_ = Name("is_cpu"), is_cuda_ = Name("is_cuda"), is_neg_ = Name("is_neg"),
              new_empty_ = Name("new_empty"), shape_ = Name("shape");
 };

@@ -13,9 +13,9 @@ from cofactor._program import Options, Program
 Provider: TypeAlias = str | tuple[str, Mapping[str, Any]]
 
 
-def _choose_device(providers: Sequence[Provider] | None) -> str:
+def _choose_device(providers: Sequence[Provider]) -> str:
     reason = "Cofactor has CPUExecutionProvider and CUDAExecutionProvider"
-    for provider in providers or ["CPUExecutionProvider"]:
+    for provider in providers:
         name, options = (provider, {}) if isinstance(provider, str) else provider
         if name == "CPUExecutionProvider":
             return "cpu"
@@ -65,7 +65,7 @@ class Session:
     def __init__(
         self,
         model: ModelSource,
-        device: str | None = None,
+        device: str = "cpu",
         *,
         threads: int | None = None,
         on_failure: Literal["error", "nan"] = "error",
@@ -78,12 +78,12 @@ class Session:
 
         In place of `device`, `providers` lists ONNX Runtime's. The first that is here is used.
         """
-        if device is not None and providers is not None:
+        if device != "cpu" and providers:
             raise ValueError("`device` and `providers` cannot both be given")
         if seed is not None and not 0 <= seed < 2**64:
             raise ValueError(f"the seed must be from 0 to 2**64 - 1, not {seed}")
         self.model = Model(model)
-        self.device = _choose_device(providers) if device is None else str(device)
+        self.device = _choose_device(providers) if providers else str(device)
         options = Options(
             self.device, threads or 0, gives_nan(on_failure), check_condition, fuse, seed=seed
         )

@@ -178,6 +178,10 @@ def test_what_stays_with_pytorch(name, caplog):
     assert [count for *_, count in shares(caplog)] == ([pieces] if pieces else [])
 
 
+def test_what_only_decides_has_no_gradient():
+    assert_agrees(lambda a, b: torch.where(b > 1, a, -a), matrices(4), matrices(4))
+
+
 def test_outputs_share_memory_as_in_pytorch():
     def function(a):
         b = a * 2

@@ -37,6 +37,7 @@ class Decompositions : public DeviceTest {
         if (m * n > 2500 && !on_gpu() && GetParam() != AllTargets().front()) continue;
         // Each is compiled, so a long list is thinned out.
         if (in_c() && sizes.size() > 6 && m * n != 1 && m * n != 81 && m * n != 180) continue;
+        if (kIsEmulated && m * n > 16 && (m * n != 81 || dtype != kFloat32)) continue;
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", ", m, " by ", n));
         dtype_ = dtype;
         random_.complex = kComplexTypes.Has(dtype);
@@ -44,7 +45,7 @@ class Decompositions : public DeviceTest {
         n_ = n;
         a_.clear();
         // Whole vectors and warps, and then part of one. Large matrices come one kind at a time.
-        while (std::ssize(a_) < (m * n <= 64 ? 67 : kKinds))
+        while (std::ssize(a_) < (m * n > 64 ? kKinds : (kIsEmulated ? 13 : 67)))
           a_.push_back(OfKind(static_cast<int>(a_.size()) % kKinds));
         const Matrices all = a_ = Unstack(Stack(a_, dtype));
         if (m * n <= 4096) check();

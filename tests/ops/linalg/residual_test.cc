@@ -18,13 +18,15 @@ class Residual : public DeviceTest {
       random_.complex = kComplexTypes.Has(dtype);
       for (const int n : AllOrders(dtype)) {
         if ((fused() && n > 20) || (in_c() && n != 1 && n != 7)) continue;
+        if (kIsEmulated && n > 4 && n != 7 && (dtype != kFloat32 || (n != 12 && n != 17))) continue;
         SCOPED_TRACE(absl::StrCat(NameOf(dtype), ", n = ", n));
         dtype_ = dtype;
         n_ = n;
         // Large matrices take long, so only one SIMD target gets every kind at each order.
         const int few = on_gpu() || GetParam() == AllTargets().front() ? kKinds : 3;
         // Whole vectors, warps and blocks, and then part of one.
-        a_ = Unstack(Stack(Assortment(n <= 8 ? 291 : (n <= 49 ? 19 : few)), dtype));
+        const int count = n <= 8 ? 291 : (n <= 49 ? 19 : few);
+        a_ = Unstack(Stack(Assortment(kIsEmulated ? 9 : count), dtype));
         check();
         if (HasFailure()) return;
       }

@@ -78,7 +78,15 @@ class Piece:
             for i in self._fixed
         ):
             raise ExportError("it takes a container from PyTorch")
-        self._wrt = tuple(k for k, i in enumerate(self._tensors) if values[i].requires_grad)
+        # PyTorch gives no gradient, and not one of zeros, to what only decides a branch or a sign.
+        reached = set(self.outputs)
+        for node in reversed(nodes):
+            passes_on = node in reached and any(y.requires_grad for y in seen[node].layouts())
+            if passes_on or seen[node].written:
+                reached.update(node.all_input_nodes)
+        trained = [k for k, i in enumerate(self._tensors) if values[i].requires_grad]
+        self._wrt = tuple(k for k in trained if self.inputs[self._tensors[k]] in reached)
+        self._detached = [k for k in trained if k not in self._wrt]
         examples = [x.example() if isinstance(x, Layout) else x for x in values]
         self._programs: dict[tuple[Any, ...], Program | None] = {
             tuple(values[i] for i in self._fixed): self._export(examples)
@@ -95,9 +103,8 @@ class Piece:
                 for y, layout in zip(outputs, self._results, strict=True)
             )
 
-        exported = export(
-            function, [arguments[i] for i in self._tensors], dynamic_shapes=self._open_sizes
-        )
+        shapes = [dict.fromkeys(axes, torch.export.Dim.AUTO) for axes in self._open_sizes]
+        exported = export(function, [arguments[i] for i in self._tensors], dynamic_shapes=shapes)
         program = Program(Model(exported.model_proto)._graph, Options(str(self._device)))
         if not program.is_pure:
             raise ExportError("it draws random numbers")
@@ -125,8 +132,11 @@ class Piece:
         )
         if program is None:
             return self._in_pytorch(*arguments)  # type: ignore[no-any-return]
+        tensors = [arguments[i] for i in self._tensors]
+        for i in self._detached:
+            tensors[i] = tensors[i].detach()
         try:
-            outputs = run(program, [arguments[i] for i in self._tensors])
+            outputs = run(program, tensors)
         except (ValueError, IndexError, NotImplementedError) as reason:
             # PyTorch raises its own exception, unless only the model has assumed too much.
             outputs = self._in_pytorch(*arguments)
