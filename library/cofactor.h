@@ -5,6 +5,8 @@
 #include "cofactor/autograd/gradient.h"
 #include "cofactor/autograd/gradient_check.h"
 #include "cofactor/autograd/rule.h"
+#include "cofactor/autograd/solvers/least_squares.h"
+#include "cofactor/autograd/solvers/matrix_functions.h"
 #include "cofactor/autograd/stop_gradient.h"
 #include "cofactor/frontends/c/save.h"
 #include "cofactor/frontends/npy/npy.h"

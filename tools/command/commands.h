@@ -24,6 +24,8 @@ struct Arguments {
   int batch_dims = 0;
   JacobianMode mode = JacobianMode::kAuto;
   VmapOptions vmap;
+  LeastSquaresOptions least_squares;
+  std::vector<std::string> plus;
   FitOptions fit;
   int order = 1;
   bool strict = false;
@@ -38,6 +40,7 @@ absl::Status WriteJacobian(const Arguments& arguments);
 absl::Status WriteHessian(const Arguments& arguments);
 absl::Status WriteVmap(const Arguments& arguments);
 absl::Status WriteForOnnxRuntime(const Arguments& arguments);
+absl::Status WriteLeastSquares(const Arguments& arguments);
 absl::Status Compile(const Arguments& arguments);
 absl::Status Gradcheck(const Arguments& arguments);
 absl::Status Train(const Arguments& arguments);

@@ -62,6 +62,7 @@ class CommandLine {
     AddDims(inspect)->needs(plan);
     AddSessionFlags(inspect);
 
+    AddLeastSquares();
     AddFit();
     AddCompile();
     AddWithModel("for-onnxruntime", "Write a model for ONNX Runtime with Cofactor's library",
@@ -145,6 +146,30 @@ class CommandLine {
     CLI::App* vmap = AddTransform("vmap", "Write a model that takes a batch of items", WriteVmap);
     AddList(vmap, "--shared", args_.vmap.shared, "An input that all items share");
     vmap->add_option("--axis-name", args_.vmap.axis_name, "Names the size of the new axis (batch)");
+  }
+
+  void AddLeastSquares() {
+    CLI::App* command =
+        AddTransform("least-squares", "Write a model that minimises the squares of residuals",
+                     WriteLeastSquares);
+    LeastSquaresOptions& options = args_.least_squares;
+    AddList(command, "--wrt", options.wrt,
+            "An input or weight to solve for (all floating-point inputs)");
+    AddList(command, "--of", options.of, "An output with residuals (all floating-point ones)");
+    command->add_option("--max-iterations", options.max_iterations,
+                        "At most this many steps (100)");
+    command->add_option("--loss", options.loss,
+                        "linear, soft_l1, huber, cauchy or arctan (linear)");
+    command->add_option("--f-scale", options.f_scale, "The residual at which outliers begin (1)");
+    for (const auto& [flag, bounds] :
+         {std::pair{"--lower", &options.lower}, {"--upper", &options.upper}})
+      command->add_option(flag, *bounds, "One bound, or one for each unknown number, as in 0,-inf")
+          ->delimiter(',')
+          ->allow_extra_args(false);
+    command->add_option("--ftol", options.ftol, "Stop at this relative change of the cost (0)");
+    command->add_option("--xtol", options.xtol, "Stop at this relative length of a step (0)");
+    command->add_option("--gtol", options.gtol, "Stop at this size of the gradient (0)");
+    AddList(command, "--plus", args_.plus, "NAME=MODEL moves an unknown on a manifold by a step");
   }
 
   void AddFit() {

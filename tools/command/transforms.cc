@@ -46,6 +46,17 @@ absl::Status WriteForOnnxRuntime(const Arguments& arguments) {
   return SaveOnnx(LoadOnnx(arguments.model), arguments.output, {.for_onnxruntime = true});
 }
 
+absl::Status WriteLeastSquares(const Arguments& arguments) {
+  LeastSquaresOptions options = arguments.least_squares;
+  for (const std::string& plus : arguments.plus) {
+    const size_t equals = plus.find('=');
+    if (equals == std::string::npos) return Invalid("--plus takes NAME=MODEL, not \"", plus, "\"");
+    COFACTOR_ASSIGN_OR_RETURN(options.plus[plus.substr(0, equals)],
+                              LoadOnnx(plus.substr(equals + 1)));
+  }
+  return Write(arguments, LeastSquaresGraph, options);
+}
+
 absl::Status Gradcheck(const Arguments& arguments) {
   // More than 1, so that a rule that mishandles broadcasting is caught.
   constexpr int64_t kDefaultSize = 2;

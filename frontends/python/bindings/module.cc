@@ -13,6 +13,7 @@ NB_MODULE(_core, module) {
   BindErrors(module);
   BindTensor(module);
   BindGraph(module);
+  BindSolvers(module);
   BindSession(module);
   BindTorch(module);
   BindTracing(module);

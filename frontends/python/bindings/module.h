@@ -10,6 +10,7 @@ namespace nb = nanobind;
 void BindErrors(nb::module_& module);
 void BindTensor(nb::module_& module);
 void BindGraph(nb::module_& module);
+void BindSolvers(nb::module_& module);
 void BindSession(nb::module_& module);
 void BindTorch(nb::module_& module);
 void BindTracing(nb::module_& module);

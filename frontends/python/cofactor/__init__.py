@@ -9,6 +9,7 @@ from cofactor._core import LinAlgError, __version__, set_memory_limit
 from cofactor._model import Model, ValueInfo
 from cofactor._onnxruntime import for_onnxruntime, onnxruntime_library
 from cofactor._session import Session
+from cofactor._solvers import least_squares
 from cofactor._transforms import grad, hessian, jacobian, jvp, vmap
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ __all__ = [
     "hessian",
     "jacobian",
     "jvp",
+    "least_squares",
     "linalg",
     "onnxruntime_library",
     "set_memory_limit",

@@ -6,6 +6,15 @@ through them.
 
 from cofactor._core import LinAlgError
 from cofactor.linalg._decompositions import cholesky, eig, eigh, eigvals, eigvalsh, qr, svd, svdvals
+from cofactor.linalg._functions import (
+    cholesky_update,
+    logmh,
+    polar,
+    powmh,
+    solve_discrete_are,
+    solve_discrete_lyapunov,
+    sqrtmh,
+)
 from cofactor.linalg._norms import cond, matrix_norm, matrix_rank, norm, vector_norm
 from cofactor.linalg._products import (
     cross,
@@ -25,6 +34,7 @@ from cofactor.linalg._solving import det, inv, lstsq, pinv, slogdet, solve, tens
 __all__ = [
     "LinAlgError",
     "cholesky",
+    "cholesky_update",
     "cond",
     "cross",
     "det",
@@ -34,6 +44,7 @@ __all__ = [
     "eigvals",
     "eigvalsh",
     "inv",
+    "logmh",
     "lstsq",
     "matmul",
     "matrix_exp",
@@ -45,9 +56,14 @@ __all__ = [
     "norm",
     "outer",
     "pinv",
+    "polar",
+    "powmh",
     "qr",
     "slogdet",
     "solve",
+    "solve_discrete_are",
+    "solve_discrete_lyapunov",
+    "sqrtmh",
     "svd",
     "svdvals",
     "tensordot",

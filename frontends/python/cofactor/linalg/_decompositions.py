@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from cofactor._arrays import Array
-from cofactor._core import Value
+from cofactor._core import Value, generalized_eigh
 from cofactor.linalg._eager import eager, hermitian_from_lower, inexact, node
 
 
@@ -67,8 +67,13 @@ def _qr(a: Value, *, mode: str) -> list[Value]:
     return [r] if mode == "r" else [q, r]
 
 
-def eigh(a: Array, UPLO: str = "L") -> EigResult:  # noqa: N803
-    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors in columns."""
+def eigh(a: Array, UPLO: str = "L", *, b: Array | None = None) -> EigResult:  # noqa: N803
+    """The ascending eigenvalues of a Hermitian matrix, and its eigenvectors in columns.
+
+    With a positive definite `b`, they solve a·v = w·b·v, and Vᴴ·b·V is the identity.
+    """
+    if b is not None:
+        return EigResult(*_generalized_eigh(a, b, upper=_is_upper(UPLO)))
     return EigResult(*_eigh(a, upper=_is_upper(UPLO), vectors=True))
 
 
@@ -78,7 +83,7 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:  # noqa: N803
 
 
 def _is_upper(triangle: str) -> bool:
-    if triangle.upper() not in ("L", "U"):
+    if not isinstance(triangle, str) or triangle.upper() not in ("L", "U"):
         raise ValueError(f'UPLO is "L" or "U", not {triangle!r}')
     return triangle.upper() == "U"
 
@@ -87,6 +92,12 @@ def _is_upper(triangle: str) -> bool:
 def _eigh(a: Value, *, upper: bool, vectors: bool) -> list[Value]:
     w, v, _ = node("Eigh", *inexact(a), check=True, upper=upper, symmetric_grad=True)
     return [w, v] if vectors else [w]
+
+
+@eager
+def _generalized_eigh(a: Value, b: Value, *, upper: bool) -> list[Value]:
+    a, b = inexact(a, b)
+    return generalized_eigh(a, b, upper)
 
 
 def eig(a: Array) -> EigResult:
