@@ -24,6 +24,9 @@ PEERS = [
     "cupy",
     "onnxruntime",
     "by_hand",
+    "ceres",
+    "tiny_solver",
+    "scipy",
     "batched",  # Cofactor too, on a model that was written with a batch
     *VENDORS,
 ]

@@ -9,7 +9,7 @@ import statistics
 import sys
 from typing import Any
 
-from . import minilm, operators, robotics
+from . import fits, minilm, operators, robotics
 from .models import model_rows
 from .row import NotOfferedError, Row
 from .timing import time_runs
@@ -21,7 +21,13 @@ MIN_RUNS = 5
 
 
 def all_rows(device: str) -> list[Row]:
-    rows: list[Row] = [*operators.ROWS, *model_rows(device), *minilm.ROWS, *robotics.ROWS]
+    rows: list[Row] = [
+        *operators.ROWS,
+        *model_rows(device),
+        *minilm.ROWS,
+        *robotics.ROWS,
+        *fits.ROWS,
+    ]
     return [row for row in rows if row.target(device) is not None]
 
 
