@@ -241,6 +241,15 @@ def test_derivatives_agree_with_finite_differences(solver, options):
     assert_allclose(second, expected, rtol=1e-5, atol=1e-7)
 
 
+def test_a_gradient_adds_no_loop(solver):
+    def loops(model):
+        nodes = onnx.load_from_string(model.to_bytes()).graph.node
+        return sum(node.op_type in ("Loop", "Scan") for node in nodes)
+
+    model = solver(DECAY)
+    assert loops(package.grad(model, "y")) == loops(package.jvp(model, "y")) == loops(model) == 2
+
+
 BLOCKS = """g (REAL[2] u, REAL s, REAL[2] y) => (REAL[2] r, REAL prior) <REAL w = {3}> {
     r = Sub(u, y)  prior = Sub(s, w) }"""
 TURN = """g (double[2] x, double[1] angle) => (double[2] moved) {

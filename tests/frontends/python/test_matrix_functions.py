@@ -6,6 +6,7 @@ import pytest
 from in_c import InC
 from numpy.testing import assert_allclose
 
+import cofactor
 from cofactor import LinAlgError, Model, _core, linalg
 
 DTYPES = [np.float64, np.complex128]
@@ -224,3 +225,22 @@ def test_they_compile_to_c(draw, tmp_path):
         InC(tmp_path / "all.c", "gcc", "-O0").run(*arrays), expected, strict=True
     ):
         assert_near(found, wanted, 1e-11)
+
+
+def test_they_export_from_pytorch_with_their_derivatives(torch, draw):
+    for name, (function, arrays) in cases(draw, np.float64).items():
+
+        def total(*given, function=function):
+            results = function(*given)
+            return sum(
+                y.cos().sum() for y in (results if isinstance(results, tuple) else [results])
+            )
+
+        tensors = [torch.tensor(x, requires_grad=True) for x in arrays]
+        names = [f"x{i}" for i in range(len(arrays))]
+        model = cofactor.torch.export(total, tuple(tensors), input_names=names).model_proto
+        expected = [total(*tensors), *torch.autograd.grad(total(*tensors), tensors)]
+        session = cofactor.Session(cofactor.jacobian(model, mode="forward"))
+        found = session.run(None, dict(zip(names, arrays, strict=True)))
+        for y, wanted in zip(found, expected, strict=True):
+            assert_allclose(y, wanted.detach(), rtol=1e-8, atol=1e-10, err_msg=name)
