@@ -20,6 +20,17 @@ Value SquareMatrices(Value a, std::string_view function) {
 Value Times(Value a, Value real) { return a * Cast(real, a.dtype()); }
 Value TimesColumns(Value a, Value real) { return Times(a, Unsqueeze(real, {-2})); }
 
+// The vectors, for use in a gradient. Where their values tie, its derivative is NaN and not wrong.
+Value WithNanSlopeAtTies(Value vectors, Value values) {
+  const Value row = Unsqueeze(values, {-2});
+  const Value gaps = Abs(Unsqueeze(values, {-1}) - row);
+  const Value is_apart = Greater(gaps, row * (1024 * EpsilonOf(values.dtype())));
+  const Value ties = Largest(Where(is_apart, 0, 1 - EyeLike(gaps)));
+  return WithGradient(vectors, {vectors}, [&](Value, Value g) {
+    return Values{Times(g, Where(Greater(ties, 0), kNan, ScalarLike(ties, 1)))};
+  });
+}
+
 // A function f of positive numbers. Its divided difference (f(x) − f(y))/(x − y) is given from the
 // larger x and t = log(y/x) < 0, in a form that does not cancel.
 struct ScalarFunction {
@@ -52,7 +63,7 @@ Value OfEigenvalues(Value given, const ScalarFunction& f) {
     const Value differences =
         Where(apart, f.difference(larger, Log(Where(apart, ratio, 0.5))), f.derivative(larger));
     const Value inner = Times(MatMul(Adjoint(v), MatMul(cotangent, v)), differences);
-    return Values{MatMul(v, MatMul(inner, Adjoint(v)))};
+    return Values{MatMul(WithNanSlopeAtTies(v, w), MatMul(inner, Adjoint(v)))};
   };
   return Cast(WithGradient(y, {a}, pull_back), given.dtype());
 }
@@ -71,8 +82,9 @@ Value UnitaryFactor(Value a) {
     const Value columns = SizeAlong(a, -1);
     const Value left = MatMul(svd.u, Times(m - Adjoint(m), 1 / sums)) +
                        TimesColumns(gv - MatMul(svd.u, m), over_s_if(Greater(rows, columns)));
-    return Values{MatMul(left, svd.vh) + MatMul(TimesColumns(svd.u, over_s_if(Less(rows, columns))),
-                                                MatMul(Adjoint(svd.u), g) - MatMul(m, svd.vh))};
+    return Values{MatMul(left, WithNanSlopeAtTies(svd.vh, svd.s)) +
+                  MatMul(TimesColumns(svd.u, over_s_if(Less(rows, columns))),
+                         MatMul(Adjoint(svd.u), g) - MatMul(m, svd.vh))};
   });
 }
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,9 +60,10 @@ def least_squares(
     return new
 
 
-def _sides(bounds: Bounds) -> list[np.ndarray]:
+def _sides(bounds: Any) -> list[np.ndarray]:
+    """Of a pair, or of SciPy's Bounds."""
     pair = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") and hasattr(bounds, "ub") else bounds
-    if not np.iterable(pair) or len(pair) != 2 or any(side is None for side in pair):
+    if not np.iterable(pair) or len(list(pair)) != 2 or any(side is None for side in pair):
         raise ValueError(f"bounds are (lower, upper), with infinity for none, not {bounds!r}")
     return [np.asarray(side, np.float64) for side in pair]
 

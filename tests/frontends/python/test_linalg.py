@@ -122,7 +122,8 @@ def test_multi_dot(arrays, shapes):
 @pytest.mark.parametrize("name", NAMES)
 def test_signatures_are_numpys(name):
     ours, theirs = (inspect.signature(getattr(module, name)) for module in (linalg, np.linalg))
-    for our, their in zip(ours.parameters.values(), theirs.parameters.values(), strict=True):
+    shared = [p for p in ours.parameters.values() if (name, p.name) != ("eigh", "b")]  # SciPy's
+    for our, their in zip(shared, theirs.parameters.values(), strict=True):
         assert (our.name, our.kind) == (their.name, their.kind)
         assert our.default == their.default or their.default is np._NoValue
 

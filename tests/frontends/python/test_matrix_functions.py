@@ -192,6 +192,9 @@ def test_gradients_are_exact_at_ties(torch, draw, values):
     a = torch.tensor(with_eigenvalues(values, draw(3, 3)), requires_grad=True)
     for function in (linalg.sqrtmh, linalg.logmh, lambda a: linalg.powmh(a, -0.5), linalg.polar):
         assert torch.autograd.gradcheck(function, a, atol=1e-8, rtol=1e-6)
+    for function in (linalg.sqrtmh, lambda a: linalg.polar(a).u):
+        (first,) = torch.autograd.grad(function(a)[0, 1], a, create_graph=True)
+        assert torch.autograd.grad(first[0, 2], a)[0].isnan().all()
 
 
 def test_they_compile_to_c(draw, tmp_path):

@@ -11,7 +11,7 @@ from cofactor import _solvers
 from cofactor._session import Session
 from cofactor._transforms import vmap
 from cofactor.torch._wrap import wrap
-from cofactor.torch.exporter import export
+from cofactor.torch.exporter.export import export
 
 Function: TypeAlias = Callable[..., Any]
 # The function of (x, δ), and the number of elements of δ.
@@ -89,6 +89,10 @@ def _slot(*key: Hashable) -> list["_Solver"]:
     return []
 
 
+def _first(batch: torch.Tensor) -> torch.Tensor:
+    return batch[0] if len(batch) else batch.new_ones(batch.shape[1:])
+
+
 def _tensors(residuals: Any) -> list[torch.Tensor]:
     return [residuals] if isinstance(residuals, torch.Tensor) else list(residuals)
 
@@ -102,7 +106,7 @@ class _Solver:
         manifolds: Sequence[Manifold | None],
         options: dict[str, Any],
     ) -> None:
-        item = [x[0] if batched else x for x, batched in zip(given, is_batched, strict=True)]
+        item = [_first(x) if batched else x for x, batched in zip(given, is_batched, strict=True)]
         item = [x.detach().clone() if torch.is_tensor(x) else x for x in item]
         names = {i: f"argument_{i}" for i, x in enumerate(item) if torch.is_tensor(x)}
         # Off the start, which may be 0 and hide what `f` reads.
