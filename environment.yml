@@ -19,6 +19,7 @@ dependencies:
   - cli11>=2.4
   - nlohmann_json>=3.11
   - onnxruntime-cpp=1.24.*=*cpu*  # only its C header
+  - ceres-solver=2.2=cpu*  # a rival in the benchmark
   # The Python package
   - python=3.11
   - nanobind>=2.4

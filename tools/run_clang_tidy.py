@@ -12,7 +12,7 @@ from pathlib import Path
 def clang_flags(command: str) -> list[str]:
     """The include paths and definitions of a command for GCC or nvcc, as Clang takes them."""
     compiler, *words = shlex.split(command)
-    flags = ["-std=gnu++20"]
+    flags = ["-std=c99" if words[-1].endswith(".c") else "-std=gnu++20"]
     for word, following in zip(words, [*words[1:], ""], strict=True):
         if word == "-isystem":
             flags += [word, following]

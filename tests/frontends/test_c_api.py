@@ -211,7 +211,8 @@ def test_each_kind_of_error_has_its_code_and_names_its_cause(api):
     session, y = api.session(api.model(INVERSE)), np.empty_like(A)
     endless = api.session(
         api.model("""g (double[1] x, bool c) => (double[1] y) {
-        y = Loop("", c, x) <body = b (int64 i, bool d, double[1] s) => (bool e, double[1] t) {e = Identity(d) t = Sin(s)}> }""")
+        y = Loop("", c, x) <body = b (int64 i, bool d, double[1] s) => (bool e, double[1] t) {
+            e = Identity(d) t = Sin(s)}> }""")
     )
     for code, says, call in [
         (FAILED, 'Inverse "y".*singular', lambda: api.run(session, [0 * A], [y])),

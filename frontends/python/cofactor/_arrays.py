@@ -45,7 +45,8 @@ def cuda_index(array: Array) -> int | None:
 def stream_handle(stream: Stream) -> int:
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
-    return operator.index(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
+    handle: Any = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    return operator.index(handle)
 
 
 def _view_on_gpu(array: Array, stream: int) -> _core.Tensor:

@@ -1,8 +1,8 @@
 """Makes an installed package self-contained: bundle.py PACKAGE SOURCE NM STRIP.
 
-The libraries that its binaries load are copied from SOURCE into PACKAGE/lib. They and all their symbols get
-new names, so that they cannot meet the libstdc++, protobuf, ONNX or BLAS of another package in the
-same process.
+The libraries that its binaries load are copied from SOURCE into PACKAGE/lib. They and all their
+symbols get new names, so that they cannot meet the libstdc++, protobuf, ONNX or BLAS of another
+package in the same process.
 """
 
 import re

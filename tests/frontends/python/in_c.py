@@ -7,7 +7,7 @@ import uuid
 
 import numpy as np
 
-STRICT = "-std=c99 -pedantic -Wall -Wextra -Wdouble-promotion -Werror".split()
+STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror"]
 
 
 class InC:

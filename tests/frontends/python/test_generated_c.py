@@ -118,7 +118,8 @@ def test_it_draws_what_a_session_with_its_seed_draws(parse, to_c, kind, number):
     model = parse(f"""g ({kind}[300] x) => ({kind}[300] u, {kind}[300] walk) {{
         u = RandomUniform<shape = [300], dtype = {number}>()
         three = Constant<value_int = 3>()
-        walk = Loop(three, , x) <body = b (int64 i, bool c, {kind}[300] s) => (bool d, {kind}[300] t) {{
+        walk = Loop(three, , x) <body =
+            b (int64 i, bool c, {kind}[300] s) => (bool d, {kind}[300] t) {{
             d = Identity(c) n = RandomNormalLike(s) t = Add(s, n) }}> }}""")
     compiled, session = to_c(model), package.Session(model, seed=2**63 + 5)
     generator, (u, walk, _) = compiled.seed(2**63 + 5), compiled.empty_outputs()
@@ -244,7 +245,8 @@ int main(void) {
   __asm__("mov %0, sp" : "=r"(top));
   if (fread(v, sizeof v, 1, file) != 1) return 1;
   for (deepest = top - 65536; deepest < top; ++deepest) *deepest = 0x5a;
-  for (int i = 0; i < 10; ++i) if (step(v, v + 16, v + 241, v + 247, v, v + 16, workspace)) return 1;
+  for (int i = 0; i < 10; ++i)
+    if (step(v, v + 16, v + 241, v + 247, v, v + 16, workspace)) return 1;
   for (deepest = top - 65536; *deepest == 0x5a;) ++deepest;
   printf("%d", (int)(top - deepest));
   rewind(file);

@@ -10,7 +10,8 @@ from cofactor import LinAlgError, Session
 
 # Several steps, with intermediate values and a weight. The larger order goes through cuBLAS.
 MODEL = """g (double[b,n,n] a) => (double[b,n,n] y) <double[1] w = {2}> {
-    i = cofactor.linalg.Inverse(a) p = MatMul(i, i) s = Softmax(p) t = Mul(s, w) y = MatMul(t, a)}"""
+    i = cofactor.linalg.Inverse(a) p = MatMul(i, i) s = Softmax(p)
+    t = Mul(s, w) y = MatMul(t, a)}"""
 ORDERS = [3, 20, 100]
 
 

@@ -213,7 +213,9 @@ def test_numbers_that_change(caplog):
 
 
 def test_a_layer_with_floats_and_open_sizes(caplog):
-    layer = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.LayerNorm(3), torch.nn.Dropout()).eval()
+    layer = torch.nn.Sequential(
+        torch.nn.Linear(3, 3), torch.nn.LayerNorm(3), torch.nn.Dropout()
+    ).eval()
     fast = compiled(layer, dynamic=True)
     for batch in (4, 5):
         assert_agrees(layer, torch.randn(batch, 3), fast=fast)

@@ -115,7 +115,9 @@ def test_forward_mode_twice(ours, device):
 def test_functions_that_prepare_their_arguments_in_python():
     def function(a):
         ours = cofactor.linalg
-        product = ours.multi_dot([a[0], a[1], a[0, 0]]) + ours.tensordot(a, a, axes=([0, -1], [0, 1]))
+        product = ours.multi_dot([a[0], a[1], a[0, 0]]) + ours.tensordot(
+            a, a, axes=([0, -1], [0, 1])
+        )
         return product * ours.matrix_rank(a)[0] + ours.norm(a, "nuc", (0, -1))
 
     a = matrices(2)
@@ -218,7 +220,9 @@ def _cases():
     a, b = matrices(2, dtype=torch.complex128), torch.randn(2, 3, 3, dtype=torch.complex128)
     factors = torch.linalg.lu_factor(b)
     singular = torch.stack([torch.eye(3), torch.ones(3, 3)])
-    for name in "inv inv_ex det slogdet matrix_exp lu_factor lu_factor_ex qr svdvals".split():
+    for name in ("inv", "inv_ex", "det", "slogdet", "matrix_exp"):
+        yield name, (b,), {}
+    for name in ("lu_factor", "lu_factor_ex", "qr", "svdvals"):
         yield name, (b,), {}
     for name in ("cholesky", "cholesky_ex"):
         yield name, (a,), {"upper": True}

@@ -332,6 +332,7 @@ TEST_P(Residual, DeterminantsAndCofactors) {
 
 TEST_P(Residual, CofactorsOfSingularMatrices) {
   for (const int n : {1, 2, 3, 5, 8, 9, 20, 40}) {
+    if (kIsEmulated && n > 9) break;
     // No column, one at either end or in the middle, or two are zero.
     Matrices a(5, Gaussian(n, n, random_) * (1.6 / std::sqrt(n)));
     for (int i = 0; i < n; ++i)

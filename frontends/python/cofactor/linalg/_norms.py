@@ -4,11 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import TypeAlias
 
-
 from cofactor import _core
 from cofactor._arrays import Array
 from cofactor._core import Norm, Value
-from cofactor.linalg._eager import as_array, eager, hermitian_from_lower, inexact, node, normalized_axes
+from cofactor.linalg._eager import (
+    as_array,
+    eager,
+    hermitian_from_lower,
+    inexact,
+    node,
+    normalized_axes,
+)
 
 Axes: TypeAlias = int | Sequence[int] | None
 

@@ -165,7 +165,7 @@ class TransformableRun(torch.autograd.Function):
             i for i, dtype in enumerate(types) if dtype.is_floating_point or dtype.is_complex
         )
         if not given or not of:
-            return (None,) * ctx.outputs
+            return (None,) * int(ctx.outputs)
         # PyTorch has turned forward mode off here, which would make the tangents of an outer jvp 0.
         with forward_ad._set_fwd_grad_enabled(True):
             inputs = [

@@ -30,8 +30,8 @@ def run_by_key(inputs: Inputs, key: str) -> list[Tensor]:
 
 
 def _output_shapes(program: Program, inputs: Inputs) -> list[Sequence[Any]]:
-    """Where an open size leaves that of an output unknown, it is fixed: first those of the matrices,
-    then those of the batch. What is still unknown then depends on data."""
+    """Where open sizes leave that of an output unknown, they are fixed: first those of the
+    matrices, then those of the batch. What is still unknown then depends on data."""
     sizes = {str(n): n for x in inputs if x is not None for n in x.shape}
 
     def spell(x: Tensor, fixed_axes: int) -> list[int | str]:

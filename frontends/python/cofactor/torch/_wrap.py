@@ -45,7 +45,7 @@ class SessionModule(torch.nn.Module):
         self._connect()
 
     def _add_parameter(self, name: str, value: Tensor) -> list[str]:
-        """Under the name that it has in the model, so that a state_dict fits the exported module."""
+        """Under its name in the model, so that a state_dict fits the exported module."""
         owner: torch.nn.Module = self
         place = name.split(".")
         for i, part in enumerate(place):

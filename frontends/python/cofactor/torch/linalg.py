@@ -154,16 +154,16 @@ def lu_solve(
 def qr(A: Tensor, mode: str = "reduced", *, out: Any = None) -> Any:
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f'the mode is "reduced", "complete" or "r", not {mode!r}')
-    q, r = linalg.qr(*_inexact(A), "complete" if mode == "complete" else "reduced")
+    q, r = linalg.qr(_inexact(A)[0], "complete" if mode == "complete" else "reduced")
     return _into(out, return_types.linalg_qr((r.new_empty(0) if mode == "r" else q, r)))
 
 
 def eigh(input: Tensor, UPLO: str = "L", *, out: Any = None) -> Any:
-    return _into(out, return_types.linalg_eigh(tuple(linalg.eigh(*_inexact(input), UPLO))))
+    return _into(out, return_types.linalg_eigh(tuple(linalg.eigh(_inexact(input)[0], UPLO))))
 
 
 def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Any = None) -> Any:
-    return _into(out, linalg.eigvalsh(*_inexact(input), UPLO))
+    return _into(out, linalg.eigvalsh(_inexact(input)[0], UPLO))
 
 
 def eig(input: Tensor, *, out: Any = None) -> Any:
@@ -174,7 +174,7 @@ def svd(
     A: Tensor, full_matrices: bool = True, *, driver: str | None = None, out: Any = None
 ) -> Any:
     """`driver` has no effect."""
-    return _into(out, return_types.linalg_svd(tuple(linalg.svd(*_inexact(A), full_matrices))))
+    return _into(out, return_types.linalg_svd(tuple(linalg.svd(_inexact(A)[0], full_matrices))))
 
 
 def svdvals(A: Tensor, *, driver: str | None = None, out: Any = None) -> Any:

@@ -1,7 +1,7 @@
 """torch.compile(backend="cofactor").
 
-A captured graph is cut into pieces that Cofactor runs, with the nodes that stay with PyTorch between
-them. The logger "cofactor" says which those are, and why.
+A captured graph is cut into pieces that Cofactor runs, with the nodes that stay with PyTorch
+between them. The logger "cofactor" says which those are, and why.
 """
 
 from collections.abc import Callable, Sequence

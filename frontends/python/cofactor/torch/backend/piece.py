@@ -131,7 +131,7 @@ class Piece:
             self._programs[key] if key in self._programs else self._add_variant(key, arguments)
         )
         if program is None:
-            return self._in_pytorch(*arguments)  # type: ignore[no-any-return]
+            return list(self._in_pytorch(*arguments))
         tensors = [arguments[i] for i in self._tensors]
         for i in self._detached:
             tensors[i] = tensors[i].detach()
@@ -142,7 +142,7 @@ class Piece:
             outputs = self._in_pytorch(*arguments)
             self._programs[key] = None
             LOG.warning("a graph goes back to PyTorch: %s", reason)
-            return outputs
+            return list(outputs)
         for i, requires_grad, axes in self._adjustments:
             if outputs[i].requires_grad and not requires_grad:
                 outputs[i] = outputs[i].detach()
