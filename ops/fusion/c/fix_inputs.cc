@@ -10,15 +10,23 @@ namespace {
 
 using NamedSizes = std::map<std::string, int64_t>;
 
+// One without a name is called after its input and its axis.
+std::string NameOfDim(const ValueInfo& input, size_t axis) {
+  const std::string& name = input.type.dims.value()[axis].name;
+  return name.empty() ? absl::StrCat(input.name, ".", axis) : name;
+}
+
 // Those of the options, and those that the constants have.
 absl::StatusOr<NamedSizes> SizesOf(const Graph& model, const COptions& options) {
   std::set<std::string> names;
   for (const GraphInput& input : model.inputs) {
-    for (const Dim& dim : model[input.value].type.dims.value_or(Dims())) names.insert(dim.name);
+    for (size_t axis = 0; const Dim& dim : model[input.value].type.dims.value_or(Dims())) {
+      if (!dim.size) names.insert(NameOfDim(model[input.value], axis));
+      ++axis;
+    }
   }
   for (const auto& [name, size] : options.dims) {
-    if (name.empty() || !names.contains(name))
-      return Invalid("no input has a dimension \"", name, "\"");
+    if (!names.contains(name)) return Invalid("no input has a dimension \"", name, "\"");
     if (size < 0) return Invalid("the dimension \"", name, "\" cannot have the size ", size);
   }
   NamedSizes sizes = options.dims;
@@ -39,18 +47,16 @@ absl::StatusOr<NamedSizes> SizesOf(const Graph& model, const COptions& options) 
 absl::StatusOr<Shape> FixedShape(const ValueInfo& input, const Tensor& default_value,
                                  const NamedSizes& sizes) {
   const std::string found = absl::StrCat("input \"", input.name, "\" is ", ToString(input.type));
-  constexpr std::string_view kDeclare = ", but C needs all sizes: declare them in the model";
-  if (!input.type.dims) return Invalid(found, kDeclare);
+  if (!input.type.dims) return Invalid(found, ", but C needs all sizes: declare them in the model");
   Shape shape;
   for (const Dim& dim : *input.type.dims) {
-    if (dim.size || sizes.contains(dim.name)) {
-      shape.push_back(dim.size ? *dim.size : sizes.at(dim.name));
+    const std::string name = NameOfDim(input, shape.size());
+    if (dim.size || sizes.contains(name)) {
+      shape.push_back(dim.size ? *dim.size : sizes.at(name));
     } else if (default_value.defined()) {
       shape.push_back(default_value.shape()[shape.size()]);
-    } else if (dim.name.empty()) {
-      return Invalid(found, kDeclare);
     } else {
-      return Invalid(found, ", but C needs all sizes: give --dim ", dim.name, "=N");
+      return Invalid(found, ", but C needs all sizes: give --dim ", name, "=N");
     }
   }
   COFACTOR_RETURN_IF_ERROR(Annotate(CheckShape(shape), found));

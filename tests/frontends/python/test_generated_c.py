@@ -192,7 +192,8 @@ def test_the_command_fixes_sizes_and_inputs(cofactor, model, tmp_path):
             ["--dim", "n=1", "-i", "x=[1,2]"],
             "but n = 1",
         ),
-        ("g (float[?] x) => (float[?] y) {y = Neg(x)}", [], "declare them in the model"),
+        ("g (float[?] x) => (float[?] y) {y = Neg(x)}", [], "give --dim x.0=N"),
+        ("g (float[] x) => (float[] y) {y = Neg(x)}", [], "declare them in the model"),
         ("g (float[2] x) => (float[2] y) {y = Neg(x)}", ["--name", "exp"], "--name"),
         ("g (float[2] x) => (float[2] y) {y = Neg(x)}", ["--name", "a-b"], "--name"),
         ("g (float16[2] x) => (float16[2] y) {y = Neg(x)}", [], "export the model in float32"),
@@ -210,6 +211,11 @@ def test_the_command_fixes_sizes_and_inputs(cofactor, model, tmp_path):
 )
 def test_what_cannot_be_written_leaves_no_file(refused, model, graph, flags, says):
     refused("compile", model(graph), "-o", "f.c", *flags, says=says)
+
+
+def test_a_dimension_without_a_name(parse, to_c):
+    compiled = to_c(parse("g (float[2,?] x) => (float[2,?] y) {y = Neg(x)}"), dims={"x.1": 3})
+    assert_near(compiled.run(np.ones((2, 3), "f")), [-np.ones((2, 3), "f")], 0)
 
 
 def test_a_path_that_cannot_take_both_files_gets_neither(refused, inverse):

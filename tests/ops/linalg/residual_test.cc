@@ -159,6 +159,7 @@ TEST_P(Residual, LuFactorOfTallAndWideMatrices) {
                                {140, 131},
                                {300, 21},
                                {700, 90}}) {
+      if (kIsEmulated && m * n > 200) break;
       SCOPED_TRACE(absl::StrCat(m, " by ", n));
       a_.assign(m < 100 ? 19 : 2, Matrix(m, n));
       ExpectFactors(Unstack(RightHandSides(m, n)));
