@@ -24,7 +24,7 @@ def race() -> int:
         export(navigation.autodiff_step(jacfwd), navigation.eskf_args(), "jacfwd.onnx")
         for model in "by_hand", "jacfwd":
             Model(f"{model}.onnx").to_c(f"{model}.c")
-        flags = ["-x", "c", "-O3", "-march=native", "-shared", "-fPIC", "-o", "generated.so", "-lm"]
+        flags = ["-O3", "-march=native", "-shared", "-fPIC", "-o", "generated.so"]
         sources = ["casadi_step.c", "by_hand.c", "jacfwd.c"]
-        subprocess.run([os.environ.get("CXX", "c++"), *flags, *sources], check=True)
+        subprocess.run([os.environ.get("CC", "cc"), *flags, *sources, "-lm"], check=True)
         return subprocess.run([program], check=False).returncode
