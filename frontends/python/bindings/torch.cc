@@ -60,7 +60,8 @@ class TorchRunner {
     return std::bit_cast<void*>(nb::cast<uintptr_t>(array.attr(data_ptr_)()));
   }
 
-  // Undefined unless its memory holds its elements as they are. `dense` gets the owner of that memory.
+  // Undefined unless its memory holds its elements as they are. `dense` gets the owner of that
+  // memory.
   Tensor ViewOf(nb::handle array, nb::object& dense) const {
     if (!array.type().is(tensor_) && !array.type().is(parameter_)) return {};
     try {
@@ -103,9 +104,9 @@ class TorchRunner {
       nb::getattr(torch_.attr("_C"), "_cuda_getCurrentRawStream", nb::none());
   std::map<DType, nb::object> dtypes_ = TypesOfTorch();
   nb::handle data_ptr_ = Name("data_ptr"), dtype_ = Name("dtype"), get_device_ = Name("get_device"),
-             is_conj_ = Name("is_conj"), contiguous_ = Name("contiguous"),
-             is_cpu_ = Name("is_cpu"), is_cuda_ = Name("is_cuda"), is_neg_ = Name("is_neg"),
-             new_empty_ = Name("new_empty"), shape_ = Name("shape");
+             is_conj_ = Name("is_conj"), contiguous_ = Name("contiguous"), is_cpu_ = Name("is_cpu"),
+             is_cuda_ = Name("is_cuda"), is_neg_ = Name("is_neg"), new_empty_ = Name("new_empty"),
+             shape_ = Name("shape");
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ constexpr CostModel kCosts = {.device = DeviceKind::kCuda,
                               .max_instructions = 200'000,
                               .max_item_cost = MaxThreadCost,
                               .pays = PaysToCompile,
-                              .max_loop_instructions = 8000};
+                              .max_loop_instructions = 16000};
 
 // One segment of a region.
 class Launch {

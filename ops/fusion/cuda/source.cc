@@ -31,9 +31,10 @@ class SegmentWriter {
     for (size_t i = 0; i < sizes_.size(); ++i) absl::StrAppend(&parameters_, ", Index size", i);
     source.sizes = sizes_;
     // Blocks must not be quick, or starting them takes longer than running them.
-    constexpr size_t kMaxWarps = 4;
+    // A long loop spills, and is faster with few warps to share a processor's cache.
+    const size_t max_warps = longest_loop_ > 2000 ? 1 : 4;
     const size_t warp_bytes = staged_bytes_ + SizeOf(program_.dtype) * 32 * (widest_chunk_ | 1);
-    const size_t warps = std::min(kMaxWarps, max_shared_bytes / warp_bytes);
+    const size_t warps = std::min(max_warps, max_shared_bytes / warp_bytes);
     source.threads_per_block = static_cast<int>(32 * warps);
     source.shared_bytes = warps * warp_bytes;
     source.text = absl::Substitute(
@@ -118,6 +119,7 @@ $6  if (failed) failures.Report(0, 0);
 
   void BeginLoop(ScalarId loop) {
     const Instruction& repeat = program_.code[loop];
+    longest_loop_ = std::max<int>(longest_loop_, links_[loop] - loop);
     std::string rows;
     std::string advance;
     for (const Instruction& i : std::span(program_.code).subspan(loop, links_[loop] - loop)) {
@@ -205,6 +207,7 @@ $6  if (failed) failures.Report(0, 0);
   std::map<int, int> loads_;  // of each input
   std::set<int> outputs_;
   int widest_chunk_ = 0;
+  int longest_loop_ = 0;     // in instructions
   size_t staged_bytes_ = 0;  // of one warp
   std::string parameters_;
   std::string staged_;

@@ -222,6 +222,16 @@ def test_a_layer_with_floats_and_open_sizes(caplog):
     assert ([count for *_, count in shares(caplog)], "PyTorch runs" in caplog.text) == ([1], False)
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+def test_the_fast_path_of_a_transformer(norm_first, caplog):
+    options = {"activation": "gelu" if norm_first else "relu", "norm_first": norm_first}
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **options).eval()
+    for weight in layer.requires_grad_(False).parameters():
+        weight.normal_(std=0.5)
+    assert_agrees(layer, torch.randn(3, 5, 8))
+    assert shares(caplog) == [(1, 1, 1)]
+
+
 def test_a_singular_matrix_raises_and_the_next_call_is_ours(caplog):
     fast = compiled(lambda a: torch.linalg.inv(a * 2))
     fast(torch.eye(2))

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, linalg
 
+from .encoder_layer import encoder_layer
 from .libraries import truth
 from .recurrent import RECURRENT_LAYERS
 
@@ -257,6 +258,7 @@ _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
     Tensor.norm: _old_norm,
     Tensor.svd: _svd,
     **RECURRENT_LAYERS,
+    torch._transformer_encoder_layer_fwd: encoder_layer,
 }
 # PyTorch takes these too.
 _NUMPY_NAMES = {"a": "input", "x": "input", "axis": "dim", "keepdims": "keepdim"}
