@@ -225,6 +225,7 @@ _ALWAYS: dict[Callable[..., Any], Callable[..., Any]] = {
     linalg.lstsq: _lstsq,
     torch._sample_dirichlet: _sample_dirichlet,
     torch._standard_gamma: lambda a, generator=None: torch.ops.cofactor.gamma(a),
+    torch._transformer_encoder_layer_fwd: encoder_layer,
     torch.allclose: _allclose,
     torch.corrcoef: _corrcoef,
     torch.cov: _cov,
@@ -258,7 +259,6 @@ _FOR_OPEN_SIZES: dict[Callable[..., Any], Callable[..., Any]] = {
     Tensor.norm: _old_norm,
     Tensor.svd: _svd,
     **RECURRENT_LAYERS,
-    torch._transformer_encoder_layer_fwd: encoder_layer,
 }
 # PyTorch takes these too.
 _NUMPY_NAMES = {"a": "input", "x": "input", "axis": "dim", "keepdims": "keepdim"}
