@@ -10,10 +10,10 @@ namespace {
 cofactor_status* NewModel(std::pair<const char*, const void*> source, cofactor_model** result,
                           absl::FunctionRef<absl::StatusOr<Graph>()> make) {
   if (result != nullptr) *result = nullptr;
-  return Call({source, {"the place for the new model", result}}, [&] {
-    absl::StatusOr<Graph> graph = make();
-    if (graph.ok()) *result = new cofactor_model{*std::move(graph)};
-    return graph.status();
+  return Call({source, {"the place for the new model", result}}, [&]() -> absl::Status {
+    COFACTOR_ASSIGN_OR_RETURN(Graph graph, make());
+    *result = new cofactor_model{std::move(graph)};
+    return absl::OkStatus();
   });
 }
 

@@ -71,7 +71,7 @@ DLManagedTensorVersioned* ToDlpack(Tensor tensor) {
   struct Owner {
     Tensor tensor;
     Shape strides = StridesOf(tensor.shape());
-    DLManagedTensorVersioned managed = {};
+    DLManagedTensorVersioned managed = {.dl_tensor = {.device = {kDLCPU}}};
   };
   auto* const owner = new Owner{std::move(tensor)};
   const Tensor& own = owner->tensor;

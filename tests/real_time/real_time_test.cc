@@ -65,9 +65,9 @@ std::string WatchRuns(const absl::StatusOr<Graph>& graph, const Tensors& first,
                       const Tensors& later) {
   Tensors outputs = Must(RunInOrder(Must(Session::Create(graph)), first));
   const Session session = Must(Session::Create(graph, {.threads = 1}));
-  const auto run = [&] { return session.Run(later, outputs).ok(); };
+  const auto run = [&](int /*turn*/) { return session.Run(later, outputs).ok(); };
   return Watch([&] { return session.Run(first, outputs).ok(); },
-               [&] { return run() && run() && run(); });
+               [&] { return std::ranges::all_of(std::array{1, 2, 3}, run); });
 }
 
 std::string WatchRuns(const GraphFunction& function, const Tensors& inputs) {

@@ -61,7 +61,7 @@ int main(void) {
 absl::StatusOr<Tensors> RunAsC(const absl::StatusOr<Graph>& graph, const Tensors& inputs,
                                const COptions& options, std::string_view compiler) {
   COFACTOR_ASSIGN_OR_RETURN(const CFiles files, GenerateC(graph, options));
-  const Tensors outputs = OutputsIn(files.header);
+  Tensors outputs = OutputsIn(files.header);
   const Path folder = Path(::testing::TempDir()) / absl::StrCat("generated-c-", getpid());
   std::filesystem::create_directories(folder);
   const absl::Cleanup remove = [&] { std::filesystem::remove_all(folder); };

@@ -48,7 +48,7 @@ nb::list OutputsOf(const Graph& graph) {
 }
 
 // A file may hold text that is not UTF-8.
-nb::object TextOf(std::string_view text) {
+nb::object TextOf(const std::string& text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
 }
 
@@ -60,12 +60,13 @@ nb::tuple Read(absl::FunctionRef<absl::StatusOr<Graph>(ModelFacts*)> read) {
   nb::list names;
   for (const std::string& name : facts.trainable_weights.value_or(Names()))
     names.append(TextOf(name));
-  return nb::make_tuple(
-      std::move(graph),
-      nb::make_tuple(TextOf(facts.producer), TextOf(facts.graph_name), TextOf(facts.domain),
-                     TextOf(facts.description), TextOf(facts.graph_description), facts.version,
-                     metadata),
-      facts.trainable_weights.ok() ? names : TextOf(facts.trainable_weights.status().message()));
+  return nb::make_tuple(std::move(graph),
+                        nb::make_tuple(TextOf(facts.producer), TextOf(facts.graph_name),
+                                       TextOf(facts.domain), TextOf(facts.description),
+                                       TextOf(facts.graph_description), facts.version, metadata),
+                        facts.trainable_weights.ok()
+                            ? names
+                            : TextOf(std::string(facts.trainable_weights.status().message())));
 }
 
 nb::tuple ReadPath(const std::filesystem::path& path) {

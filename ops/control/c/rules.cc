@@ -15,7 +15,7 @@ Arrays AllocateOutputs(GraphWriter& writer, const NodeView& view) {
 }
 
 absl::StatusOr<Arrays> WriteIf(GraphWriter& writer, const NodeView& view, const Arrays& inputs) {
-  const Arrays outputs = AllocateOutputs(writer, view);
+  Arrays outputs = AllocateOutputs(writer, view);
   for (const std::string_view branch : {"then_branch", "else_branch"}) {
     writer.code.Add(branch == "then_branch" ? "if (" + inputs[0]->First() + ") {" : "} else {");
     COFACTOR_ASSIGN_OR_RETURN(
@@ -52,7 +52,7 @@ void BeginLoop(GraphWriter& writer, const NodeView& view, const std::string& ste
 // The carried values live in the outputs.
 absl::StatusOr<Arrays> WriteLoop(GraphWriter& writer, const NodeView& view, const Arrays& inputs) {
   const LoopParts parts(view.node());
-  const Arrays outputs = AllocateOutputs(writer, view);
+  Arrays outputs = AllocateOutputs(writer, view);
   const std::string step = writer.names.Take("step");
   Arrays parameters = inputs;
   for (size_t i = 0; i < parts.carried; ++i) {

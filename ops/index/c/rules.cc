@@ -26,7 +26,8 @@ void ForEachIndexed(Function& f, const IndexProblem& p,
 
 absl::Status WriteGather(Function& f) {
   COFACTOR_ASSIGN_OR_RETURN(const IndexProblem p, IndexProblemOf(f.request));
-  ForEachIndexed(f, p, [&](auto place, auto row) { f.Add("out0[$1] = in0[$0];", place, row); });
+  ForEachIndexed(
+      f, p, [&](const auto& place, const auto& row) { f.Add("out0[$1] = in0[$0];", place, row); });
   return absl::OkStatus();
 }
 
@@ -37,7 +38,7 @@ absl::Status WriteScatter(Function& f) {
   const bool is_long_sum = IsLongSum(f.request.node, f.dtype, f.request.inputs[1].shape);
   const std::string lost = is_long_sum ? f.NewScratch(f.dtype, size) : "";
   if (is_long_sum) f.Add("memset($0, 0, $1 * sizeof *$0);", lost, size);
-  ForEachIndexed(f, p, [&](auto place, auto row) {
+  ForEachIndexed(f, p, [&](const auto& place, const auto& row) {
     if (is_long_sum) return f.Add("accumulate@T(&out0[$0], &$2[$0], in2[$1]);", place, row, lost);
     if (p.reduction == Reduction::kNone) return f.Add("out0[$0] = in2[$1];", place, row);
     f.Add("out0[$0] = $2@T(out0[$0], in2[$1]);", place, row,

@@ -17,7 +17,7 @@ namespace {
 template <class T, class V>
 class FourierLanes {
  public:
-  static constexpr int64_t kLanes = sizeof(V) / sizeof(T);
+  static constexpr int64_t kLanes = sizeof(V) / sizeof(T);  // NOLINT(bugprone-sizeof-*): V may be T
 
   explicit FourierLanes(const FourierProblem& p) : p_(p) {
     const bool own_vectors = kLanes == 1 && p.n > 300;
