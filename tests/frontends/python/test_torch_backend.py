@@ -101,7 +101,15 @@ def _under_torch_func(a):
     return torch.vmap(torch.func.jacrev(lambda m: (m @ m).sum(0)))(a) + 1
 
 
+def _fills_a_buffer(a):
+    buffer = torch.zeros(4, 3, 4, dtype=a.dtype)
+    buffer[..., 1:] = a
+    buffer[0] = 7
+    return buffer, buffer.sum()
+
+
 WHOLE = {
+    "a buffer that is filled": _fills_a_buffer,
     "columns first": lambda a: torch.linalg.inv(a),
     "outputs without a gradient": lambda a: (a.sum(), a.detach() * 2, a.argmax(-1)),
     "in place inside": _in_place_inside,
@@ -159,7 +167,16 @@ def _under_autocast(a):
         return a.float() @ a.float()
 
 
+def _reshapes_in_place(a):
+    b = a * 2
+    b.transpose_(0, 1)
+    noise = torch.rand_like(b)
+    b.unsqueeze_(0)
+    return b + noise
+
+
 IN_PART = {
+    "shape": (_reshapes_in_place, "transpose_.*in place", 1),
     "no operator": (lambda a: torch.special.airy_ai(a.detach() * 2) + a.exp(), "airy_ai", 2),
     "random": (lambda a: torch.nn.functional.dropout(a * 2) @ a, "dropout.*generator", 2),
     "own backward": (lambda a: Reversed.apply(a * 2).exp(), "backward pass", 2),

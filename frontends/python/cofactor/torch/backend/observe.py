@@ -11,7 +11,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     """Stands for a tensor."""
 
@@ -30,10 +30,16 @@ class Observation:
     value: Any  # with a Layout for each tensor
     memory: set[StorageWeakRef]  # of its tensors
     written: set[StorageWeakRef]
+    reshaped: set[StorageWeakRef]  # of tensors whose shape or strides it changes
     draws: bool
 
     def layouts(self) -> list[Layout]:
         return [x for x in pytree.tree_leaves(self.value) if isinstance(x, Layout)]
+
+    def note_gradients(self, now: Any) -> None:
+        """A tensor comes to need one when a value that does is written into it."""
+        for layout, x in zip(self.layouts(), _tensors(now), strict=True):
+            layout.requires_grad |= x.requires_grad
 
 
 def _layout(x: Tensor) -> Layout:
@@ -62,17 +68,31 @@ class _Observer(fx.Interpreter):
         return [torch.get_rng_state(), *map(torch.cuda.get_rng_state, self._gpus)]
 
     def run_node(self, n: fx.Node) -> Any:
-        inputs = [x for x in _tensors(self.fetch_args_kwargs_from_env(n)) if not x.is_inference()]
+        inputs = [
+            x
+            for x in _tensors(self.fetch_args_kwargs_from_env(n))
+            if x.layout == torch.strided and not x.is_inference()
+        ]
         versions, generators = [x._version for x in inputs], self._generators()
         # A normalisation updates its running statistics, and leaves their versions as they were.
         vectors = [(x, x.clone()) for x in inputs if x.ndim == 1 and "_norm" in str(n.target)]
+        geometries = [(x.shape, x.stride()) for x in inputs]
         result = super().run_node(n)
         written = [x for x, old in zip(inputs, versions, strict=True) if x._version != old]
         written += [x for x, old in vectors if not torch.equal(x, old)]
+        for node, value in self.env.items() if written else ():
+            self.found[node].note_gradients(value)
         self.found[n] = Observation(
             pytree.tree_map_only(Tensor, _layout, result),
             _memory(_tensors(result)),
             _memory(written),
+            _memory(
+                [
+                    x
+                    for x, old in zip(inputs, geometries, strict=True)
+                    if (x.shape, x.stride()) != old
+                ]
+            ),
             not all(map(torch.equal, generators, self._generators())),
         )
         return result
@@ -98,7 +118,7 @@ def observe(module: fx.GraphModule, arguments: Sequence[Any]) -> dict[fx.Node, O
         for memory in observer.found[node].memory
     }
     for found in observer.found.values():
-        for some in (found.memory, found.written):
+        for some in (found.memory, found.written, found.reshaped):
             copied = some & originals.keys()
             some.difference_update(copied)
             some.update(*(originals[memory] for memory in copied))

@@ -29,6 +29,7 @@ class _Partition:
     def __init__(self, module: fx.GraphModule, arguments: Sequence[Any]) -> None:
         self.module, self.seen = module, observe(module, arguments)
         self.written = set().union(*(found.written for found in self.seen.values()))
+        self.reshaped = set().union(*(found.reshaped for found in self.seen.values()))
         self._read_numbers_first()
         self.calls = [node for node in module.graph.nodes if node.op.startswith("call")]
         devices = [x.device for found in self.seen.values() for x in found.layouts()]
@@ -48,6 +49,8 @@ class _Partition:
         found = self.seen[node]
         if found.draws:
             return "it draws from PyTorch's generator"
+        if any(self.seen[x].memory & self.reshaped for x in node.all_input_nodes):
+            return "its operand changes shape in place"
         if node.op == "call_module" or (
             isinstance(node.target, HigherOrderOperator) and _name(node) not in _CONTROL_FLOW
         ):
