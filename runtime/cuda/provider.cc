@@ -43,6 +43,7 @@ absl::StatusOr<std::unique_ptr<Provider>> CudaProvider::Create(int index) {
 }
 
 absl::StatusOr<void*> CudaProvider::Acquire(size_t bytes) {
+  ReleaseEndedCaptures();
   const DeviceScope scope(index_);
   void* memory = nullptr;
   absl::Status status = Check(

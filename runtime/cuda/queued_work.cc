@@ -30,11 +30,6 @@ void Orphan(void* object) {
   Orphans::Get().items.push_back(std::move(*needed));
 }
 
-std::vector<std::shared_ptr<void>> TakeOrphans() {
-  const std::scoped_lock lock(Orphans::Get().mutex);
-  return std::exchange(Orphans::Get().items, {});
-}
-
 }  // namespace
 
 QueuedWork::QueuedWork(int gpu) : gpu_(gpu) {
@@ -73,7 +68,6 @@ void QueuedWork::AwaitAll(int gpu) {
 }
 
 absl::Status KeepWithCapture(cudaStream_t stream, std::shared_ptr<void> needed) {
-  TakeOrphans();
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   cudaGraph_t graph = nullptr;
   COFACTOR_RETURN_IF_ERROR(Check(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph)));
@@ -82,6 +76,12 @@ absl::Status KeepWithCapture(cudaStream_t stream, std::shared_ptr<void> needed) 
   COFACTOR_RETURN_IF_ERROR(Check(
       cudaUserObjectCreate(&object, holder.release(), Orphan, 1, cudaUserObjectNoDestructorSync)));
   return Check(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+}
+
+void ReleaseEndedCaptures() {
+  std::vector<std::shared_ptr<void>> ended;  // which are released after the lock
+  const std::scoped_lock lock(Orphans::Get().mutex);
+  ended.swap(Orphans::Get().items);
 }
 
 }  // namespace cofactor::cuda

@@ -30,8 +30,9 @@ class QueuedWork {
   cudaEvent_t end_ = nullptr;
 };
 
-// Holds `needed` until the graph that `stream` is capturing has gone, with all its instances. It is
-// released by the first call after that.
+// Holds `needed` until the graph that `stream` is capturing has gone, with all its instances. The
+// next call of ReleaseEndedCaptures lets go of it.
 absl::Status KeepWithCapture(cudaStream_t stream, std::shared_ptr<void> needed);
+void ReleaseEndedCaptures();
 
 }  // namespace cofactor::cuda

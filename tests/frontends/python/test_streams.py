@@ -97,6 +97,18 @@ def test_a_capture_outlives_its_session(torch, cuda, parse, order):
         assert_allclose(y.cpu(), expected(matrices(order, seed)), atol=1e-12)
 
 
+def test_captures_that_have_gone_give_their_memory_back(torch, cuda, unchecked, memory_limit):
+    a = torch.tensor(matrices(100), device="cuda")
+    unchecked.run(None, {"a": a})
+    memory_limit(100 * a.nbytes)  # each capture takes at least twice the size of `a`
+    for _ in range(100):
+        graph = cuda.CUDAGraph()
+        with cuda.graph(graph):
+            (y,) = unchecked.run(None, {"a": a})
+    graph.replay()
+    assert_allclose(y.cpu(), expected(matrices(100)), atol=1e-12)
+
+
 def test_a_check_cannot_be_captured(torch, cuda, parse):
     session, a = Session(parse(MODEL), "cuda"), torch.tensor(matrices(3), device="cuda")
     session.run(None, {"a": a})
