@@ -34,6 +34,12 @@ class Specialiser {
         if (simplified[output].type.shape()) continue;
         return Unsupported(node.Describe(), ": the shape of its output depends on data");
       }
+      if (node.op->control != nullptr || node.op->aliases_input) continue;
+      for (size_t i = 0; const ValueId input : node.inputs) {
+        const auto& port = node.op->input(i++);
+        if (input != kNoValue && port.by_value && !simplified[input].constant.defined())
+          return Unsupported(node.Describe(), ": its input ", port.name, " depends on data");
+      }
     }
     return simplified;
   }

@@ -105,12 +105,6 @@ absl::StatusOr<Arrays> GraphWriter::WriteNode(const Graph& graph, const Node& no
   const Rule& rule = rules_.For(node);
   if (rule.write_inline != nullptr) return rule.write_inline(*this, {graph, node}, inputs);
   if (fusion::KeepsNumbers(graph, node)) return Arrays{inputs[0]};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] && node.op->input(i).by_value && !graph[node.inputs[i]].constant.defined()) {
-      return Unsupported("its input ", node.op->input(i).name,
-                         " depends on data; make it a constant, or fix it with -i");
-    }
-  }
   return rule.write ? WriteByRule(rule, graph, node, inputs, used)
                     : WriteByItems(graph, node, inputs);
 }

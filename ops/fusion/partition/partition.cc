@@ -100,8 +100,9 @@ class Partitioner {
   }
 
   void MakeReady(int n) {
-    (splits_[n].ok() ? fusible_ : (KeepsNumbers(graph_, graph_.nodes[n]) ? aliases_ : plain_))
-        .insert(n);
+    // One with a check reads its condition from memory.
+    const bool is_alias = KeepsNumbers(graph_, graph_.nodes[n]) && !graph_.nodes[n].check;
+    (splits_[n].ok() ? fusible_ : (is_alias ? aliases_ : plain_)).insert(n);
   }
 
   int Take(std::set<int>& ready, std::set<int>::iterator position) {

@@ -68,7 +68,7 @@ def test_a_sample_of_onnxs_node_tests(node_tests, to_c):
             compiled = to_c(model, compiler="clang", **options)
         except NotImplementedError as error:
             if re.search(
-                "export the model in float32|C needs all sizes|fix it with -i", str(error)
+                "export the model in float32|C needs all sizes", str(error)
             ):
                 continue
             raise
@@ -193,6 +193,11 @@ def test_the_command_fixes_sizes_and_inputs(cofactor, model, tmp_path):
             "but n = 1",
         ),
         ("g (float[?] x) => (float[?] y) {y = Neg(x)}", [], "give --dim x.0=N"),
+        (
+            "g (float[2,2] x, int32 k) => (float[2,2] y) {y = CumSum(x, k)}",
+            [],
+            "its input axis depends on data",
+        ),
         ("g (float[] x) => (float[] y) {y = Neg(x)}", [], "declare them in the model"),
         ("g (float[2] x) => (float[2] y) {y = Neg(x)}", ["--name", "exp"], "--name"),
         ("g (float[2] x) => (float[2] y) {y = Neg(x)}", ["--name", "a-b"], "--name"),

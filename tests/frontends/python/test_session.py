@@ -243,3 +243,11 @@ def test_the_arguments_of_onnx_runtime(parse):
     assert session.get_modelmeta() == ("maker", "main", "", "", "", 3, {"classes": "a, b"})
     with pytest.raises(ValueError, match=r"none of the providers.*(cuda:99|CUDA is not)"):
         Session(model, providers=providers)
+
+
+def test_an_axis_that_changes_in_a_loop(parse, device):
+    graph = """g (float[2,2] x) => (float[2,2] y) <int64 n = {2}> {
+        y = Loop(n, "", x) <body = b (int64 i, bool c, float[2,2] s) => (bool d, float[2,2] t) {
+            d = Identity(c) t = CumSum(s, i) }> }"""
+    (y,) = Session(parse(graph), device).run(None, {"x": A[0]})
+    assert_array_equal(y, A[0].cumsum(0).cumsum(1))
