@@ -67,11 +67,11 @@ def test_a_sample_of_onnxs_node_tests(node_tests, to_c):
         try:
             compiled = to_c(model, compiler="clang", **options)
         except NotImplementedError as error:
-            if re.search(
-                "export the model in float32|C needs all sizes", str(error)
-            ):
+            if re.search("export the model in float32|C needs all sizes", str(error)):
                 continue
             raise
+        if "model_seed" in compiled.header:  # the expected numbers are NumPy's
+            continue
         for found, expected in zip(compiled.run(*inputs), data_of(folder, "output"), strict=True):
             assert_allclose(found, expected, 1e-3, 1e-6, err_msg=folder.name, strict=True)
         passed += 1
