@@ -126,8 +126,9 @@ def test_bench_reports_json(cofactor, inverse, device):
     report = json.loads(
         cofactor("bench", inverse, "--dim", "batch=100", "--json", "--device", device).stdout
     )
-    assert list(report) == ["median_ms", "min_ms", "runs", "first_run_ms", "peak_bytes"]
-    assert 0 < report["min_ms"] <= report["median_ms"]
+    times = ["median_ms", "min_ms", "p99_ms", "max_ms"]
+    assert list(report) == [*times, "runs", "first_run_ms", "peak_bytes"]
+    assert 0 < report["min_ms"] <= report["median_ms"] <= report["p99_ms"] <= report["max_ms"]
     assert report["runs"] >= 5
     assert report["peak_bytes"] >= 2 * 100 * 16
 
