@@ -89,9 +89,11 @@ class Dlpack(NumPy):
     """Any other library that has DLPack."""
 
     def take(self, array: Array, stream: int = 0) -> _core.Tensor:
-        if cuda_index(array) is None:
-            return super().take(np.from_dlpack(array))
-        return _view_on_gpu(array, stream)
+        if cuda_index(array) is not None:
+            return _view_on_gpu(array, stream)
+        if str(getattr(array, "dtype", "")).endswith("bfloat16"):  # which NumPy's DLPack lacks
+            return _core.from_dlpack(array)
+        return super().take(np.from_dlpack(array))
 
     def give(self, tensor: _core.Tensor) -> Array:
         return super().give(tensor) if tensor.is_cpu else tensor.released_when_idle().to_dlpack()

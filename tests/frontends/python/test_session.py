@@ -251,3 +251,9 @@ def test_an_axis_that_changes_in_a_loop(parse, device):
             d = Identity(c) t = CumSum(s, i) }> }"""
     (y,) = Session(parse(graph), device).run(None, {"x": A[0]})
     assert_array_equal(y, A[0].cumsum(0).cumsum(1))
+
+
+def test_bfloat16_from_jax(parse, downloaded):
+    x = downloaded("jax.numpy").array([1.5, -2], "bfloat16")
+    (y,) = Session(parse("g (bfloat16[2] x) => (bfloat16[2] y) {y = Neg(x)}")).run(None, {"x": x})
+    assert_array_equal(y, np.array([-1.5, 2], ml_dtypes.bfloat16), strict=True)
