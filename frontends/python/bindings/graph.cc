@@ -78,28 +78,15 @@ nb::tuple ReadBytes(const nb::bytes& model) {
   return Read([&](ModelFacts* facts) { return ParseOnnx(bytes, DeferWarning, facts); });
 }
 
-Graph Parse(const nb::bytes& model) {
-  const std::string_view bytes(model.c_str(), model.size());
-  return ValueWithoutGil([&] { return ParseOnnx(bytes, DeferWarning); });
+void Save(const Graph& graph, const std::filesystem::path& path, bool strict,
+          bool for_onnxruntime) {
+  const ExportOptions options{.strict = strict, .for_onnxruntime = for_onnxruntime};
+  WithoutGil([&] { return SaveOnnx(graph, path, options); });
 }
 
-void Save(const Graph& graph, const std::filesystem::path& path, bool strict) {
-  WithoutGil([&] { return SaveOnnx(graph, path, {.strict = strict}); });
-}
-
-nb::bytes Serialize(const Graph& graph, bool strict) {
-  const std::string bytes =
-      ValueWithoutGil([&] { return SerializeOnnx(graph, {.strict = strict}); });
-  return nb::bytes(bytes.data(), bytes.size());
-}
-
-void SaveForOnnxRuntime(const Graph& graph, const std::filesystem::path& path) {
-  WithoutGil([&] { return SaveOnnx(graph, path, {.for_onnxruntime = true}); });
-}
-
-nb::bytes SerializeForOnnxRuntime(const Graph& graph) {
-  const std::string bytes =
-      ValueWithoutGil([&] { return SerializeOnnx(graph, {.for_onnxruntime = true}); });
+nb::bytes Serialize(const Graph& graph, bool strict, bool for_onnxruntime) {
+  const ExportOptions options{.strict = strict, .for_onnxruntime = for_onnxruntime};
+  const std::string bytes = ValueWithoutGil([&] { return SerializeOnnx(graph, options); });
   return nb::bytes(bytes.data(), bytes.size());
 }
 
@@ -201,12 +188,9 @@ Graph WithLastOutputs(Graph graph, size_t count) {
 void BindGraph(nb::module_& module) {
   module.def("read_path", ReadPath).def("read_bytes", ReadBytes);
   nb::class_<Graph>(module, "Graph")
-      .def_static("parse", Parse)
-      .def("save", Save)
+      .def("save", Save, nb::arg(), nb::arg() = false, nb::arg("for_onnxruntime") = false)
       .def("save_c", SaveAsC)
-      .def("save_for_onnxruntime", SaveForOnnxRuntime)
-      .def("serialize", Serialize)
-      .def("serialize_for_onnxruntime", SerializeForOnnxRuntime)
+      .def("serialize", Serialize, nb::arg() = false, nb::arg("for_onnxruntime") = false)
       .def("inputs", InputsOf)
       .def("outputs", OutputsOf)
       .def("find_input", [](const Graph& graph,

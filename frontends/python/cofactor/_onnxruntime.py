@@ -11,10 +11,10 @@ class OnnxRuntimeModel:
 
     def __init__(self, original: Model) -> None:
         self._original = original
-        self._content = original._graph.serialize_for_onnxruntime()
+        self._content = original._graph.serialize(for_onnxruntime=True)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        self._original._graph.save_for_onnxruntime(path)
+        self._original._graph.save(path, for_onnxruntime=True)
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""

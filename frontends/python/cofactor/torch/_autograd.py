@@ -37,11 +37,15 @@ def run(program: Program, arrays: Sequence[Array | None]) -> list[Tensor]:
         outputs = TransformableRun.apply(program, *inputs)
     elif _goes_to_operator(program, inputs):
         outputs = torch.ops.cofactor.run(inputs, key_of(program))
-    elif torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs):
+    elif needs_grad(inputs):
         outputs = _Run.apply(program, *inputs)
     else:
         outputs = execute(program, inputs)
     return list(outputs[: len(program.output_names)])
+
+
+def needs_grad(inputs: Inputs) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
 
 
 def as_tensor(array: Array) -> Tensor:
@@ -72,14 +76,6 @@ def _goes_to_operator(program: Program, inputs: Inputs) -> bool:
     ):
         raise NotImplementedError("a model with state or random numbers cannot be traced")
     return program.is_pure
-
-
-def _forward(program: Program, inputs: Inputs) -> tuple[Tensor, ...]:
-    """After the outputs come the state that the run started from, and the key that it drew from."""
-    if not _goes_to_operator(program, inputs):
-        return tuple(execute(program, inputs, with_key=program.draws))
-    with torch._C._AutoDispatchBelowAutograd():
-        return tuple(torch.ops.cofactor.run(inputs, key_of(program)))
 
 
 def _remember(ctx: Any, program: Program, inputs: Inputs, outputs: Sequence[Tensor]) -> Inputs:
@@ -123,7 +119,7 @@ def _run_derivative(program: Program, inputs: Inputs) -> list[Tensor]:
 
 
 class _Run(torch.autograd.Function):
-    """For backward passes alone. A call of it takes a third of the time of TransformableRun's."""
+    """For backward passes alone. Without `setup_context`, a call binds no signature."""
 
     @staticmethod
     def forward(ctx: Any, program: Program, *inputs: Tensor | None) -> tuple[Tensor, ...]:
@@ -150,7 +146,11 @@ class TransformableRun(torch.autograd.Function):
 
     @staticmethod
     def forward(program: Program, *inputs: Tensor | None) -> tuple[Tensor, ...]:
-        return _forward(program, inputs)
+        """After the outputs come the state that the run started from, and its random key."""
+        if not _goes_to_operator(program, inputs):
+            return tuple(execute(program, inputs, with_key=program.draws))
+        with torch._C._AutoDispatchBelowAutograd():
+            return tuple(torch.ops.cofactor.run(inputs, key_of(program)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Sequence[Tensor]) -> None:

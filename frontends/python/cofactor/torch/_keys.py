@@ -10,7 +10,7 @@ import json
 import uuid
 import weakref
 
-from cofactor import _core
+from cofactor._model import Model
 from cofactor._program import Options, Program
 
 _SESSION = "session "
@@ -41,4 +41,4 @@ def _decode(key: str) -> Program:
             "keep the wrapped module, or save the whole with cofactor.torch.export"
         )
     options, model = json.loads(key)
-    return Program(_core.Graph.parse(base64.b64decode(model)), Options(*options))
+    return Program(Model(base64.b64decode(model))._graph, Options(*options))

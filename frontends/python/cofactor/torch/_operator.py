@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from cofactor._program import Program
-from cofactor.torch._autograd import Inputs, TransformableRun, execute, run
+from cofactor.torch._autograd import Inputs, TransformableRun, execute, needs_grad, run
 from cofactor.torch._keys import program_of
 
 
@@ -18,8 +18,7 @@ def _compute(inputs: Inputs, key: str) -> list[Tensor]:
 
 def _differentiate(inputs: Inputs, key: str) -> list[Tensor]:
     """torch.library.register_autograd would drop the tangents of forward mode."""
-    needs_grad = torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs)
-    if needs_grad or forward_ad._current_level >= 0:
+    if needs_grad(inputs) or forward_ad._current_level >= 0:
         return list(TransformableRun.apply(program_of(key), *inputs))
     with torch._C._AutoDispatchBelowAutograd():
         return list(torch.ops.cofactor.run(inputs, key))

@@ -26,8 +26,9 @@ def __getattr__(name: str) -> Any:
 def _operator(*inputs: Value, op: str, **attributes: Any) -> list[Value]:
     """`info` comes last. For PyTorch, a matrix that is not finite is a failure only of Cholesky."""
     *results, info = node(op, *inputs, **attributes)
-    (size,) = node("Abs", info)
-    return [*results, size if op == "Cholesky" else node("Max", info, *node("Sub", info, info))[0]]
+    if op == "Cholesky":
+        return results + node("Abs", info)
+    return results + node("Max", info, *node("Sub", info, info))
 
 
 def _factor(op: str, *inputs: Tensor, **attributes: bool) -> list[Tensor]:
