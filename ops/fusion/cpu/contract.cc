@@ -26,7 +26,8 @@ std::vector<Instruction> ContractProducts(const ItemProgram& program) {
     ScalarId product = i.operands[1];
     if (!is_lone_product(product)) std::swap(sum, product);
     if (!is_lone_product(product)) continue;
-    i = {ScalarOp::kMulAdd, {code[product].operands[0], code[product].operands[1], sum, -1}};
+    i.op = ScalarOp::kMulAdd;
+    i.operands = {code[product].operands[0], code[product].operands[1], sum, -1};
     waits[product] = true;
     waits[sum] = uses[sum] == 1 && (code[sum].op == ScalarOp::kMul || AddsAProduct(code[sum].op));
   }

@@ -9,7 +9,7 @@ class Encoder {
  public:
   Encoder(const ItemProgram& program, const TileLayout& layout)
       : layout_(layout),
-        code_(GroupLikeInstructions(ContractProducts(program), Grouped::kAll)),
+        code_(GroupLikeInstructions(ContractProducts(program))),
         last_use_(LastUses(code_)),
         slot_(code_.size(), -1),
         bytecode_{.slots = layout.slots},

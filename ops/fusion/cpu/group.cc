@@ -12,16 +12,15 @@ struct Piece {
 
 bool IsAlwaysThere(const Instruction& i) { return i.is_leaf() && i.op != ScalarOp::kLoadRow; }
 
-std::vector<Piece> CutIntoPieces(const std::vector<Instruction>& code, Grouped what) {
+std::vector<Piece> CutIntoPieces(const std::vector<Instruction>& code) {
   std::vector<Piece> pieces;
   for (ScalarId id = 0; id < std::ssize(code); ++id) {
     const Instruction& i = code[id];
     if (IsAlwaysThere(i)) continue;
     if (pieces.empty() || !AddsATerm(code, id, pieces.back().ids.back())) pieces.emplace_back();
     pieces.back().ids.push_back(id);
-    const bool is_call = i.op == ScalarOp::kCall;
-    const bool is_a_sum = AddsAProduct(i.op) || (what == Grouped::kCalls && !is_call);
-    pieces.back().kind = {is_a_sum ? ScalarOp::kMulAdd : i.op, is_call ? i.target : 0};
+    pieces.back().kind = {AddsAProduct(i.op) ? ScalarOp::kMulAdd : i.op,
+                          i.op == ScalarOp::kCall ? i.target : 0};
   }
   return pieces;
 }
@@ -57,8 +56,8 @@ bool AddsATerm(const std::vector<Instruction>& code, ScalarId id, ScalarId sum) 
          AddsAProduct(code[id].op) && code[id].operands[2] == sum;
 }
 
-std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code, Grouped what) {
-  std::vector<Piece> pieces = CutIntoPieces(code, what);
+std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code) {
+  std::vector<Piece> pieces = CutIntoPieces(code);
   AssignRounds(code, pieces);
   std::ranges::stable_sort(pieces, {}, [](const Piece& p) { return std::pair(p.round, p.kind); });
   ScalarIds order;

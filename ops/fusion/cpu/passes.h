@@ -18,9 +18,8 @@ bool AddsATerm(const std::vector<Instruction>& code, ScalarId id, ScalarId sum);
 std::vector<Instruction> ContractProducts(const ItemProgram& program);
 
 // The same program with like instructions side by side, after all constants and loads. The
-// interpreter pays for each change of instruction, and any code pays for each run of calls. Only
-// near ones are moved, so that few more values are alive.
-enum class Grouped { kAll, kCalls };
-std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code, Grouped what);
+// interpreter pays for each change of instruction. Only near ones are moved, so that few more
+// values are alive.
+std::vector<Instruction> GroupLikeInstructions(const std::vector<Instruction>& code);
 
 }  // namespace cofactor::fusion

@@ -69,7 +69,6 @@ ScalarId Recorder::Select(ScalarOp op, ScalarId a, ScalarId b, ScalarId yes, Sca
 ScalarId Recorder::Emit(ScalarOp op, ScalarId a, ScalarId b, ScalarId c, ScalarId d) {
   using enum ScalarOp;
   if (op == kIfLess || op == kIfEqual) return Select(op, a, b, c, d);
-  if ((op == kAdd || op == kMul || op == kMulAdd || op == kNegMulAdd) && a > b) std::swap(a, b);
   if (const ScalarId shorter = WithoutZeros(op, a, b, c); shorter >= 0) return shorter;
   if (const ScalarId folded = Folded(op, a, b, c); folded >= 0) return folded;
   // (x − y)² = (y − x)² exactly, which halves a matrix of distances.

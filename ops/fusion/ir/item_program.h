@@ -53,6 +53,11 @@ enum class ScalarOp : int {
   kBlend,      // a ? b : c
   kOtherBits,  // ~a & b
   kFlipBits,   // a ^ b
+  // And these four, where the numbers of one item share vectors.
+  kLane,       // number `element` of the vector a
+  kBroadcast,  // the number a in each lane
+  kPermute,    // each lane gets the one of a that its four bits of `element` name
+  kMerge,      // the lanes of b whose bits are set in `element`, and the others of a
   kCarried,    // which starts as a
   kLast,       // the carried value a, after its loop
   // The rest have no result.
@@ -81,11 +86,13 @@ struct Instruction {
 
   ScalarOp op;
   std::array<ScalarId, 4> operands = {-1, -1, -1, -1};
-  int target = 0;     // the input, output or function
-  int element = 0;    // of the item, in real numbers
-  int node = 0;       // the position in the graph of the one that it was first recorded for
-  double number = 0;  // of a constant
-  int64_t count = 0;  // of a loop
+  int target = 0;          // the input, output or function
+  int element = 0;         // of the item, in real numbers
+  int node = 0;            // the position in the graph of the one that it was first recorded for
+  int step = 0;            // counts the nodes that were recorded before, those in loops too
+  bool is_vector = false;  // in machine code
+  double number = 0;       // of a constant
+  int64_t count = 0;       // of a loop
 };
 
 // A tensor is cut into equal blocks, and each item reads one: the sum of factor·⌊item / divisor⌋

@@ -18,6 +18,7 @@ Recorder& Recorder::Current() { return *current_recorder; }
 ScalarId Recorder::Place(const Instruction& instruction, size_t depth) {
   const auto id = static_cast<ScalarId>(program_.code.size());
   program_.code.emplace_back(instruction).node = node;
+  program_.code.back().step = step;
   scopes_.push_back({instruction.op == ScalarOp::kLoadRow ? 1 : depth, open_[depth].index});
   blocks_[open_[depth].index].instructions.push_back(id);
   return id;
@@ -36,7 +37,12 @@ ScalarId Recorder::Find(const Key& key) const {
 }
 
 ScalarId Recorder::Append(const Instruction& instruction) {
-  const Key key = {instruction.op, instruction.operands, instruction.target, instruction.element,
+  using enum ScalarOp;
+  const ScalarOp op = instruction.op;
+  std::array operands = instruction.operands;
+  if ((op == kAdd || op == kMul || op == kMulAdd || op == kNegMulAdd) && operands[0] > operands[1])
+    std::swap(operands[0], operands[1]);
+  const Key key = {op, operands, instruction.target, instruction.element,
                    std::bit_cast<uint64_t>(instruction.number)};
   if (const ScalarId twin = Find(key); twin >= 0) return twin;
   size_t depth = instruction.has_result() ? open_.back().floor : open_.size() - 1;

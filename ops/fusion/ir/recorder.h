@@ -59,7 +59,9 @@ class Recorder {
   // Puts the program in order, and drops the instructions and the inputs that it does not need.
   void Finish();
 
-  int node = 0;  // for Instruction::node
+  // For the fields of an Instruction.
+  int node = 0;
+  int step = 0;
 
  private:
   using Key = std::tuple<ScalarOp, std::array<ScalarId, 4>, int, int, uint64_t>;

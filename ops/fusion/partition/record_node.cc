@@ -11,6 +11,7 @@ absl::StatusOr<std::vector<ScalarIds>> RecordNode(const Graph& graph, const Node
                                                   const SplitNode& split,
                                                   const ItemInputs& operands) {
   Recorder& recorder = Recorder::Current();
+  ++recorder.step;
   const NodeWork& work = split.work;
   const ScalarId sparse_zero = recorder.SparseZero();
   const auto is_zero = [&](ScalarId id) { return recorder.NumberOf(id) == 0; };

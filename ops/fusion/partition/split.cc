@@ -104,8 +104,11 @@ int64_t CostInLanes(const Graph& graph, const Splits& splits, const CostModel& c
     if (node.op->aliases_input) items[node.outputs[0]] = items[node.inputs[0]];
     if (!splits[n].ok()) continue;
     const SplitNode& split = *splits[n];
+    // One item has its own numbers in the lanes, which about halves its instructions.
     constexpr int kFewestLanes = 4;
-    cost += CostOfItem(split) * ((split.items + kFewestLanes - 1) / kFewestLanes);
+    cost += split.items == 1
+                ? CostOfItem(split) / 2
+                : CostOfItem(split) * ((split.items + kFewestLanes - 1) / kFewestLanes);
     for (size_t i = 0; i < split.maps.size(); ++i) {
       int64_t& source = items[split.work.operands[i].value];
       if (source == 0 || (source == split.items && split.maps[i].is_dense())) continue;

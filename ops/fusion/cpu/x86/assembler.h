@@ -1,4 +1,4 @@
-// Spells each operation for one kind of register: a vector of AVX2 or AVX-512, or one number.
+// Spells each operation for the kind of its register: a vector of AVX2 or AVX-512, or one number.
 #pragma once
 
 #include <xbyak/xbyak.h>
@@ -8,9 +8,9 @@
 namespace cofactor::fusion::x86 {
 
 // The form of an instruction for a vector or one number, of floats or doubles.
-#define COFACTOR_TYPED(name, ...)                                             \
-  (is_scalar() ? (is_double_ ? name##sd(__VA_ARGS__) : name##ss(__VA_ARGS__)) \
-               : (is_double_ ? name##pd(__VA_ARGS__) : name##ps(__VA_ARGS__)))
+#define COFACTOR_TYPED(name, x, ...)                                                \
+  (IsScalar(x) ? (is_double_ ? name##sd(x, __VA_ARGS__) : name##ss(x, __VA_ARGS__)) \
+               : (is_double_ ? name##pd(x, __VA_ARGS__) : name##ps(x, __VA_ARGS__)))
 
 // Its pages are writable until setProtectModeRE, and only then executable.
 class Assembler : public Xbyak::CodeGenerator {
@@ -19,27 +19,26 @@ class Assembler : public Xbyak::CodeGenerator {
   using Address = Xbyak::Address;
   using Vector = Xbyak::Xmm;
 
-  Assembler(size_t max_bytes, DType dtype, int register_bytes)
+  Assembler(size_t max_bytes, DType dtype, int vector_bytes)
       : CodeGenerator(max_bytes, Xbyak::DontSetProtectRWE),
         is_double_(dtype == kFloat64),
-        bytes_(register_bytes) {
+        bytes_(vector_bytes) {
     setDefaultJmpNEAR(true);
   }
 
-  int register_bytes() const { return bytes_; }
-  bool is_scalar() const { return bytes_ <= 8; }
+  int BytesOf(bool is_vector) const { return is_vector ? bytes_ : (is_double_ ? 8 : 4); }
   bool has_avx512() const { return bytes_ == 64; }
   int registers() const { return has_avx512() ? 32 : 16; }
-  Vector Register(int index) const {
-    return {has_avx512() ? Operand::ZMM : (is_scalar() ? Operand::XMM : Operand::YMM), index};
+  Vector Register(int index, bool is_vector) const {
+    return {is_vector ? (has_avx512() ? Operand::ZMM : Operand::YMM) : Operand::XMM, index};
   }
 
   void Copy(const Vector& to, const Vector& from) { vmovaps(to, from); }
   void Load(const Vector& to, const Address& from) {
-    is_scalar() ? (is_double_ ? vmovsd(to, from) : vmovss(to, from)) : vmovups(to, from);
+    IsScalar(to) ? (is_double_ ? vmovsd(to, from) : vmovss(to, from)) : vmovups(to, from);
   }
   void Store(const Address& to, const Vector& from) {
-    is_scalar() ? (is_double_ ? vmovsd(to, from) : vmovss(to, from)) : vmovups(to, from);
+    IsScalar(from) ? (is_double_ ? vmovsd(to, from) : vmovss(to, from)) : vmovups(to, from);
   }
 
   void Binary(ScalarOp op, const Vector& result, const Vector& a, const Operand& b) {
@@ -57,7 +56,7 @@ class Assembler : public Xbyak::CodeGenerator {
   }
 
   void Sqrt(const Vector& result, const Vector& a) {
-    if (is_scalar()) return is_double_ ? vsqrtsd(result, a, a) : vsqrtss(result, a, a);
+    if (IsScalar(a)) return is_double_ ? vsqrtsd(result, a, a) : vsqrtss(result, a, a);
     is_double_ ? vsqrtpd(result, a) : vsqrtps(result, a);
   }
 
@@ -78,25 +77,40 @@ class Assembler : public Xbyak::CodeGenerator {
                  : vblendvps(result, no, yes, mask);
   }
 
+  // These three are for vectors of AVX2. `order` has the index of a float for each lane.
+  void Broadcast(const Vector& result, const Operand& number) {
+    is_double_ ? vbroadcastsd(AsYmm(result), number) : vbroadcastss(result, number);
+  }
+  void Permute(const Vector& result, const Address& order, const Operand& a) {
+    vpmovzxbd(result, order);
+    vpermps(AsYmm(result), AsYmm(result), a);
+  }
+  void Merge(const Vector& result, const Vector& a, const Operand& b, uint8_t lanes_of_b) {
+    is_double_ ? vblendpd(result, a, b, lanes_of_b) : vblendps(result, a, b, lanes_of_b);
+  }
+
   // Sets the zero flag if no lane has any bit. It may change rax.
   void TestBits(const Vector& x) {
     if (has_avx512()) {
       vptestmd(k1, x, x);
       return kortestw(k1, k1);
     }
-    if (!is_scalar()) return vptest(x, x);
+    if (!IsScalar(x)) return vptest(x, x);
     vmovq(rax, x);
     is_double_ ? test(rax, rax) : test(eax, eax);
   }
 
   template <class Function>
   void Call(Function* function) {
-    if (!is_scalar()) vzeroupper();
+    vzeroupper();
     mov(rax, reinterpret_cast<uintptr_t>(function));
     call(rax);
   }
 
  private:
+  static bool IsScalar(const Vector& x) { return x.isXMM(); }
+  static Xbyak::Ymm AsYmm(const Vector& x) { return Xbyak::Ymm(x.getIdx()); }
+
   // Either is false for NaN.
   void Compare(bool is_less, const Vector& result, const Vector& a, const Operand& b) {
     const uint8_t predicate = is_less ? 0x11 : 0x00;

@@ -22,20 +22,59 @@ std::vector<Instruction> WithBitOperations(const std::vector<Instruction>& given
     for (ScalarId& operand : i.used()) operand = position[operand];
     const auto [a, b, yes, no] = i.operands;
     if (i.is_barrier()) masks.clear();
-    if (i.op == kNeg) i = {kFlipBits, {a, kSignBit, -1, -1}};
-    if (i.op == kAbs) i = {kOtherBits, {kSignBit, a, -1, -1}};
+    const auto become = [&](ScalarOp op, ScalarId x, ScalarId y, ScalarId z = -1) {
+      i.op = op;
+      i.operands = {x, y, z, -1};
+    };
+    if (i.op == kNeg) become(kFlipBits, a, kSignBit);
+    if (i.op == kAbs) become(kOtherBits, kSignBit, a);
     if (i.op == kIfLess || i.op == kIfEqual) {
       const auto [entry, is_new] = masks.try_emplace({i.op, a, b}, code.size());
       if (is_new) code.push_back({i.op == kIfLess ? kLessMask : kEqualMask, {a, b, -1, -1}});
       const ScalarId mask = entry->second;
-      i = {kBlend, {mask, yes, no, -1}};
-      if (has_no_bits(no)) i = {kCommonBits, {mask, yes, -1, -1}};
-      if (has_no_bits(yes)) i = {kOtherBits, {mask, no, -1, -1}};
+      become(kBlend, mask, yes, no);
+      if (has_no_bits(no)) become(kCommonBits, mask, yes);
+      if (has_no_bits(yes)) become(kOtherBits, mask, no);
     }
     position.push_back(static_cast<ScalarId>(code.size()));
     code.push_back(i);
   }
   return code;
+}
+
+// A call empties the registers, so each waits for others of its function, and so does whatever
+// needs its result.
+std::vector<Instruction> WithCallsGrouped(const std::vector<Instruction>& code) {
+  constexpr size_t kMostWaiting = 512;
+  ScalarIds order;
+  ScalarIds waiting;  // the first is a call that can be made
+  std::vector<bool> waits(code.size());
+  const auto is_ready = [&](ScalarId id) {
+    return std::ranges::none_of(code[id].used(), [&](ScalarId operand) { return waits[operand]; });
+  };
+  const auto call_down_to = [&](size_t count) {
+    while (waiting.size() > count) {
+      const Instruction& first = code[waiting[0]];
+      const size_t first_call = order.size();
+      std::ranges::copy_if(waiting, std::back_inserter(order), [&](ScalarId id) {
+        return CallsTheSame(code[id], first) && is_ready(id);
+      });
+      for (const ScalarId call : std::span(order).subspan(first_call)) waits[call] = false;
+      for (const ScalarId id : waiting) {
+        if (code[id].op == ScalarOp::kCall || !is_ready(id)) continue;
+        order.push_back(id);
+        waits[id] = false;
+      }
+      std::erase_if(waiting, [&](ScalarId id) { return !waits[id]; });
+    }
+  };
+  for (ScalarId id = 0; id < std::ssize(code); ++id) {
+    call_down_to(code[id].is_barrier() ? 0 : kMostWaiting);
+    waits[id] = code[id].op == ScalarOp::kCall || !is_ready(id);
+    (waits[id] ? waiting : order).push_back(id);
+  }
+  call_down_to(0);
+  return InOrder(code, order);
 }
 
 // A processor looks too few instructions ahead to overlap long sums of products. So several sums,
@@ -116,17 +155,20 @@ std::vector<bool> FindShared(const ItemProgram& program, const std::vector<Instr
 
 }  // namespace
 
-LoweredCode Lower(const ItemProgram& program, bool shares_work) {
-  const std::vector<Instruction> code = WithBitOperations(
-      WithSumsInterleaved(GroupLikeInstructions(ContractProducts(program), Grouped::kCalls)));
+LoweredCode Lower(const ItemProgram& program, Items items) {
+  LoweredCode lowered = {WithBitOperations(ContractProducts(program))};
+  for (Instruction& i : lowered.code) i.is_vector = items != Items::kOne;
+  if (items == Items::kOne) lowered = PackIntoVectors(program, lowered.code);
+  const std::vector<Instruction> code = WithSumsInterleaved(WithCallsGrouped(lowered.code));
   const ScalarIds place = PlacesForNextValues(code);
   const std::vector<bool> is_shared =
-      shares_work ? FindShared(program, code) : std::vector<bool>(code.size());
+      items == Items::kManyTiles ? FindShared(program, code) : std::vector<bool>(code.size());
   ScalarIds order(code.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {},
                            [&](ScalarId id) { return std::pair(!is_shared[id], place[id]); });
-  return {InOrder(code, order), static_cast<ScalarId>(std::ranges::count(is_shared, true))};
+  return {InOrder(code, order), static_cast<ScalarId>(std::ranges::count(is_shared, true)),
+          std::move(lowered.tables)};
 }
 
 }  // namespace cofactor::fusion::x86

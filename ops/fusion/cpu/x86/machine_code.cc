@@ -21,24 +21,27 @@ struct Header {
 };
 static_assert(sizeof(Header) % 64 == 0);
 
+constexpr uintptr_t kAlignment = 64;  // of the header
+
 // `slots` is at the bank to work on.
 using Function = bool(Tile* tile, std::byte* slots, Header* header, std::byte** cursors,
                       const std::byte* constants, bool is_first);
 
 class FunctionWriter {
  public:
-  FunctionWriter(Assembler& out, const LoweredCode& lowered, const TileLayout& layout,
-                 std::vector<std::byte>& constants)
+  FunctionWriter(Assembler& out, const LoweredCode& lowered, const TileLayout& layout, Items items,
+                 std::string& constants)
       : out_(out),
         lowered_(lowered),
         code_(lowered.code),
         links_(LoopLinks(code_)),
         layout_(layout),
         constants_(constants),
-        registers_(out, lowered) {}
+        items_(items),
+        registers_(out, lowered, items) {}
 
   // Returns the bytes of the temporary values.
-  int Write(bool has_many_tiles) && {
+  int Write() && {
     const std::array kept = {kTemporaries, kConstants, kTile, kCursors, kSlots, kHeader};
     for (const Xbyak::Reg64& r : kept) out_.push(r);
     out_.push(out_.rax);  // which aligns the stack for calls
@@ -52,7 +55,7 @@ class FunctionWriter {
     out_.test(out_.r9b, out_.r9b);
     out_.jz(after_shared);
     WriteRange(0, lowered_.shared_end);
-    if (has_many_tiles && layout_.code.banks == 1) ListLinesToPrefetch();
+    if (items_ == Items::kManyTiles && layout_.code.banks == 1) ListLinesToPrefetch();
     registers_.EmptyAll();
     out_.L(after_shared);
     WriteRange(lowered_.shared_end, static_cast<ScalarId>(code_.size()));
@@ -110,7 +113,7 @@ class FunctionWriter {
     const Instruction& i = code_[id];
     const auto [a, b, c, unused] = i.operands;
     switch (i.op) {
-      case kConstant: return registers_.SetHome(id, NewConstant(i.number));
+      case kConstant: return registers_.SetHome(id, HomeOfConstant(i));
       case kLoad:
       case kLoadRow: return registers_.SetHome(id, HomeOfArgument(i));
       case kStore:
@@ -128,6 +131,17 @@ class FunctionWriter {
       case kMulAdd:
       case kNegMulAdd: return WriteMulAdd(i.op == kNegMulAdd, a, b, c);
       case kBlend: return WriteBlend(a, b, c);
+      case kLane: return registers_.FindLane(id);
+      case kBroadcast: {
+        const Vector result = registers_.NewResult();
+        return out_.Broadcast(result, *registers_.Anywhere(a));
+      }
+      case kPermute: return WritePermute(a, i.element);
+      case kMerge: {
+        const Vector x = registers_.InRegister(a);
+        const Registers::Source y = registers_.Anywhere(b);
+        return out_.Merge(registers_.Result(), x, *y, i.element);
+      }
       case kSqrt: {
         const Vector x = registers_.InRegister(a);
         return out_.Sqrt(registers_.Result(), x);
@@ -136,15 +150,37 @@ class FunctionWriter {
     }
   }
 
-  Home NewConstant(double number) {
-    const Home home = {Home::kConstant, static_cast<int>(constants_.size())};
-    const auto narrow = static_cast<float>(number);
-    const auto* const bytes = layout_.dtype == kFloat32
-                                  ? reinterpret_cast<const std::byte*>(&narrow)
-                                  : reinterpret_cast<const std::byte*>(&number);
-    for (int lane = 0; lane < out_.register_bytes() / layout_.number_bytes; ++lane)
-      constants_.insert(constants_.end(), bytes, bytes + layout_.number_bytes);
-    return home;
+  // Equal ones are kept once, and each is aligned to its size.
+  Home ConstantOf(const std::string& bytes) {
+    const auto [entry, is_new] = known_constants_.try_emplace(bytes);
+    if (is_new) {
+      constants_.resize((constants_.size() + bytes.size() - 1) / bytes.size() * bytes.size());
+      entry->second = static_cast<int>(constants_.size());
+      constants_ += bytes;
+    }
+    return {Home::kConstant, entry->second};
+  }
+
+  Home HomeOfConstant(const Instruction& i) {
+    std::string bytes;
+    for (int lane = 0; std::ssize(bytes) < out_.BytesOf(i.is_vector); ++lane) {
+      const double number = i.count > 0 ? lowered_.tables[i.count - 1][lane] : i.number;
+      const auto narrow = static_cast<float>(number);
+      bytes.append(layout_.dtype == kFloat32 ? reinterpret_cast<const char*>(&narrow)
+                                             : reinterpret_cast<const char*>(&number),
+                   layout_.number_bytes);
+    }
+    return ConstantOf(bytes);
+  }
+
+  void WritePermute(ScalarId a, int lanes) {
+    const int floats = layout_.number_bytes / 4;  // in a number
+    std::string order;
+    for (int i = 0; i < kMaxLanesInPack; ++i)
+      order += static_cast<char>((lanes >> (i / floats * 4) & 15) * floats + i % floats);
+    const Vector result = registers_.NewResult();
+    const Xbyak::Address in_memory = registers_.AddressOf(ConstantOf(order));
+    out_.Permute(result, in_memory, *registers_.Anywhere(a));
   }
 
   Home HomeOfArgument(const Instruction& i) const {
@@ -162,7 +198,7 @@ class FunctionWriter {
 
   // Operations on bits read a whole register from memory, where one item has a single number.
   Registers::Source AsBits(ScalarId id) {
-    if (out_.is_scalar() && code_[id].op != ScalarOp::kConstant) registers_.InRegister(id);
+    if (!code_[id].is_vector && code_[id].op != ScalarOp::kConstant) registers_.InRegister(id);
     return registers_.Anywhere(id);
   }
 
@@ -214,13 +250,13 @@ class FunctionWriter {
   // Makes one call for all neighbours with the same function that need none of one another's
   // results. Returns the instruction after them.
   ScalarId WriteCalls(ScalarId first, ScalarId limit) {
+    const int bytes = out_.BytesOf(code_[first].is_vector);
     const auto joins = [&](ScalarId id) {
-      return id < std::min(limit, first + kMaxCalls) && code_[id].op == ScalarOp::kCall &&
-             code_[id].target == code_[first].target && std::ranges::max(code_[id].used()) < first;
+      return id < std::min(limit, first + kMaxCalls) && CallsTheSame(code_[id], code_[first]) &&
+             std::ranges::max(code_[id].used()) < first;
     };
     const auto operand = [&](size_t which, ScalarId call) {
-      return out_.ptr[kHeader + which * sizeof(Header::operands[0]) +
-                      (call - first) * out_.register_bytes()];
+      return out_.ptr[kHeader + which * sizeof(Header::operands[0]) + (call - first) * bytes];
     };
     ScalarId end = first;
     for (; joins(end); ++end) {
@@ -232,7 +268,7 @@ class FunctionWriter {
     registers_.EmptyAll();
     out_.lea(out_.rdi, InHeader(offsetof(Header, operand_pointers)));
     out_.mov(out_.rsi, kHeader);
-    out_.mov(out_.edx, (end - first) * out_.register_bytes() / layout_.number_bytes);
+    out_.mov(out_.edx, (end - first) * bytes / layout_.number_bytes);
     out_.Call(layout_.functions[code_[first].target]);
     for (ScalarId id = first; id < end; ++id) {
       registers_.Begin(id);
@@ -298,7 +334,9 @@ class FunctionWriter {
   const std::vector<Instruction>& code_;
   const ScalarIds links_;
   const TileLayout& layout_;
-  std::vector<std::byte>& constants_;
+  std::string& constants_;
+  absl::flat_hash_map<std::string, int> known_constants_;
+  Items items_;
   Registers registers_;
   std::list<OpenLoop> open_;
   Xbyak::Label failed_;
@@ -308,12 +346,12 @@ class FunctionWriter {
 
 class CompiledProgram {
  public:
-  CompiledProgram(const LoweredCode& lowered, const TileLayout& layout, bool has_many_tiles)
+  CompiledProgram(const LoweredCode& lowered, const TileLayout& layout, Items items)
       : assembler_(MostBytesFor(lowered, layout), layout.dtype,
-                   layout.slot_bytes / (layout.lanes == 1 ? 1 : layout.code.banks)) {
-    std::vector<std::byte> constants;
-    scratch_bytes = sizeof(Header) +
-                    FunctionWriter(assembler_, lowered, layout, constants).Write(has_many_tiles);
+                   items == Items::kOne ? kPackBytes : layout.code.vector_bytes) {
+    std::string constants;
+    scratch_bytes =
+        sizeof(Header) + FunctionWriter(assembler_, lowered, layout, items, constants).Write();
     assembler_.align(64);
     constants_ = reinterpret_cast<const std::byte*>(assembler_.getCurr());
     assembler_.db(reinterpret_cast<const uint8_t*>(constants.data()), constants.size());
@@ -322,7 +360,6 @@ class CompiledProgram {
 
   bool Run(Tile& tile, bool is_first) const {
     const TileLayout& layout = tile.layout;
-    constexpr uintptr_t kAlignment = alignof(int64_t);
     const auto end_of_slots =
         reinterpret_cast<uintptr_t>(tile.slots + Index{layout.slots} * layout.slot_bytes);
     auto* const header = reinterpret_cast<Header*>((end_of_slots + kAlignment - 1) & -kAlignment);
@@ -330,7 +367,7 @@ class CompiledProgram {
       header->operand_pointers = {header->operands.data(), &header->operands[1]};
       header->fuel = kFuel;
     }
-    for (int offset = 0; offset < layout.slot_bytes; offset += assembler_.register_bytes()) {
+    for (int offset = 0; offset < layout.slot_bytes; offset += assembler_.BytesOf(true)) {
       if (!assembler_.getCode<Function*>()(&tile, tile.slots + offset, header, tile.cursors,
                                            constants_, is_first && offset == 0))
         return false;
@@ -356,7 +393,7 @@ class CompiledProgram {
 bool CanMakeMachineCode() {
   static const bool may_execute = [] {
     try {
-      return x86::Assembler(1, kFloat32, 4).setProtectModeRE(false);
+      return x86::Assembler(1, kFloat32, 32).setProtectModeRE(false);
     } catch (const Xbyak::Error&) {
       return false;
     }
@@ -367,10 +404,12 @@ bool CanMakeMachineCode() {
 std::optional<TileCode> MachineCode(const ItemProgram& program, const TileLayout& layout,
                                     bool has_many_tiles) {
   try {
-    const auto compiled = std::make_shared<const x86::CompiledProgram>(
-        x86::Lower(program, has_many_tiles), layout, has_many_tiles);
+    using enum x86::Items;
+    const x86::Items items = layout.lanes == 1 ? kOne : (has_many_tiles ? kManyTiles : kOneTile);
+    const auto compiled =
+        std::make_shared<const x86::CompiledProgram>(x86::Lower(program, items), layout, items);
     return TileCode{[compiled](Tile& tile, bool is_first) { return compiled->Run(tile, is_first); },
-                    compiled->scratch_bytes + alignof(int64_t)};
+                    compiled->scratch_bytes + x86::kAlignment};
   } catch (const Xbyak::Error&) {
     return {};
   }

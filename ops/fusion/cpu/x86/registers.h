@@ -41,8 +41,9 @@ class Registers {
     std::variant<Vector, Xbyak::Address> where;
   };
 
-  Registers(Assembler& out, const LoweredCode& lowered)
+  Registers(Assembler& out, const LoweredCode& lowered, Items items)
       : out_(out),
+        has_windows_(items == Items::kOne),
         code_(lowered.code),
         last_use_(LastUses(code_)),
         values_(code_.size()),
@@ -50,6 +51,8 @@ class Registers {
     for (auto id = static_cast<ScalarId>(code_.size()); id-- > 0;) {
       for (const ScalarId operand : code_[id].used()) values_[operand].uses.push_back(id);
       if (id < lowered.shared_end && last_use_[id] >= lowered.shared_end) last_use_[id] = kNever;
+      if (const ScalarId vector = VectorWith(id); vector >= 0)
+        last_use_[vector] = std::max(last_use_[vector], last_use_[id]);
     }
   }
 
@@ -85,10 +88,10 @@ class Registers {
   Vector InRegister(ScalarId id) {
     if (!IsInRegister(id)) {
       const int index = FreeRegister();
-      out_.Load(out_.Register(index), AddressOf(values_[id].home));
+      out_.Load(out_.Register(index, code_[id].is_vector), AddressOf(values_[id].home));
       Assign(id, index);
     }
-    return out_.Register(values_[id].in_register);
+    return out_.Register(values_[id].in_register, code_[id].is_vector);
   }
 
   // It must be the last operand that is asked for, since others may take the register of its
@@ -104,6 +107,11 @@ class Registers {
     for (const ScalarId operand : code_[position_].used()) {
       if (IsInRegister(operand) && EndsHere(operand)) return TakeOver(operand);
     }
+    return NewResult();
+  }
+
+  // The same, but never the register of an operand.
+  Vector NewResult() {
     Assign(position_, FreeRegister());
     return InRegister(position_);
   }
@@ -114,8 +122,7 @@ class Registers {
     if (IsInRegister(operand) && EndsHere(operand) &&
         std::ranges::count(code_[position_].used(), operand) == 1)
       return TakeOver(operand);
-    Assign(position_, FreeRegister());
-    const Vector result = InRegister(position_);
+    const Vector result = NewResult();
     IsInRegister(operand) ? out_.Copy(result, InRegister(operand))
                           : out_.Load(result, AddressOf(values_[operand].home));
     return result;
@@ -123,13 +130,23 @@ class Registers {
 
   // Gives a value a place of its own in memory, and puts it there.
   void Spill(ScalarId id) {
-    if (free_temporaries_.empty()) {
-      free_temporaries_.push_back(temporary_bytes_);
-      temporary_bytes_ += out_.register_bytes();
+    std::vector<int>& free = FreeTemporariesFor(id);
+    if (free.empty()) {
+      temporary_bytes_ += out_.BytesOf(true);
+      for (int back = 0; back < out_.BytesOf(true);)
+        free.push_back(temporary_bytes_ - (back += out_.BytesOf(code_[id].is_vector)));
     }
-    values_[id].home = {Home::kTemporary, free_temporaries_.back()};
-    free_temporaries_.pop_back();
+    values_[id].home = {Home::kTemporary, free.back()};
+    free.pop_back();
     out_.Store(AddressOf(values_[id].home), InRegister(id));
+  }
+
+  // The number in a lane is read from the home of its vector, which lives as long as it does.
+  void FindLane(ScalarId id) {
+    const ScalarId vector = VectorWith(id);
+    if (!HasHome(vector)) Spill(vector);
+    values_[id].home = HomeOf(vector);
+    values_[id].home.offset += code_[id].element * out_.BytesOf(false);
   }
 
   // Forgets that a value is in a register.
@@ -145,8 +162,7 @@ class Registers {
   }
 
   Xbyak::Address AddressOf(const Home& home) {
-    const Window window = {home.space, home.cursor,
-                           out_.is_scalar() ? home.offset / kWindowBytes : 0};
+    const Window window = {home.space, home.cursor, has_windows_ ? home.offset / kWindowBytes : 0};
     if (home.space == Home::kAtCursor || (window.index > 0 && IsWorthARegister(window)))
       return out_.ptr[RegisterFor(window) + (home.offset - window.index * kWindowBytes - kBias)];
     return out_.ptr[BaseOf(home.space) + (home.offset - kBias)];
@@ -191,7 +207,20 @@ class Registers {
   void Release(ScalarId id) {
     Forget(id);
     const Home home = std::exchange(values_[id].home, {});
-    if (home.space == Home::kTemporary) free_temporaries_.push_back(home.offset);
+    if (const ScalarId vector = VectorWith(id); vector >= 0) {
+      if (EndsHere(vector)) Release(vector);
+    } else if (home.space == Home::kTemporary) {
+      FreeTemporariesFor(id).push_back(home.offset);
+    }
+  }
+
+  // −1 unless it is a lane.
+  ScalarId VectorWith(ScalarId id) const {
+    return code_[id].op == ScalarOp::kLane ? code_[id].operands[0] : -1;
+  }
+
+  std::vector<int>& FreeTemporariesFor(ScalarId id) {
+    return code_[id].is_vector ? free_vectors_ : free_numbers_;
   }
 
   int FreeRegister() {
@@ -241,12 +270,14 @@ class Registers {
   }
 
   Assembler& out_;
+  bool has_windows_;
   const std::vector<Instruction>& code_;
   ScalarIds last_use_;
   std::vector<ValueState> values_;
   ScalarIds holders_;  // of each register, or −1
   ScalarId position_ = 0;
-  std::vector<int> free_temporaries_;
+  std::vector<int> free_vectors_;
+  std::vector<int> free_numbers_;
   int temporary_bytes_ = 0;
   // The latest used comes first.
   std::array<Pointer, 8> pointers_ = {{{Xbyak::Operand::RCX},
