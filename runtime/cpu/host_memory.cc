@@ -32,9 +32,7 @@ void AdviseWholeHugePages(void* memory, size_t bytes, int advice) {
 // Large pages spare a large tensor most of its page faults and misses in the TLB.
 Block NewBlock(size_t bytes) {
   void* memory = nullptr;
-  Block block(posix_memalign(&memory, Provider::kAlignment, std::max<size_t>(bytes, 1)) == 0
-                  ? memory
-                  : nullptr);
+  Block block(posix_memalign(&memory, Provider::kAlignment, bytes) == 0 ? memory : nullptr);
   if (block) AdviseWholeHugePages(block.get(), bytes, MADV_HUGEPAGE);
   return block;
 }
@@ -81,12 +79,21 @@ KeptBlocks& Kept() {
 }  // namespace
 
 void* AllocateOnHost(size_t bytes) {
-  return (bytes < kLeastKeptBytes ? NewBlock(bytes) : Kept().Take(bytes)).release();
+  if (bytes >= kLeastKeptBytes) return Kept().Take(bytes).release();
+  // malloc has a cache for each thread, which posix_memalign goes past. The byte before the memory
+  // says how far into its block that is.
+  auto* const block = static_cast<uint8_t*>(std::malloc(Provider::kAlignment + bytes));
+  if (block == nullptr) return nullptr;
+  const size_t offset =
+      Provider::kAlignment - reinterpret_cast<uintptr_t>(block) % Provider::kAlignment;
+  block[offset - 1] = offset - 1;
+  return block + offset;
 }
 
 void FreeOnHost(void* memory, size_t bytes) {
-  Block block(memory);
-  if (bytes >= kLeastKeptBytes) Kept().Keep(std::move(block), bytes);
+  if (bytes >= kLeastKeptBytes) return Kept().Keep(Block(memory), bytes);
+  uint8_t* const before = static_cast<uint8_t*>(memory) - 1;
+  std::free(before - *before);
 }
 
 }  // namespace cofactor

@@ -88,9 +88,10 @@ absl::Status Executor::Run(const std::shared_ptr<const Plan>& plan, std::span<co
 PlanMemory Executor::MemoryFor(const Plan& plan, std::span<const Tensor> inputs,
                                std::span<const Tensor> outputs, const Buffer& arena) {
   operands_.resize(std::max(operands_.size(), plan.max_operands));
-  addresses_.clear();
-  for (const auto some : {inputs, outputs})
-    std::ranges::transform(some, std::back_inserter(addresses_), &Tensor::data);
+  addresses_.resize(inputs.size() + outputs.size());
+  const auto address = [](const Tensor& tensor) { return tensor.data(); };
+  std::ranges::transform(outputs, std::ranges::transform(inputs, addresses_.begin(), address).out,
+                         address);
   key_.reserve(4 + addresses_.size());
   return {.inputs = std::span(addresses_).first(inputs.size()),
           .outputs = std::span(addresses_).last(outputs.size()),

@@ -182,7 +182,7 @@ class Planner {
 
 bool Plan::Fits(std::span<const Tensor> tensors) const {
   return std::ranges::equal(inputs, tensors, [](const TensorSpec& spec, const Tensor& tensor) {
-    return spec.shape == tensor.shape() &&
+    return Describes(spec, tensor) &&
            (!spec.constant.defined() || spec.size() == 0 ||
             std::memcmp(spec.constant.data(), tensor.data(), spec.bytes()) == 0);
   });
@@ -243,8 +243,9 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
   plan.with_fusion = with_fusion;
   plan.inputs = std::move(specs);
   plan.total_bytes = plan.arena_bytes;
-  for (const TensorSpec& spec : plan.inputs) plan.total_bytes += spec.bytes();
-  for (const TensorSpec& spec : plan.outputs) plan.total_bytes += spec.bytes();
+  for (const auto* some : {&plan.inputs, &plan.outputs}) {
+    for (const TensorSpec& spec : *some) plan.total_bytes += plan.bytes.emplace_back(spec.bytes());
+  }
   for (const Tensor& constant : plan.constants) plan.total_bytes += constant.bytes();
   return plan;
 }

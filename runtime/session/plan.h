@@ -25,12 +25,20 @@ struct Step {
   size_t workspace_offset = 0;
 };
 
+// Shapes are short, so a loop is quicker than the call of memcmp that their == is.
+inline bool Describes(const TensorSpec& spec, const Tensor& tensor) {
+  return spec.dtype == tensor.dtype() &&
+         std::ranges::equal(spec.shape, tensor.shape(),
+                            [](int64_t a, int64_t b) { return a == b; });
+}
+
 struct Plan {
   // Whether this is the plan for these inputs. By-value ones must be on the CPU.
   bool Fits(std::span<const Tensor> tensors) const;
 
   std::vector<TensorSpec> inputs;  // with a `constant` if the plan holds for that value only
   std::vector<TensorSpec> outputs;
+  std::vector<size_t> bytes;      // of the inputs, then the outputs
   std::vector<Tensor> constants;  // on the device
   std::vector<Step> steps;
   std::vector<StepSummary> summaries;  // for each step, until they have been reported

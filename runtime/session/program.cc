@@ -27,10 +27,15 @@ void TimeSteps(Plan& plan, const StepHandler& on_step) {
   }
 }
 
-bool Overlap(const Tensor& a, const Tensor& b) {
-  const auto a_begin = reinterpret_cast<uintptr_t>(a.data());
-  const auto b_begin = reinterpret_cast<uintptr_t>(b.data());
-  return a_begin < b_begin + b.bytes() && b_begin < a_begin + a.bytes();
+// Whether any of the tensors, which have these sizes, shares memory with a block.
+bool Overlap(std::span<const Tensor> tensors, const size_t* sizes, const void* block,
+             size_t bytes) {
+  const auto begin = reinterpret_cast<uintptr_t>(block);
+  return std::ranges::any_of(tensors, [&](const Tensor& tensor) {
+    const auto other = reinterpret_cast<uintptr_t>(tensor.data());
+    const size_t size = *sizes++;
+    return other != 0 && other < begin + bytes && begin < other + size;
+  });
 }
 
 // Control flow reads counts and conditions on the host.
@@ -85,6 +90,10 @@ absl::StatusOr<std::unique_ptr<Program>> Program::OfPrepared(Graph graph, Progra
   COFACTOR_ASSIGN_OR_RETURN(auto stages, SplitIntoStages(graph, cuts));
   auto program =
       absl::WrapUnique(new Program(std::move(graph), std::move(stages), context, std::move(place)));
+  const Stage& first = program->stages_[0];
+  program->is_one_plan_ = program->stages_.size() == 1 &&
+                          first.input_slots.size() == program->graph_.inputs.size() &&
+                          std::ranges::count(first.by_value, true) == 0;
   for (size_t stage = 0; stage < program->stages_.size(); ++stage) {
     if (!program->stages_[stage].has_control_flow) continue;
     if (cuts != Cuts::kWhereShapesNeedData) {
@@ -118,31 +127,52 @@ absl::Status Program::CreateSubprograms(size_t stage) {
   return absl::OkStatus();
 }
 
-absl::Status Program::Run(Executor& executor, TensorList slots, std::span<Tensor> outputs,
-                          Destination destination) {
+absl::Status Program::Run(Executor& executor, std::span<const Tensor> inputs,
+                          std::span<Tensor> outputs, Destination destination) {
+  // Inputs that fit a plan are like some that have passed the checks.
+  const auto is_in_place = [&](const Tensor& x) {
+    return x.device() == device_ && x.data() != nullptr;
+  };
+  const auto plan = is_one_plan_ && std::ranges::all_of(inputs, is_in_place)
+                        ? KnownPlan(0, inputs, Fuses(context_.options))
+                        : nullptr;
+  if (!plan || !plan->obstacle.empty())
+    return RunStages(executor, {inputs.begin(), inputs.end(), &executor.lists}, outputs,
+                     destination);
+  absl::Status status = RunPlan(0, executor, plan, inputs, outputs, destination);
+  if (status.ok() || !stages_[0].has_control_flow) return status;
+  TensorList copies(inputs.begin(), inputs.end(), &executor.lists);
+  return RunByHost(0, executor, copies, outputs, destination, status, context_.plans_made);
+}
+
+absl::Status Program::RunStages(Executor& executor, TensorList slots, std::span<Tensor> outputs,
+                                Destination destination) {
   COFACTOR_RETURN_IF_ERROR(CheckInputs(graph_, slots));
   if (stages_.size() > 1) COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostDecides));
   for (size_t stage = 0; stage + 1 < stages_.size(); ++stage) {
     TensorList results(stages_[stage].graph.outputs.size(), &executor.lists);
-    COFACTOR_RETURN_IF_ERROR(RunStage(stage, executor, slots, results, {device()}));
+    COFACTOR_RETURN_IF_ERROR(RunStage(stage, executor, slots, results, {device_}));
     std::ranges::move(results, std::back_inserter(slots));
   }
   return RunStage(stages_.size() - 1, executor, slots, outputs, destination);
 }
 
-absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const TensorList& inputs,
-                                                             bool with_fusion) {
+std::shared_ptr<const Plan> Program::KnownPlan(size_t stage, std::span<const Tensor> inputs,
+                                               bool with_fusion) {
   auto& plans = states_[stage].plans;
-  {
-    const std::scoped_lock lock(plans_mutex_);
-    const auto found = std::ranges::find_if(plans, [&](const auto& plan) {
-      return plan->with_fusion == with_fusion && plan->Fits(inputs);
-    });
-    if (found != plans.end()) {
-      plans.splice(plans.begin(), plans, found);
-      return plans.front();
-    }
-  }
+  const std::scoped_lock lock(plans_mutex_);
+  const auto found = std::ranges::find_if(plans, [&](const auto& plan) {
+    return plan->with_fusion == with_fusion && plan->Fits(inputs);
+  });
+  if (found == plans.end()) return nullptr;
+  plans.splice(plans.begin(), plans, found);
+  return plans.front();
+}
+
+absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage,
+                                                             std::span<const Tensor> inputs,
+                                                             bool with_fusion) {
+  if (auto known = KnownPlan(stage, inputs, with_fusion)) return known;
   COFACTOR_ASSIGN_OR_RETURN(
       Plan plan, MakePlan(stages_[stage].graph, inputs, stages_[stage].by_value, context_.provider,
                           context_.options, with_fusion, context_.constants));
@@ -156,28 +186,28 @@ absl::StatusOr<std::shared_ptr<const Plan>> Program::PlanFor(size_t stage, const
   const std::scoped_lock lock(plans_mutex_);
   context_.peak_bytes = std::max(context_.peak_bytes.load(), plan.total_bytes);
   ++context_.plans_made;
+  auto& plans = states_[stage].plans;
   if (plans.size() == kPlansPerStage) plans.pop_back();
   return plans.emplace_front(std::make_shared<const Plan>(std::move(plan)));
 }
 
-// Where the plan writes an output: the caller's tensor if that is safe, else a new one.
-absl::StatusOr<Tensor> Program::TargetFor(size_t i, const TensorSpec& spec,
-                                          const TensorList& inputs, std::span<const Tensor> outputs,
-                                          TensorPool& pool) const {
+// Whether the plan can write straight into the tensor that is given for an output.
+absl::StatusOr<bool> Program::CanWrite(size_t i, const Plan& plan, std::span<const Tensor> inputs,
+                                       std::span<const Tensor> outputs) const {
   const Tensor& given = outputs[i];
-  if (!given.defined()) return pool.Take(spec.dtype, spec.shape, device());
+  const TensorSpec& spec = plan.outputs[i];
   const auto refuse = [&](const auto&... why) {
     return Invalid("the tensor given for output \"", graph_.outputs[i].name, "\" ", why...);
   };
-  if (given.dtype() != spec.dtype || given.shape() != spec.shape) {
+  if (!Describes(spec, given)) {
     return refuse("is ", ToString(given.type()), ", but the result is ",
                   ToString(TensorType{spec.dtype, ToDims(spec.shape)}));
   }
-  if (given.data() == nullptr && given.size() > 0) return refuse("has a null pointer for its data");
-  const auto overlaps = [&](const Tensor& other) { return Overlap(given, other); };
-  if (std::ranges::any_of(outputs.first(i), overlaps)) return refuse("overlaps another output");
-  if (given.device() == device() && std::ranges::none_of(inputs, overlaps)) return given;
-  return pool.Take(spec.dtype, spec.shape, device());
+  const size_t* const sizes = &plan.bytes[inputs.size()];
+  if (given.data() == nullptr && sizes[i] > 0) return refuse("has a null pointer for its data");
+  if (Overlap(outputs.first(i), sizes, given.data(), sizes[i]))
+    return refuse("overlaps another output");
+  return given.device() == device_ && !Overlap(inputs, plan.bytes.data(), given.data(), sizes[i]);
 }
 
 absl::Status Program::RunStage(size_t index, Executor& executor, TensorList& slots,
@@ -191,16 +221,23 @@ absl::Status Program::RunStage(size_t index, Executor& executor, TensorList& slo
   }
   if (!stage.has_control_flow) return RunPlanned(index, executor, inputs, outputs, destination);
   const size_t known_plans = context_.plans_made;
-  if (Fuses(context_.options) && !context_.options.node_by_node) {
-    absl::Status fused = RunPlanned(index, executor, inputs, outputs, destination);
-    if (fused.code() != NeedsUnfusedRun().code()) return fused;
-    // What a stopped kernel says begins with its name.
-    if (const absl::Status stopped = CancellationScope::Check(); !stopped.ok())
-      return {stopped.code(), absl::StrCat(fused.message(), stopped.message())};
-  }
+  const absl::Status fused = Fuses(context_.options) && !context_.options.node_by_node
+                                 ? RunPlanned(index, executor, inputs, outputs, destination)
+                                 : NeedsUnfusedRun();
+  return RunByHost(index, executor, inputs, outputs, destination, fused, known_plans);
+}
+
+// Goes on with a stage that has control flow, if its fused run has asked for that.
+absl::Status Program::RunByHost(size_t index, Executor& executor, TensorList& inputs,
+                                std::span<Tensor> outputs, Destination destination,
+                                const absl::Status& fused, size_t known_plans) {
+  if (fused.code() != NeedsUnfusedRun().code()) return fused;
+  // What a stopped kernel says begins with its name.
+  if (const absl::Status stopped = CancellationScope::Check(); !stopped.ok())
+    return {stopped.code(), absl::StrCat(fused.message(), stopped.message())};
   COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostDecides));
   if (Program* const pieces = states_[index].in_pieces.get())
-    return pieces->Run(executor, std::move(inputs), outputs, destination);
+    return pieces->RunStages(executor, std::move(inputs), outputs, destination);
   if (context_.plans_made != known_plans) Rehearse(index, executor, inputs);
   return RunControlFlow(index, executor, inputs, outputs);
 }
@@ -208,7 +245,7 @@ absl::Status Program::RunStage(size_t index, Executor& executor, TensorList& slo
 // Plans the branches and iterations that this run may not come to, and makes room for them, so that
 // a later run in real time has no need to. What fails here fails again when it is really run.
 void Program::Rehearse(size_t index, Executor& executor, const TensorList& inputs) {
-  if (executor.rehearses || context_.options.threads > 1 || !device().is_cpu()) return;
+  if (executor.rehearses || context_.options.threads > 1 || !device_.is_cpu()) return;
   executor.rehearses = true;
   const absl::Cleanup end = [&] { executor.rehearses = false; };
   TensorList same(inputs, &executor.lists);
@@ -220,53 +257,69 @@ void Program::Rehearse(size_t index, Executor& executor, const TensorList& input
 absl::Status Program::RunPlanned(size_t index, Executor& executor, TensorList& inputs,
                                  std::span<Tensor> outputs, Destination destination) {
   const Stage& stage = stages_[index];
-  const SessionOptions& options = context_.options;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!stage.by_value[i]) continue;
     if (executor.rehearses) return Unsupported("its shapes depend on data");
     if (!inputs[i].device().is_cpu()) COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostDecides));
     COFACTOR_RETURN_IF_ERROR(MoveTo(Device(), inputs[i]));
   }
-  if (OnlyHandsOn(stage.graph, inputs, executor.tensors) && destination.home == device() &&
+  if (OnlyHandsOn(stage.graph, inputs, executor.tensors) && destination.home == device_ &&
       destination.allocate == nullptr && std::ranges::none_of(outputs, &Tensor::defined)) {
-    for (Tensor& input : inputs) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), input));
+    for (Tensor& input : inputs) COFACTOR_RETURN_IF_ERROR(MoveTo(device_, input));
     std::ranges::move(inputs, outputs.begin());
     return absl::OkStatus();
   }
-  COFACTOR_ASSIGN_OR_RETURN(auto plan, PlanFor(index, inputs, Fuses(options)));
+  COFACTOR_ASSIGN_OR_RETURN(const auto plan, PlanFor(index, inputs, Fuses(context_.options)));
   if (!plan->obstacle.empty()) return NeedsUnfusedRun();
   if (index + 1 < stages_.size() && KnowsItsOutputs(*plan)) {
     std::ranges::transform(plan->outputs, outputs.begin(), &TensorSpec::constant);
     return absl::OkStatus();
   }
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (stage.by_value[i] || inputs[i].device() == device()) continue;
+    if (stage.by_value[i] || inputs[i].device() == device_) continue;
     COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostCopies));
-    COFACTOR_RETURN_IF_ERROR(MoveTo(device(), inputs[i]));
+    COFACTOR_RETURN_IF_ERROR(MoveTo(device_, inputs[i]));
   }
-  TensorList targets(outputs.size(), &executor.lists);
+  return RunPlan(index, executor, plan, inputs, outputs, destination);
+}
+
+absl::Status Program::RunPlan(size_t index, Executor& executor,
+                              const std::shared_ptr<const Plan>& plan,
+                              std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                              Destination destination) {
+  TensorList own(&executor.lists);  // all that the plan writes, unless those are the outputs
   for (size_t i = 0; i < outputs.size(); ++i) {
+    const TensorSpec& spec = plan->outputs[i];
     if (destination.allocate != nullptr && !outputs[i].defined()) {
-      const TensorSpec& spec = plan->outputs[i];
       COFACTOR_ASSIGN_OR_RETURN(outputs[i], (*destination.allocate)(i, spec.dtype, spec.shape));
     }
-    COFACTOR_ASSIGN_OR_RETURN(targets[i],
-                              TargetFor(i, plan->outputs[i], inputs, outputs, executor.tensors));
-    if (outputs[i].defined() ? outputs[i].data() != targets[i].data()
-                             : destination.home != device())
+    if (outputs[i].defined()) {
+      COFACTOR_ASSIGN_OR_RETURN(const bool is_direct, CanWrite(i, *plan, inputs, outputs));
+      if (is_direct) continue;
+    }
+    if (outputs[i].defined() || destination.home != device_)
       COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostCopies));
+    own.resize(outputs.size());
+    COFACTOR_ASSIGN_OR_RETURN(own[i], executor.tensors.Take(spec.dtype, spec.shape, device_));
   }
-  absl::Status status = executor.Run(plan, inputs, targets, options.on_warning);
-  if (!status.ok() && status.code() == NeedsUnfusedRun().code() && !stage.has_control_flow) {
-    COFACTOR_ASSIGN_OR_RETURN(plan, PlanFor(index, inputs, false));
-    status = executor.Run(plan, inputs, targets, options.on_warning);
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (!own[i].defined()) own[i] = outputs[i];
+  }
+  const std::span<const Tensor> targets = own.empty() ? outputs : std::span(own);
+  const WarningHandler& on_warning = context_.options.on_warning;
+  absl::Status status = executor.Run(plan, inputs, targets, on_warning);
+  if (!status.ok() && status.code() == NeedsUnfusedRun().code() &&
+      !stages_[index].has_control_flow) {
+    COFACTOR_ASSIGN_OR_RETURN(const auto unfused, PlanFor(index, inputs, false));
+    status = executor.Run(unfused, inputs, targets, on_warning);
   }
   COFACTOR_RETURN_IF_ERROR(status);
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i].defined()) {
-      COFACTOR_ASSIGN_OR_RETURN(outputs[i], targets[i].To(destination.home));
-    } else if (outputs[i].data() != targets[i].data()) {
-      COFACTOR_RETURN_IF_ERROR(outputs[i].CopyFrom(targets[i]));
+  for (size_t i = 0; i < own.size(); ++i) {
+    if (outputs[i].defined()) {
+      if (outputs[i].data() != own[i].data()) COFACTOR_RETURN_IF_ERROR(outputs[i].CopyFrom(own[i]));
+    } else {
+      COFACTOR_RETURN_IF_ERROR(MoveTo(destination.home, own[i]));
+      outputs[i] = std::move(own[i]);
     }
   }
   return absl::OkStatus();
@@ -275,7 +328,7 @@ absl::Status Program::RunPlanned(size_t index, Executor& executor, TensorList& i
 absl::Status Program::RunControlFlow(size_t index, Executor& executor, TensorList& inputs,
                                      std::span<Tensor> outputs) {
   for (Tensor& input : inputs) {
-    if (!IsCountOrCondition(input)) COFACTOR_RETURN_IF_ERROR(MoveTo(device(), input));
+    if (!IsCountOrCondition(input)) COFACTOR_RETURN_IF_ERROR(MoveTo(device_, input));
   }
   const Graph& graph = stages_[index].graph;
   const Node& node = graph.nodes.front();
@@ -291,11 +344,11 @@ absl::Status Program::RunControlFlow(size_t index, Executor& executor, TensorLis
     const auto [begin, end] = node.CaptureRange(attribute);
     slots.insert(slots.end(), operands.data() + begin, operands.data() + end);
     TensorList results(body.graph().outputs.size(), &executor.lists);
-    COFACTOR_RETURN_IF_ERROR(body.Run(executor, std::move(slots), results, {device()}));
+    COFACTOR_RETURN_IF_ERROR(body.RunStages(executor, std::move(slots), results, {device_}));
     return results;
   };
   const absl::StatusOr<TensorList> found = node.op->control->run(
-      {node, operands, device(), call, std::bind_front(&TensorPool::Take, &executor.tensors),
+      {node, operands, device_, call, std::bind_front(&TensorPool::Take, &executor.tensors),
        &executor.lists, executor.rehearses});
   if (!found.ok()) return Annotate(found.status(), node.Describe());
   const TensorList& results = *found;

@@ -39,8 +39,7 @@ class Program {
     const OutputAllocator* allocate = nullptr;  // only if `home` is the program's device
   };
 
-  // `slots` has the inputs.
-  absl::Status Run(Executor& executor, TensorList slots, std::span<Tensor> outputs,
+  absl::Status Run(Executor& executor, std::span<const Tensor> inputs, std::span<Tensor> outputs,
                    Destination destination);
 
  private:
@@ -60,19 +59,29 @@ class Program {
         place_(std::move(place)),
         states_(stages_.size()) {}
 
-  Device device() const { return context_.provider.device(); }
   std::string NameOfStage(size_t stage) const {
     return absl::StrCat(place_, "stage ", stage + 1, " of ", stages_.size());
   }
   absl::Status CreateSubprograms(size_t stage);
-  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, const TensorList& inputs,
+  std::shared_ptr<const Plan> KnownPlan(size_t stage, std::span<const Tensor> inputs,
+                                        bool with_fusion);
+  absl::StatusOr<std::shared_ptr<const Plan>> PlanFor(size_t stage, std::span<const Tensor> inputs,
                                                       bool with_fusion);
-  absl::StatusOr<Tensor> TargetFor(size_t i, const TensorSpec& spec, const TensorList& inputs,
-                                   std::span<const Tensor> outputs, TensorPool& pool) const;
+  absl::StatusOr<bool> CanWrite(size_t i, const Plan& plan, std::span<const Tensor> inputs,
+                                std::span<const Tensor> outputs) const;
+  // `slots` has the inputs, each of which is let go after the last stage that reads it.
+  absl::Status RunStages(Executor& executor, TensorList slots, std::span<Tensor> outputs,
+                         Destination destination);
   absl::Status RunStage(size_t index, Executor& executor, TensorList& slots,
                         std::span<Tensor> outputs, Destination destination);
   absl::Status RunPlanned(size_t index, Executor& executor, TensorList& inputs,
                           std::span<Tensor> outputs, Destination destination);
+  absl::Status RunPlan(size_t index, Executor& executor, const std::shared_ptr<const Plan>& plan,
+                       std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                       Destination destination);
+  absl::Status RunByHost(size_t index, Executor& executor, TensorList& inputs,
+                         std::span<Tensor> outputs, Destination destination,
+                         const absl::Status& fused, size_t known_plans);
   void Rehearse(size_t index, Executor& executor, const TensorList& inputs);
   absl::Status RunControlFlow(size_t index, Executor& executor, TensorList& inputs,
                               std::span<Tensor> outputs);
@@ -80,7 +89,9 @@ class Program {
   const Graph graph_;
   const std::vector<Stage> stages_;
   ProgramContext& context_;
+  const Device device_ = context_.provider.device();
   const std::string place_;
+  bool is_one_plan_ = false;  // which reads all inputs, and is found by their types alone
   Mutex plans_mutex_;
   std::vector<StageState> states_;
 };

@@ -55,15 +55,20 @@ class Session::Impl {
                      outputs.size());
     }
     return executors_.Lend([&](Executor& executor) {
-      TensorList slots(inputs.begin(), inputs.end(), &executor.lists);
       Device home;
-      for (size_t i = 0; i < slots.size(); ++i) {
-        if (slots[i].device() == device()) home = device();
-        if (!slots[i].defined()) slots[i] = graph().inputs[i].default_value;
+      TensorList completed(&executor.lists);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        if (inputs[i].device() == device()) home = device();
+        if (inputs[i].defined()) continue;
+        if (completed.empty()) completed.assign(inputs.begin(), inputs.end());
+        completed[i] = graph().inputs[i].default_value;
       }
-      COFACTOR_RETURN_IF_ERROR(Follow(options.stream, slots, outputs, executor));
+      if (!completed.empty()) inputs = completed;
+      COFACTOR_RETURN_IF_ERROR(Follow(options.stream, inputs, outputs, executor));
       const bool allocates = home == device() && options.allocate_output;
       const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr};
+      if (!as_seen_) return program_->Run(executor, inputs, outputs, destination);
+      TensorList slots(inputs.begin(), inputs.end(), &executor.lists);
       return state_names.empty()
                  ? RunProgram(executor, std::move(slots), outputs, destination, options)
                  : RunWithState(executor, std::move(slots), outputs, destination, options);
@@ -95,7 +100,7 @@ class Session::Impl {
     std::ranges::transform(StateInputs(), state_.begin(), &GraphInput::default_value);
   }
 
-  Device device() const { return context.provider.device(); }
+  Device device() const { return device_; }
 
   ProgramContext context;
   std::vector<std::string> state_names;
@@ -125,7 +130,7 @@ class Session::Impl {
       std::ranges::copy(keys->Next(), slots.back().values<int32_t>().begin());
       if (options.random_key != nullptr) *options.random_key = slots.back();
     }
-    return program_->Run(executor, std::move(slots), outputs, destination);
+    return program_->Run(executor, slots, outputs, destination);
   }
 
   // The new state is written to memory of its own, and replaces the old only after success.
@@ -194,6 +199,7 @@ class Session::Impl {
                    ", and cannot become ", ToString(value.type()));
   }
 
+  Device device_ = context.provider.device();
   std::unique_ptr<Program> program_;
   std::optional<Graph> as_seen_;  // without the state and the key, if there are any
   ExecutorPool own_executors_;

@@ -91,12 +91,17 @@ absl::StatusOr<std::vector<Stage>> SplitIntoStages(const Graph& graph, Cuts cuts
     std::vector<ValueId> captured;
     COFACTOR_ASSIGN_OR_RETURN(
         stage.graph, Extract(graph, begin, end, is_last ? graph.outputs : handed_on, captured));
+    std::map<size_t, std::pair<ValueId, GraphInput>> by_slot;
+    for (size_t i = 0; i < captured.size(); ++i)
+      by_slot[slots.at(captured[i])] = {captured[i], stage.graph.inputs[i]};
+    stage.graph.inputs.clear();
+    for (const auto& [slot, input] : by_slot) {
+      stage.graph.inputs.push_back(input.second);
+      stage.input_slots.push_back(slot);
+      stage.last_reader.push_back(is_last || last_reader[input.first] < end);
+    }
     stage.has_control_flow = HasControlFlow(stage.graph);
     stage.by_value = InputsReadByValue(stage.graph);
-    for (const ValueId id : captured) {
-      stage.input_slots.push_back(slots.at(id));
-      stage.last_reader.push_back(is_last || last_reader[id] < end);
-    }
     begin = end;
   }
   return stages;

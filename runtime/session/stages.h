@@ -12,9 +12,9 @@ namespace cofactor {
 struct Stage {
   Graph graph;  // that of the last stage has the outputs of the whole
   bool has_control_flow;
-  std::vector<size_t> input_slots;
-  std::vector<bool> by_value;     // for each input: do its elements decide a shape?
-  std::vector<bool> last_reader;  // for each input: is this the last stage to read its slot?
+  std::vector<size_t> input_slots;  // ascending
+  std::vector<bool> by_value;       // for each input: do its elements decide a shape?
+  std::vector<bool> last_reader;    // for each input: is this the last stage to read its slot?
 };
 
 // With the last two, a node with subgraphs is a stage of its own, and never the last.
