@@ -6,7 +6,8 @@ project(cofactor_python LANGUAGES CXX)
 if(SKBUILD)
   find_package(cofactor REQUIRED)
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+  ${SKBUILD_SABI_COMPONENT})
 find_package(nanobind REQUIRED HINTS ${Python_SITELIB})
 # XLA's FFI is only headers: the folder jaxlib/include of the wheel that cmake/headers.txt names.
 find_path(XLA_HEADERS xla/ffi/api/ffi.h REQUIRED)
@@ -14,7 +15,7 @@ find_path(XLA_HEADERS xla/ffi/api/ffi.h REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN cofactor ${sources})
 target_link_libraries(_core PRIVATE cofactor::cofactor)
-target_include_directories(_core SYSTEM PRIVATE ${XLA_HEADERS})
+target_include_directories(_core SYSTEM PRIVATE ${XLA_HEADERS} ${Python_NumPy_INCLUDE_DIRS})
 target_compile_definitions(_core PRIVATE COFACTOR_VERSION="${cofactor_VERSION}")
 # The headers take longer to compile than the sources.
 set_target_properties(_core PROPERTIES UNITY_BUILD ON CXX_SCAN_FOR_MODULES OFF)

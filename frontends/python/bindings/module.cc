@@ -15,6 +15,7 @@ NB_MODULE(_core, module) {
   BindGraph(module);
   BindSolvers(module);
   BindSession(module);
+  BindNumpy(module);
   BindTorch(module);
   BindTracing(module);
   BindXla(module);

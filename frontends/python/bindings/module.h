@@ -12,6 +12,7 @@ void BindTensor(nb::module_& module);
 void BindGraph(nb::module_& module);
 void BindSolvers(nb::module_& module);
 void BindSession(nb::module_& module);
+void BindNumpy(nb::module_& module);
 void BindTorch(nb::module_& module);
 void BindTracing(nb::module_& module);
 void BindXla(nb::module_& module);

@@ -56,17 +56,6 @@ std::vector<Tensor> Run(const Session& session, const std::vector<Tensor>& input
   return outputs;
 }
 
-// For one small matrix, the same steps in Python would take most of the time.
-nb::list RunOnNumpy(const Session& session, const nb::list& arrays) {
-  std::vector<Tensor> inputs;
-  inputs.reserve(arrays.size());
-  for (const nb::handle array : arrays) inputs.push_back(FromNumpy(array));
-  nb::list results;
-  for (Tensor& output : Run(session, inputs, std::nullopt, nb::none(), false, {}))
-    results.append(ToNumpy(std::move(output)));
-  return results;
-}
-
 }  // namespace
 
 void BindSession(nb::module_& module) {
@@ -91,8 +80,7 @@ void BindSession(nb::module_& module) {
              WithoutGil([&] { return session.SetState(name, value); });
            })
       .def("reset_state", &Session::ResetState, nb::call_guard<nb::gil_scoped_release>())
-      .def("state_names", &Session::state_names)
-      .def("run_on_numpy", RunOnNumpy);
+      .def("state_names", &Session::state_names);
 }
 
 }  // namespace cofactor::python

@@ -39,10 +39,10 @@ Device DeviceOf(const DenseArray& array) {
   }
 }
 
-nb::handle numpy_from_dlpack;
-
-Tensor FromDense(DenseArray dense) {
-  const auto array = std::make_shared<DenseArray>(std::move(dense));
+Tensor FromDlpack(nb::handle source) {
+  const auto array = std::make_shared<DenseArray>();
+  if (!nb::try_cast(source, *array, /*convert=*/false))
+    throw nb::type_error("it is not a dense array of numbers");
   const DType dtype = TypeOf(*array);
   Tensor view = Tensor::Wrap(dtype, Shape(array->shape_ptr(), array->shape_ptr() + array->ndim()),
                              {array, const_cast<void*>(array->data())}, DeviceOf(*array));
@@ -52,13 +52,6 @@ Tensor FromDense(DenseArray dense) {
     COFACTOR_RETURN_IF_ERROR(provider->WaitUntilIdle());
     return view.Clone(view.device());
   });
-}
-
-Tensor FromDlpack(nb::handle source) {
-  DenseArray dense;
-  if (!nb::try_cast(source, dense, /*convert=*/false))
-    throw nb::type_error("it is not a dense array of numbers");
-  return FromDense(std::move(dense));
 }
 
 // The array keeps the Python object alive.
@@ -91,24 +84,12 @@ Tensor Reinterpret(const Tensor& tensor) {
 
 }  // namespace
 
-Tensor FromNumpy(nb::handle array) {
-  DenseArray dense;
-  return nb::try_cast(array, dense, /*convert=*/false) ? FromDense(std::move(dense))
-                                                       : FromDlpack(array.attr("copy")());
-}
-
 nb::object ToCapsule(Tensor tensor) {
   const nb::object owner = nb::cast(std::move(tensor));
   return nb::cast(nb::ndarray<>(ToDlpack({nb::inst_ptr<Tensor>(owner), owner})));
 }
 
-nb::object ToNumpy(Tensor tensor) {
-  const nb::object owner = nb::cast(std::move(tensor));
-  return numpy_from_dlpack(ToDlpack({nb::inst_ptr<Tensor>(owner), owner}));
-}
-
 void BindTensor(nb::module_& module) {
-  numpy_from_dlpack = nb::getattr(nb::module_::import_("numpy"), "from_dlpack").release();
   nb::class_<Tensor>(module, "Tensor")
       .def(nb::init<>())
       .def_prop_ro("dtype", [](const Tensor& tensor) { return NameOf(tensor.dtype()); })

@@ -15,9 +15,5 @@ inline bool IsAligned(const Tensor& x) {
 
 // A DLPack capsule of a tensor on the CPU.
 nb::object ToCapsule(Tensor tensor);
-// A view of a NumPy array of a type that DLPack has, or a copy if it is not dense.
-Tensor FromNumpy(nb::handle array);
-// A view of a tensor on the CPU that is not bfloat16.
-nb::object ToNumpy(Tensor tensor);
 
 }  // namespace cofactor::python

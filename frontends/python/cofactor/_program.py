@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from cofactor import _core
 from cofactor._arrays import (
     NUMPY,
@@ -43,9 +41,7 @@ class Program:
         self.draws = self.session.draws()
         # Whether the outputs follow from the inputs alone.
         self.is_pure = not self.state_names and not self.draws
-        # The element types of NumPy's arrays that need no conversion.
-        types = [dtype for _, dtype, *_ in [*graph.inputs(), *graph.outputs()]]
-        self._plain = set() if "bfloat16" in types else set(map(np.dtype, types))
+        self.on_numpy = _core.NumpyRunner(self.session, self.input_names)
         self._derived: dict[Hashable, Program] = {}
 
     def run(
@@ -63,17 +59,20 @@ class Program:
         the new state, and after it the state that the run started from. If it draws random
         numbers, `with_key` adds its key.
         """
-        leader, are_plain = NUMPY, True
+        is_simple = timeout is None and stream is None and not with_key
+        if is_simple and (found := self.on_numpy.run(arrays)):
+            return found
         for array in arrays:
-            if type(array) is not np.ndarray or array.dtype not in self._plain:
-                leader, are_plain = library_of(type(array)), False
-                if leader is not NUMPY:
-                    break
-        if timeout is None and stream is None and not with_key:
-            if are_plain:
-                return self.session.run_on_numpy(arrays)
-            if type(leader) is PyTorch and (found := leader.runner.run(self.session, arrays)):
-                return found
+            if (leader := library_of(type(array))) is not NUMPY:
+                break
+        else:
+            leader = NUMPY
+        if (
+            is_simple
+            and type(leader) is PyTorch
+            and (found := leader.runner.run(self.session, arrays))
+        ):
+            return found
         handle = None if stream is None else stream_handle(stream)
         if self.gpu is None:
             return self._convert_and_run(arrays, leader, timeout, handle, with_key)

@@ -136,7 +136,18 @@ class Session:
 
         `run_options` is for ONNX Runtime's callers, and has no effect.
         """
-        arrays = self._arrange(input_feed)
+        is_simple = output_names is None and timeout is None and stream is None
+        if is_simple and (found := self._program.on_numpy.run_by_name(input_feed)):
+            return found
+        return self._run(output_names, self._arrange(input_feed), timeout, stream)
+
+    def _run(
+        self,
+        output_names: Iterable[str] | None,
+        arrays: list[Array | None],
+        timeout: float | None,
+        stream: Stream | None,
+    ) -> list[Array]:
         if output_names is None and not self._num_state:
             return self._program.run(arrays, timeout, stream)
         chosen = [self._find_output(name) for name in list_names(output_names)]

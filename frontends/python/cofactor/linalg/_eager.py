@@ -95,8 +95,7 @@ def _prepare(
     build: GraphFunction, /, *kinds: Kind, **keywords: Hashable
 ) -> Callable[[list[Array]], list[Array]]:
     program = program_for(build, *kinds, **keywords)
-    is_plain = program.gpu is None and all(dtype.isbuiltin == 1 for dtype, *_ in kinds)
-    run = program.session.run_on_numpy if is_plain else program.run
+    run = program.run
     if any(shape == [] for _, _, shape, _ in program.graph.outputs()):
         return lambda arrays: [output[()] for output in run(arrays)]  # NumPy's scalars
     return run
