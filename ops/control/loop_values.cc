@@ -29,6 +29,10 @@ LoopValues::LoopValues(GraphBuilder& builder, const Node& loop)
   FindCarriedCounters();
   for (const Node& node : body_.nodes) {
     if (CanRunAhead(node)) continue;
+    if (const Value sizes = SizesKnownAhead(node)) {
+      built_[node.outputs[0]] = sizes;
+      continue;
+    }
     for (const ValueId output : node.outputs) varies_[output] = true;
     if (const std::optional<int64_t> step = StepOfResult(node)) steps_[node.outputs[0]] = *step;
   }
@@ -65,6 +69,27 @@ bool LoopValues::CanRunAhead(const Node& node) const {
     picks = picks || is_index;
   }
   return !picks || body_[node.inputs[0]].type.shape().has_value();
+}
+
+// The result of a Shape node, if each of its sizes is a number or that of an input of the loop.
+Value LoopValues::SizesKnownAhead(const Node& node) const {
+  if (node.op->name != "Shape") return {};
+  const std::optional<Dims>& wanted = body_[node.outputs[0]].elements;
+  if (!wanted || wanted->empty()) return {};
+  const auto size_of = [&](const Dim& dim) -> Value {
+    if (dim.size) return builder_.Vector({*dim.size});
+    for (const Value input : inputs_.Joined()) {
+      for (int axis = 0; input && input.info().type.dims && axis < input.rank(); ++axis) {
+        if (input.dim(axis).SameAs(dim)) return ShapeOf(input, axis, axis + 1);
+      }
+    }
+    return {};
+  };
+  std::vector<Value> sizes;
+  for (const Dim& dim : *wanted) {
+    if (!sizes.emplace_back(size_of(dim))) return {};
+  }
+  return Concat(sizes, 0);
 }
 
 // Small enough for sums and products of steps.

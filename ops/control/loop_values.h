@@ -27,6 +27,7 @@ class LoopValues {
  private:
   void FindCarriedCounters();
   bool CanRunAhead(const Node& node) const;
+  Value SizesKnownAhead(const Node& node) const;
   std::optional<int64_t> StepOfResult(const Node& node) const;
   std::optional<int64_t> KnownInteger(ValueId id) const;
   Value CountToLimit();

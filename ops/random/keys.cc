@@ -1,7 +1,10 @@
 // The generator is counter-based. A key is two words of 32 bits, and an element's number is a hash
 // of the first word plus its row and of the second plus its place in the row. So an item of a fused
 // region reads one word, and no number depends on the threads or on the order of the work. Each
-// node and each iteration of a loop moves the key by a pseudo-random step of its own.
+// node moves the key by a pseudo-random step of its own.
+//
+// In a loop, an element has two such numbers, which are the same in all iterations, and hashes them
+// with the iteration. So the integers stay outside, and the loop can be part of a region.
 #include <numbers>
 
 #include "cofactor/ops/control/loop_inputs.h"
@@ -26,16 +29,26 @@ class DrawKeyer {
   DrawKeyer(GraphBuilder& builder, std::function<Value(const Seed&)> key_for)
       : builder_(builder), key_for_(std::move(key_for)) {}
 
-  // `offset` is what the loops around the node add to its key, or empty.
-  std::vector<Value> Keyed(const Node& node, Value offset = {}) {
+  // Of the loops around a node, the outermost first.
+  using Iterations = std::vector<Value>;
+
+  std::vector<Value> Keyed(const Node& node, const Iterations& iterations = {}) {
     if (!Draws(node)) return builder_.Add(node);
-    if (node.op->name == "If") return KeyedIf(node, offset);
-    if (node.op->control != nullptr) return KeyedLoop(node, offset);
-    const Seed& seed = node.Get<Seed>("seed");
-    const auto uniform = [&] {
-      const Value key = key_for_(seed);
-      return Uniform(offset ? key + offset : key, builder_[node.inputs[0]],
+    if (node.op->name == "If") return KeyedIf(node, iterations);
+    if (node.op->control != nullptr) return KeyedLoop(node, iterations);
+    const auto of_element = [&] {
+      return Uniform(key_for_(node.Get<Seed>("seed")), builder_[node.inputs[0]],
                      static_cast<DType>(node.Int("dtype")));
+    };
+    const auto uniform = [&] {
+      std::array<Value, 2> pair = {of_element()};
+      if (iterations.empty()) return pair[0];
+      pair[1] = of_element();
+      for (const Value iteration : iterations) {
+        for (Value& u : pair) u = HashedWith(u, iteration);
+      }
+      const Value gap = pair[0] - pair[1];
+      return Where(Less(gap, 0), gap + 1, gap);
     };
     const Value first = uniform();
     if (!node.Flag("normal")) return {first};
@@ -51,6 +64,15 @@ class DrawKeyer {
  private:
   Value NextStep() { return WordsOf(builder_, Scramble(++steps_) | 0x100000001); }
 
+  // The word of a float is its bits, and that of a double its whole part.
+  static Value HashedWith(Value uniform, Value iteration) {
+    const DType dtype = uniform.dtype();
+    const Value laps = iteration / 0x1p23;  // so that a float holds each count
+    return Apply("UniformOfWords",
+                 {(dtype == kFloat64 ? uniform * 0x1p30 : uniform) + Cast(laps, dtype),
+                  Cast(iteration - laps * 0x1p23, dtype)});
+  }
+
   Value Uniform(Value key, Value shape, DType dtype) {
     const Value step = NextStep();
     const Value like = Expand(builder_.Scalar(0, kBool), shape);
@@ -64,28 +86,29 @@ class DrawKeyer {
   }
 
   std::vector<Value> KeyedBody(const Node& node, std::string_view name,
-                               const std::vector<Value>& inputs, Value offset) {
+                               const std::vector<Value>& inputs, const Iterations& iterations) {
     return Inline(builder_, *node.Get<Subgraph>(name), inputs,
-                  [&](GraphBuilder&, const Node& inner) { return Keyed(inner, offset); });
+                  [&](GraphBuilder&, const Node& inner) { return Keyed(inner, iterations); });
   }
 
-  std::vector<Value> KeyedIf(const Node& node, Value offset) {
+  std::vector<Value> KeyedIf(const Node& node, const Iterations& iterations) {
     const std::vector<Value> inputs = builder_[node.inputs];
     const auto branch = [&](std::string_view name) -> Branch {
-      return [&, name] { return KeyedBody(node, name, CapturesOf(node, name, inputs), offset); };
+      return
+          [&, name] { return KeyedBody(node, name, CapturesOf(node, name, inputs), iterations); };
     };
     return If(inputs[0], branch("then_branch"), branch("else_branch"));
   }
 
-  std::vector<Value> KeyedLoop(const Node& node, Value offset) {
+  std::vector<Value> KeyedLoop(const Node& node, const Iterations& iterations) {
     LoopInputs inputs(node, builder_[node.inputs]);
     const bool is_scan = inputs.control.empty();
     if (is_scan) inputs.sequences.push_back(Iota(ShapeOf(inputs.sequences[0], 0, 1)));
     return inputs.Build([&](LoopInputs step) {
-      const Value own =
-          Cast(is_scan ? step.sequences.back() : step.control[0], kInt32) * NextStep();
+      Iterations with_own = iterations;
+      with_own.push_back(is_scan ? step.sequences.back() : step.control[0]);
       if (is_scan) step.sequences.pop_back();
-      return KeyedBody(node, "body", step.Joined(), offset ? offset + own : own);
+      return KeyedBody(node, "body", step.Joined(), with_own);
     });
   }
 

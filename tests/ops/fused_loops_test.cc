@@ -1,5 +1,6 @@
 // Loops and branches inside kernels, against the same graph run node by node by the host.
 #include "cofactor/ops/control/any_item.h"
+#include "cofactor/ops/random/random.h"
 #include "support/random_graph.h"
 #include "support/unfused.h"
 
@@ -108,6 +109,31 @@ TEST_P(FusedLoops, TheGradientOfALoopThatEndsOnAConditionIsFusedForOneItem) {
   EXPECT_TRUE(AgreesInKernels(slope, square));
   EXPECT_THAT(Must(RunInOrder(Must(Session::Create(GraphOf(slope, square), options())), square))[0],
               Holds({}, {0.005}, 1e-7));
+}
+
+TEST_P(FusedLoops, ALoopDrawsInItsKernelWhatTheHostWould) {
+  const auto walk = [](const Values& x) {
+    return For(Int(x[0], 3), x, [](Value, const Values& outer) {
+      return For(Int(outer[0], 20), outer, [](Value, const Values& c) {
+        return Values{c[0] * 0.9 + RandomNormal(ShapeOf(c[0]), c[0].dtype())};
+      });
+    });
+  };
+  for (const DType dtype : {kFloat32, kFloat64}) {
+    GraphBuilder builder;
+    builder.Output("y", walk({builder.Input("x", {dtype, Dims{"batch", 3}})})[0]);
+    const Graph graph = Must(std::move(builder).Build());
+    SessionOptions seeded = options();
+    seeded.seed = 1;
+    int plans = 0;
+    seeded.on_plan = [&](const PlanSummary&) { ++plans; };
+    const Tensors start = {Noise({37, 3}, dtype, random_)};
+    const Tensor found = Must(RunInOrder(Must(Session::Create(graph, seeded)), start))[0];
+    const Tensor wanted =
+        Must(RunInOrder(Must(Session::Create(graph, {.fuse = false, .seed = 1})), start))[0];
+    EXPECT_THAT(found, Holds({37, 3}, Elements(wanted), 1000 * EpsilonOf(dtype)));
+    EXPECT_EQ(plans, 1);
+  }
 }
 
 TEST_P(FusedLoops, AnIntegerTooLargeForAFloatStaysExact) {

@@ -119,6 +119,17 @@ STEPS = """g (double x) => (a, b) <int64 n = {20}> {
         v = RandomUniform <shape=[50], dtype=11> () }> (n, "") }"""
 
 
+def test_the_steps_of_a_loop_are_independent_in_float32(parse, device):
+    in_floats = STEPS.replace("double[", "float[").replace("dtype=11", "dtype=1")
+    session = cofactor.Session(parse(in_floats.replace("{20}", "{4000}")), device, seed=2)
+    u = np.array(session.run(None, {"x": 0.0}))
+    assert u.dtype == np.float32
+    assert_follows(u, lambda x: x)
+    for axis in range(u.ndim):
+        along = np.moveaxis(u, axis, 0)
+        assert_independent(along[::2], along[1::2])
+
+
 def test_runs_nodes_items_steps_and_elements_are_independent(parse, device):
     session = cofactor.Session(cofactor.vmap(parse(STEPS)), device, seed=2)
     u = np.array([session.run(None, {"x": np.zeros(30)}) for _ in range(8)])
