@@ -31,8 +31,9 @@ class WarpTile {
   __device__ void StartLoad(const LuProblem& p, LuProblem::Operand operand,
                             const void* data) const {
     if (p.IsDense(operand)) {
-      const T* from = static_cast<const T*>(data) + first_ * size_;
-      ForEachElement([&](int e) { __pipeline_memcpy_async(Slot(e), from + e, sizeof(T)); });
+      ForEachElement(static_cast<const T*>(data), [](const T* from, T* slot) {
+        __pipeline_memcpy_async(slot, from, sizeof(T));
+      });
     } else if (lane() < count_) {
       const T* from = static_cast<const T*>(data) + p.batch(first_ + lane())[operand] * size_;
       for (int e = 0; e < size_; ++e) mine()[e] = from[e];
@@ -41,27 +42,30 @@ class WarpTile {
 
   __device__ void Store(void* data) const {
     __syncwarp();
-    T* to = static_cast<T*>(data) + first_ * size_;
-    ForEachElement([&](int e) { to[e] = *Slot(e); });
+    ForEachElement(static_cast<T*>(data), [](T* to, const T* slot) { *to = *slot; });
   }
 
  private:
   // Enough for e / size to be exact for every element of a tile.
   static constexpr int kFractionBits = 20;
 
-  static __device__ int lane() { return threadIdx.x; }
-  __device__ T* Slot(int e) const {
-    return memory_ + e + (static_cast<unsigned>(e) * reciprocal_ >> kFractionBits);
-  }
+  static __device__ int lane() { return threadIdx.x % kWarpSize; }
 
-  template <class Body>
-  __device__ void ForEachElement(Body body) const {
+  // Calls body(the element in `all`, its slot). The lane and the round are added apart, so that
+  // most addresses are at a constant offset from the first.
+  template <class Element, class Body>
+  __device__ void ForEachElement(Element* all, Body body) const {
+    Element* const in_memory = all + first_ * size_ + lane();
+    T* const in_tile = memory_ + lane();
+    const auto visit = [&](unsigned top) {
+      body(in_memory + top, in_tile + top + ((top | lane()) * reciprocal_ >> kFractionBits));
+    };
     if (count_ == kWarpSize) {
 #pragma unroll
-      for (int round = 0; round < size_; ++round) body(round * kWarpSize + lane());
+      for (int round = 0; round < size_; ++round) visit(round * kWarpSize);
     } else {
 #pragma unroll 1
-      for (int e = lane(); e < count_ * size_; e += kWarpSize) body(e);
+      for (int top = 0; top + lane() < count_ * size_; top += kWarpSize) visit(top);
     }
   }
 

@@ -21,6 +21,7 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
   __device__ void Invert() {
     Eliminate<Elimination::kInvert>([](auto...) {});
     const int info = Rows::SettleInfo(lu_);
+    __syncwarp();
 #pragma unroll
     for (int r = 0; r < kRows; ++r) {
       const T factor =
@@ -28,13 +29,11 @@ class WarpLu : WarpRows<T, kLanes, kRows> {
       shared.permutation[group()][lu_.OwnRow(r)] = lu_.Position(r);
 #pragma unroll
       for (int j = 0; j < Rows::kOrder; ++j)
-        Staged(group(), lu_.OwnRow(r), j) = lu_.a[r][j] * factor;
+        Staged(group(), lu_.Position(r), j) = lu_.a[r][j] * factor;
     }
     __syncwarp();
-    T* const to = static_cast<T*>(p.result) + Rows::first * p.n * p.n;
-    Rows::ForEachElement([&](int group, int i, int j, int n, bool inside) {
-      const int* const position = shared.permutation[group];
-      if (inside) to[(group * n + position[i]) * n + j] = Staged(group, i, position[j]);
+    Rows::ForEachElement(static_cast<T*>(p.result), [&](const Rows::Element& e, T* to) {
+      if (e.inside) *to = (&e.staged - e.j)[shared.permutation[e.group][e.j]];
     });
   }
 

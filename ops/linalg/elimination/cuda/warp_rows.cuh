@@ -51,38 +51,54 @@ struct WarpRows {
     return shared.rows[i / kLanes][group * kLanes + i % kLanes][j];
   }
 
-  // The whole warp walks each padded matrix in turn, so that it meets global memory in order. With
-  // no padding every address is a constant offset.
-  template <class Body>
-  __device__ void ForEachElement(Body body) const {
-    const auto walk = [&](int n, int groups) {
+  // One of a group's padded matrix, in column j.
+  struct Element {
+    int group, j;
+    bool inside;
+    T& staged;
+  };
+
+  // Calls body(the Element, its address in `all`). The whole warp walks each padded matrix in turn,
+  // so that it meets global memory in order. With no padding, the thread's part of an address is
+  // added apart, so that the rest is a constant offset.
+  template <class U, class Body>
+  __device__ void ForEachElement(U* all, Body body) const {
+    U* const matrices = all + first * p.n * p.n;
+    const unsigned thread = Matrix::thread();
+    const auto walk = [&](int n, int groups, bool is_dense) {
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
 #pragma unroll
         for (int top = 0; top < kOrder * kOrder; top += kWarpSize) {
-          const unsigned element = top | Matrix::thread();
-          const int i = element / kOrder;
-          const int j = element % kOrder;
-          if (i < kOrder) body(group, i, j, n, group < groups && i < n && j < n);
+          const int i = (top | thread) / kOrder;
+          const int j = (top | thread) % kOrder;
+          if (i >= kOrder) continue;
+          T& staged =
+              kWarpSize % kOrder == 0
+                  ? (&Staged(0, thread / kOrder,
+                             thread % kOrder))[&Staged(group, top / kOrder, 0) - &Staged(0, 0, 0)]
+                  : Staged(group, i, j);
+          body(Element{group, j, group < groups && i < n && j < n, staged},
+               is_dense ? matrices + thread + (group * n * n + top)
+                        : matrices + ((group * n + i) * n + j));
         }
       }
     };
-    p.n == kOrder&& count == kGroups ? walk(kOrder, kGroups) : walk(p.n, count);
+    const bool is_dense = p.n == kOrder && count == kGroups;
+    is_dense ? walk(kOrder, kGroups, true) : walk(p.n, count, false);
   }
 
   __device__ void StageInput() const {
-    const T* const from = static_cast<const T*>(p.a) + first * p.n * p.n;
-    ForEachElement([&](int group, int i, int j, int n, bool inside) {
-      Staged(group, i, j) = inside ? LoadInput(from + ((group * n + i) * n + j)) : T{};
+    ForEachElement(static_cast<const T*>(p.a), [](const Element& e, const T* from) {
+      e.staged = e.inside ? LoadInput(from) : T{};
     });
     __syncwarp();
   }
 
   __device__ void StoreStaged() const {
     __syncwarp();
-    T* const to = static_cast<T*>(p.result) + first * p.n * p.n;
-    ForEachElement([&](int group, int i, int j, int n, bool inside) {
-      if (inside) to[(group * n + i) * n + j] = Staged(group, i, j);
+    ForEachElement(static_cast<T*>(p.result), [](const Element& e, T* to) {
+      if (e.inside) *to = e.staged;
     });
   }
 
