@@ -297,10 +297,12 @@ absl::Status Program::RunPlan(size_t index, Executor& executor,
       COFACTOR_ASSIGN_OR_RETURN(const bool is_direct, CanWrite(i, *plan, inputs, outputs));
       if (is_direct) continue;
     }
-    if (outputs[i].defined() || destination.home != device_)
-      COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostCopies));
+    const bool is_copied = outputs[i].defined() || destination.home != device_;
+    if (is_copied) COFACTOR_RETURN_IF_ERROR(executor.TakeOver(kHostCopies));
     own.resize(outputs.size());
-    COFACTOR_ASSIGN_OR_RETURN(own[i], executor.tensors.Take(spec.dtype, spec.shape, device_));
+    COFACTOR_ASSIGN_OR_RETURN(own[i], is_copied || destination.comes_back || !is_one_plan_
+                                          ? executor.tensors.Take(spec.dtype, spec.shape, device_)
+                                          : Tensor::Allocate(spec.dtype, spec.shape, device_));
   }
   for (size_t i = 0; i < own.size(); ++i) {
     if (!own[i].defined()) own[i] = outputs[i];

@@ -37,6 +37,7 @@ class Program {
   struct Destination {
     Device home;
     const OutputAllocator* allocate = nullptr;  // only if `home` is the program's device
+    bool comes_back = true;  // to the executor's pool, as what a caller is given does not
   };
 
   absl::Status Run(Executor& executor, std::span<const Tensor> inputs, std::span<Tensor> outputs,

@@ -66,7 +66,8 @@ class Session::Impl {
       if (!completed.empty()) inputs = completed;
       COFACTOR_RETURN_IF_ERROR(Follow(options.stream, inputs, outputs, executor));
       const bool allocates = home == device() && options.allocate_output;
-      const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr};
+      const Program::Destination destination{home, allocates ? &options.allocate_output : nullptr,
+                                             false};
       if (!as_seen_) return program_->Run(executor, inputs, outputs, destination);
       TensorList slots(inputs.begin(), inputs.end(), &executor.lists);
       return state_names.empty()

@@ -32,9 +32,9 @@ absl::Status CheckShape(const Shape& shape) {
   int64_t extent = 1;
   for (const int64_t size : shape) {
     if (size < 0) return Invalid("the shape ", ToString(shape), " has a negative size");
-    if (size > kMaxElements / extent)
+    if (__builtin_mul_overflow(extent, std::max<int64_t>(size, 1), &extent) ||
+        extent > kMaxElements)
       return Invalid("the shape ", ToString(shape), " is too large");
-    extent *= std::max<int64_t>(size, 1);
   }
   return absl::OkStatus();
 }

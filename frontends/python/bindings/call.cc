@@ -7,7 +7,12 @@
 namespace cofactor::python {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+// Good to a few milliseconds, and quicker to read than the clocks of <chrono>.
+std::chrono::nanoseconds RoughTime() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
 
 // Taking the GIL from a busy thread costs 5 ms, so it is done seldom.
 constexpr std::chrono::milliseconds kSignalInterval(100);
@@ -55,9 +60,9 @@ class ReleasedGil {
   }
 
   absl::Status HandleSignals() {
-    if (Clock::now() < next_look_) return absl::OkStatus();
+    if (RoughTime() < next_look_) return absl::OkStatus();
     const absl::Status status = Hold([] { PyErr_CheckSignals(); });
-    next_look_ = Clock::now() + kSignalInterval;
+    next_look_ = RoughTime() + kSignalInterval;
     return status;
   }
 
@@ -76,7 +81,7 @@ class ReleasedGil {
 
   ReleasedGil* outer_ = std::exchange(current, this);
   PyThreadState* thread_ = PyEval_SaveThread();
-  Clock::time_point next_look_ = Clock::now() + kSignalInterval;
+  std::chrono::nanoseconds next_look_ = RoughTime() + kSignalInterval;
 };
 
 }  // namespace

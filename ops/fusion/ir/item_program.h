@@ -170,7 +170,8 @@ ScalarIds LoopLinks(const std::vector<Instruction>& code);
 // outside is needed until the kEnd.
 ScalarIds LastUses(const std::vector<Instruction>& code);
 
-// About the instructions that one item runs.
+// About how often one item runs each instruction, and the sum of that.
+std::vector<double> TimesRun(const std::vector<Instruction>& code);
 double WorkOfItem(const std::vector<Instruction>& code);
 
 // Whether it has a loop so long that it must be possible to stop it.

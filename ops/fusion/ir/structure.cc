@@ -1,4 +1,6 @@
 // What the order of a program's instructions says.
+#include <numeric>
+
 #include "cofactor/ops/fusion/ir/item_program.h"
 
 namespace cofactor::fusion {
@@ -45,18 +47,24 @@ ScalarIds LastUses(const std::vector<Instruction>& code) {
   return last;
 }
 
-double WorkOfItem(const std::vector<Instruction>& code) {
+std::vector<double> TimesRun(const std::vector<Instruction>& code) {
   constexpr int64_t kUsualIterations = 16;  // of a loop with a condition
-  std::vector<double> times = {1};
-  double work = 0;
+  std::vector<double> open = {1};
+  std::vector<double> times;
+  times.reserve(code.size());
   for (const Instruction& i : code) {
-    work += times.back();
-    if (i.op == ScalarOp::kEnd) times.pop_back();
+    times.push_back(open.back());
+    if (i.op == ScalarOp::kEnd) open.pop_back();
     if (i.op != ScalarOp::kRepeat) continue;
     const int64_t count = i.used().empty() ? i.count : std::min(i.count, kUsualIterations);
-    times.push_back(times.back() * static_cast<double>(count));
+    open.push_back(open.back() * static_cast<double>(count));
   }
-  return work;
+  return times;
+}
+
+double WorkOfItem(const std::vector<Instruction>& code) {
+  const std::vector<double> times = TimesRun(code);
+  return std::reduce(times.begin(), times.end());
 }
 
 namespace {

@@ -220,19 +220,49 @@ class Packer {
   std::vector<bool> is_packed_ = std::vector<bool>(code_.size());
 };
 
-double WorkOf(std::vector<Instruction> code) {
-  std::erase_if(code, [](const Instruction& i) { return i.is_leaf() || i.op == ScalarOp::kLane; });
-  return WorkOfItem(code);
+// In cycles.
+int LatencyOf(const Instruction& i) {
+  using enum ScalarOp;
+  switch (i.op) {
+    case kCall: return 40;
+    case kDiv:
+    case kSqrt: return 13;
+    case kLane: return 10;  // through memory
+    case kPermute: return 5;
+    default: return i.is_leaf() ? 0 : (i.op <= kNegMulAdd || i.op == kBroadcast ? 4 : 1);
+  }
+}
+
+// What lies between two barriers waits either for its instructions to be fetched, or for its
+// longest chain of results. Vectors shorten the first, and lengthen the second.
+double CyclesOf(const std::vector<Instruction>& code) {
+  constexpr double kCyclesToFetch = 0.6;
+  const std::vector<double> times = TimesRun(code);
+  std::vector<int> arrival(code.size());
+  double cycles = 0;
+  int fetched = 0;
+  int longest = 0;
+  for (ScalarId id = 0, first = 0; id < std::ssize(code); ++id) {
+    const Instruction& i = code[id];
+    for (const ScalarId operand : i.used()) {
+      if (operand >= first) arrival[id] = std::max(arrival[id], arrival[operand]);
+    }
+    longest = std::max(longest, arrival[id] += LatencyOf(i));
+    fetched += i.is_leaf() || i.op == ScalarOp::kLane ? 0 : 1;
+    if (!i.is_barrier() && id + 1 < std::ssize(code)) continue;
+    cycles += times[id] * std::max<double>(kCyclesToFetch * fetched, longest);
+    first = id;
+    fetched = longest = 0;
+  }
+  return cycles;
 }
 
 }  // namespace
 
 LoweredCode PackIntoVectors(const ItemProgram& program, const std::vector<Instruction>& code) {
-  // A number takes longer to get from one lane to another than from one instruction to the next.
-  constexpr double kMostShareOfWork = 0.75;
   const std::vector<Instruction> split = WithLongSumsSplit(code, LanesInPack(program.dtype));
   LoweredCode packed = Packer(program, split).Run();
-  if (WorkOf(packed.code) > kMostShareOfWork * WorkOf(code)) return {code};
+  if (CyclesOf(packed.code) >= CyclesOf(code)) return {code};
   return packed;
 }
 

@@ -24,15 +24,28 @@ struct PivotProduct {
   // leading products whose larger part is between 1 and 2, however many there are.
   template <class Mask>
   COFACTOR_PORTABLE R Multiply(V pivot, Mask swapped) {
+    const R own = MultiplyLoosely(pivot, swapped);
+    const R added = own + Normalise();
+    lowest = IfThenElse(added < lowest, added, lowest);
+    return added;
+  }
+
+  // The mantissa grows by less than 3, so it can take 64 of these before it is normalised.
+  template <class Mask>
+  COFACTOR_PORTABLE R MultiplyLoosely(V pivot, Mask swapped) {
     const V factor = IfThenElse(IsZero(pivot), Splat<V>(1), pivot);
     const R own = GetExponent(LargerPart(factor));
-    const V product = mantissa * MulByFloorPow2(factor, Neg(own));
-    const R carry = GetExponent(LargerPart(product));
-    mantissa = MulByFloorPow2(product, Neg(carry));
-    exponent = exponent + own + carry;
+    mantissa = mantissa * MulByFloorPow2(factor, Neg(own));
+    exponent = exponent + own;
     parity = IfThenElse(swapped, Neg(parity), parity);
-    lowest = IfThenElse(own + carry < lowest, own + carry, lowest);
-    return own + carry;
+    return own;
+  }
+
+  COFACTOR_PORTABLE R Normalise() {
+    const R carry = GetExponent(LargerPart(mantissa));
+    mantissa = MulByFloorPow2(mantissa, Neg(carry));
+    exponent = exponent + carry;
+    return carry;
   }
 
   // `info` is the first zero pivot.

@@ -84,20 +84,14 @@ COFACTOR_PORTABLE void SolveColumns(const LuLanes<V>& s, const LuOptions& option
   }
 }
 
-template <class V>
-COFACTOR_PORTABLE PivotProduct<V> MultiplyPivots(const LuLanes<V>& s) {
-  auto product = PivotProduct<V>::One();
-  COFACTOR_UNROLL
-  for (int i = 0; i < s.n; ++i)
-    s.exponents[i] = product.Multiply(s.a(i, i), s.pivots[i] != Splat<RealOf<V>>(i));
-  return product;
-}
-
 // The cofactors are ±Pᵀ·L⁻ᵀ·adj(U)ᵀ. To stay in range, U is written as D·Ũ with powers of two on
 // the diagonal of D, and then adj(U) = adj(Ũ)·adj(D).
 template <class V>
 COFACTOR_PORTABLE void CofactorsFromLu(const LuLanes<V>& s) {
-  const PivotProduct<V> product = MultiplyPivots(s);
+  auto product = PivotProduct<V>::One();
+  COFACTOR_UNROLL
+  for (int i = 0; i < s.n; ++i)
+    s.exponents[i] = product.Multiply(s.a(i, i), s.pivots[i] != Splat<RealOf<V>>(i));
   COFACTOR_UNROLL
   for (int i = 0; i < s.n; ++i) {
     COFACTOR_UNROLL
@@ -153,7 +147,10 @@ COFACTOR_PORTABLE RealOf<V> RunLuTask(const LuLanes<V>& s, const LuOptions& opti
     for (int i = 0; i < steps && kTask == LuTask::kFactor; ++i)
       s.pivots[i] = IfThenElse(failed, Splat<R>(i), s.pivots[i]);
   } else if constexpr (kTask == LuTask::kDeterminant) {
-    const PivotProduct<V> product = MultiplyPivots(s);
+    auto product = PivotProduct<V>::One();
+    COFACTOR_UNROLL
+    for (int i = 0; i < s.n; ++i) product.MultiplyLoosely(s.a(i, i), s.pivots[i] != Splat<R>(i));
+    product.Normalise();
     s.b(0, 0) = options.logarithm ? product.Sign(info) : product.Determinant(info);
     s.b(0, 1) = FromReal<V>(options.logarithm ? product.LogAbs(info) : zero);
     FillWithNan(failed, s.b, 1, 2);
