@@ -16,19 +16,42 @@
 HWY_BEFORE_NAMESPACE();
 namespace cofactor::cpu::HWY_NAMESPACE {
 
+// Asks for a block of B a line of the cache at a time, along its rows, which is how memory is
+// fastest.
+struct Lookahead {
+  static constexpr Index kLineBytes = 64;
+
+  template <class T>
+  static Lookahead Of(const T* first, Index rows, Index columns, Index pitch) {
+    const Index length = (columns * Index{sizeof(T)} + kLineBytes - 1) / kLineBytes * kLineBytes;
+    const auto start = reinterpret_cast<uintptr_t>(first);
+    return {start, start + length, length, pitch * Index{sizeof(T)}, rows * length / kLineBytes};
+  }
+
+  HWY_INLINE void AskForLine() {
+    constexpr int kSecondLevel = 2;
+    __builtin_prefetch(reinterpret_cast<const void*>(next), 0, kSecondLevel);
+    next += kLineBytes;
+    if (next == end_of_row) next = (end_of_row += pitch) - length;
+  }
+
+  uintptr_t next;
+  uintptr_t end_of_row;
+  Index length;  // in bytes, as the pitch is
+  Index pitch;
+  Index lines;  // that are left
+};
+
 template <class T>
 struct Panel {
   using D = hn::ScalableTag<T>;
   static constexpr Index kLanes = sizeof(hn::Vec<D>) / sizeof(T);
   static constexpr Index kColumns = 2 * kLanes;
   static constexpr Index kMaxDepth = (16 << 10) / (kColumns * sizeof(T));
-  static constexpr int kRowsPerPrefetch = 2;
   static constexpr int kRowsAtOnce = sizeof(hn::Vec<D>) == 64 ? 8 : 6;
 
   // Takes `depth` rows of B, which start at `b`.
-  void Pack(const MatMulShape& s, const T* b, Index columns_left) {
-    next_row = b + std::min(2 * kColumns, columns_left) - 1;
-    rows_to_prefetch = s.transpose_b || columns_left <= kColumns ? 0 : depth;
+  void Pack(const MatMulShape& s, const T* b) {
     if (width < kColumns) std::fill_n(rows, depth * kColumns, T{0});
     if (s.transpose_b) {
       for (Index j = 0; j < width; ++j) {
@@ -67,16 +90,15 @@ struct Panel {
         row += kColumns;
         column += across;
       };
-      // The next panel arrives meanwhile. Asking for it all at once would stall the arithmetic.
-      constexpr int kSecondLevel = 2;
-      const Index ahead = std::min(rows_to_prefetch, depth / kRowsPerPrefetch);
-      const T* next = next_row;
-      for (Index i = 0; i < ahead; ++i, next += n) {
-        __builtin_prefetch(next, 0, kSecondLevel);
-        for (int l = 0; l < kRowsPerPrefetch; ++l) add_row();
+      // Asking for all lines at once would stall the arithmetic.
+      const Index asked = std::min({lines_for_each_pass, ahead.lines, depth});
+      Lookahead own = ahead;
+      for (Index i = 0; i < asked; ++i) {
+        own.AskForLine();
+        add_row();
       }
-      next_row = next;
-      rows_to_prefetch -= ahead;
+      own.lines -= asked;
+      ahead = own;
       HWY_UNROLL(4)
       while (row < rows + depth * kColumns) add_row();
       HWY_UNROLL(8)
@@ -85,7 +107,7 @@ struct Panel {
           Put(sums[r][v], c + r * n + v * kLanes, width - v * kLanes, adds);
       }
     }
-    if constexpr (kRows > 1) Multiply<kVectors, (kRows > 4 ? 4 : kRows / 2)>(s, a, c, count, adds);
+    if constexpr (kRows > 1) Multiply<kVectors, (kRows > 2 ? kRows - 2 : 1)>(s, a, c, count, adds);
   }
 
   static HWY_INLINE void Put(hn::Vec<D> sum, T* to, Index count, bool adds) {
@@ -95,8 +117,8 @@ struct Panel {
   HWY_ALIGN T rows[kMaxDepth * kColumns];
   Index width;
   Index depth;
-  const T* next_row;
-  Index rows_to_prefetch;
+  Lookahead ahead;
+  Index lines_for_each_pass;
 };
 
 template <class T>
@@ -111,9 +133,19 @@ void MultiplyBlock(const MatMulShape& s, const T* a, const T* b, T* c, Index top
   for (Index l = 0; l < s.k; l += depth) {
     panel.depth = std::min(depth, s.k - l);
     const T* const from = a + (s.transpose_a ? l * s.m + top : top * s.k + l);
+    // The next rows of B arrive meanwhile, or after the last those of the next block.
+    const bool is_last = l + depth >= s.k;
+    const Index next_row = is_last ? 0 : l + depth;
+    const Index next_column = is_last ? right : left;
+    panel.ahead = Lookahead::Of(b + next_row * s.n + next_column,
+                                s.transpose_b ? 0 : std::min(depth, s.k - next_row),
+                                std::min(right - left, s.n - next_column), s.n);
+    const Index passes =
+        ((right - left - 1) / panel.kColumns + 1) * ((count - 1) / panel.kRowsAtOnce + 1);
+    panel.lines_for_each_pass = panel.ahead.lines / passes + 1;
     for (Index j = left; j < right; j += panel.kColumns) {
       panel.width = std::min(panel.kColumns, s.n - j);
-      panel.Pack(s, b + (s.transpose_b ? j * s.k + l : l * s.n + j), s.n - j);
+      panel.Pack(s, b + (s.transpose_b ? j * s.k + l : l * s.n + j));
       T* const to = c + top * s.n + j;
       panel.width > panel.kLanes ? panel.template Multiply<2>(s, from, to, count, l > 0)
                                  : panel.template Multiply<1, 8>(s, from, to, count, l > 0);
