@@ -45,6 +45,7 @@ std::vector<Value> LowerGather(const Replacement& r) {
   const std::span<const int64_t> indices = constant.values<const int64_t>();
   if (indices.size() < kMinIndices) return GatherAsReshape(r);
   const Value data = r.inputs[0];
+  if (data.info().constant.defined()) return {};  // it is folded
   const int axis = *NormalizeAxis(r.node.Int("axis"), data.rank());
   const auto is_outside = [&](int64_t index) { return index < 0 || index >= data.dim(axis).size; };
   if (std::ranges::any_of(indices, is_outside)) return {};

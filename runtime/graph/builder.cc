@@ -131,9 +131,15 @@ std::vector<Value> GraphBuilder::Apply(std::string_view op, const std::vector<Va
 }
 
 std::vector<Value> GraphBuilder::Add(Node node) {
+  auto outputs = status_.ok() ? Infer(graph_, node) : status_;
+  return AddInferred(std::move(node), std::move(outputs));
+}
+
+std::vector<Value> GraphBuilder::AddInferred(Node node,
+                                             absl::StatusOr<std::vector<ValueInfo>> outputs) {
   if (graph_.values.size() > kMaxValues)
     Fail(Invalid(node.Describe(), ": the graph grows past the limit of ", kMaxValues, " values"));
-  auto outputs = status_.ok() ? Infer(graph_, node) : status_;
+  if (!status_.ok()) outputs = status_;
   if (!outputs.ok()) return {node.op->outputs.size(), Fail(outputs.status())};
   node.outputs.clear();
   for (ValueInfo& output : *outputs) {

@@ -38,6 +38,9 @@ class GraphBuilder {
   // The same for a node whose inputs are ids in this builder. Its `outputs` are ignored.
   std::vector<Value> Add(Node node);
 
+  // The same for a node that Infer has completed, and given these outputs.
+  std::vector<Value> AddInferred(Node node, absl::StatusOr<std::vector<ValueInfo>> outputs);
+
   // Calls `body` with a new value for each parameter, and moves the nodes that it adds into a
   // subgraph. It may use any value of this builder; the values that it makes end with it.
   struct Traced {

@@ -96,17 +96,54 @@ absl::StatusOr<Graph> ExtractNodes(const Graph& graph, size_t begin, size_t end,
 }  // namespace
 
 absl::StatusOr<Graph> Rewrite(const Graph& graph, NodeRewriter rewrite) {
+  return Rewrite(graph, {}, rewrite);
+}
+
+absl::StatusOr<Graph> Rewrite(const Graph& graph, std::span<const ValueInfo> inputs,
+                              NodeRewriter rewrite) {
   GraphBuilder builder;
   GraphCopier copier(graph, builder);
-  for (const GraphInput& input : graph.inputs) {
-    const ValueInfo& value = graph[input.value];
+  for (size_t i = 0; const GraphInput& input : graph.inputs) {
+    const ValueInfo& value = inputs.empty() ? graph[input.value] : inputs[i++];
     const Value copy = builder.Input(value.name, value.type, input.default_value);
-    if (!value.constant.defined()) copier.Bind(input.value, copy);
+    if (!value.constant.defined()) {
+      copier.Bind(input.value, copy);
+    } else if (!inputs.empty()) {
+      copier.Bind(input.value, CopyOfConstant(builder, value));
+    }
   }
   copier.AddLiveNodes(rewrite);
   COFACTOR_ASSIGN_OR_RETURN(Graph result, copier.Finish(graph.outputs));
   result.num_captures = graph.num_captures;
   return result;
+}
+
+Graph WithoutDeadNodes(Graph graph) {
+  std::vector<bool> stays = graph.UsedValues();
+  std::erase_if(graph.nodes, [&](const Node& node) { return !IsLive(node, stays); });
+  for (const GraphInput& input : graph.inputs) stays[input.value] = true;
+  for (int n = 0; n < std::ssize(graph.nodes); ++n) {
+    for (const ValueId output : graph.nodes[n].outputs) {
+      stays[output] = true;
+      graph.values[output].producer = n;
+    }
+  }
+  std::vector<ValueId> moved_to(graph.values.size());
+  ValueId count = 0;
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    if (!stays[id]) continue;
+    if (count < id) graph.values[count] = std::move(graph.values[id]);
+    moved_to[id] = count++;
+  }
+  graph.values.resize(count);
+  const auto follow = [&](ValueId& id) { id = id == kNoValue ? id : moved_to[id]; };
+  for (Node& node : graph.nodes) {
+    std::ranges::for_each(node.inputs, follow);
+    std::ranges::for_each(node.outputs, follow);
+  }
+  std::ranges::for_each(graph.inputs, follow, &GraphInput::value);
+  std::ranges::for_each(graph.outputs, follow, &GraphOutput::value);
+  return graph;
 }
 
 absl::StatusOr<Graph> Rebuild(const Graph& graph) { return Rewrite(graph, KeepNode); }

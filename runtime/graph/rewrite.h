@@ -15,6 +15,12 @@ using NodeRewriter = absl::FunctionRef<std::vector<Value>(GraphBuilder& builder,
 // `constant` stays in the list of inputs, but the nodes read the constant.
 absl::StatusOr<Graph> Rewrite(const Graph& graph, NodeRewriter rewrite);
 
+// The same, with these in the place of the graph's inputs, unless there are none.
+absl::StatusOr<Graph> Rewrite(const Graph& graph, std::span<const ValueInfo> inputs,
+                              NodeRewriter rewrite);
+
+Graph WithoutDeadNodes(Graph graph);
+
 // Infers types afresh, and drops dead nodes and values.
 absl::StatusOr<Graph> Rebuild(const Graph& graph);
 

@@ -29,21 +29,22 @@ std::vector<bool> ValuesBehindShapes(const Graph& graph) {
   return needed;
 }
 
-// One pass over a graph. The nodes that lowering adds are only looked at by the next.
+// One pass over a graph. The nodes that lowering adds are only changed by the next.
 class Sweep {
  public:
   Sweep(const Graph& graph, DeviceKind device, const ControlFlowRewriter& control)
       : behind_shapes_(ValuesBehindShapes(graph)), device_(device), control_(control) {}
 
-  bool lowered() const { return lowered_; }
+  bool needs_another() const { return needs_another_; }
 
   std::vector<Value> operator()(GraphBuilder& builder, Node node) {
-    const auto outputs = Infer(builder.graph(), node);
+    auto outputs = Infer(builder.graph(), node);
     if (!outputs.ok()) return {node.outputs.size(), builder.Fail(outputs.status())};
     if (auto twin = FindTwin(builder, node)) return builder[twin->outputs];
     if (auto known = KnownIntegers(builder, *outputs); !known.empty() && !node.check) return known;
 
     const std::vector<Value> inputs = builder[node.inputs];
+    const size_t first_added = builder.graph().nodes.size();
     std::vector<Value> result = Widen(builder, node);
     if (result.empty() && node.op->control == nullptr && ShapesAreKnown(node, inputs, *outputs)) {
       if (node.op->lower) result = node.op->lower({builder, node, inputs, *outputs, device_});
@@ -54,14 +55,35 @@ class Sweep {
     if (node.op->control != nullptr && control_ && ShapesAreKnown(node, inputs, {}))
       result = control_(builder, node);
     if (!result.empty()) {
-      lowered_ = true;
+      for (size_t n = first_added; !needs_another_ && n < builder.graph().nodes.size(); ++n)
+        needs_another_ = !Settle(builder, n);
       return result;
     }
     emitted_[{node.op, node.inputs}].push_back(builder.graph().nodes.size());
-    return builder.Add(std::move(node));
+    return builder.AddInferred(std::move(node), std::move(outputs));
   }
 
  private:
+  // Whether another sweep would leave an added node as it is. It then counts as emitted.
+  bool Settle(GraphBuilder& builder, size_t index) {
+    const Node node = builder.graph().nodes[index];
+    const std::vector<Value> inputs = builder[node.inputs];
+    std::vector<ValueInfo> outputs;
+    for (const Value output : builder[node.outputs]) outputs.push_back(output.info());
+    const auto varies = [](Value x) { return x && !x.info().constant.defined(); };
+    if (node.op->control != nullptr || !ShapesAreKnown(node, inputs, outputs) ||
+        std::ranges::none_of(inputs, varies) || FindTwin(builder, node) != nullptr)
+      return false;
+    bool stays = false;
+    const absl::Status tried = builder.Try([&] {
+      stays =
+          KnownIntegers(builder, outputs).empty() && Widen(builder, node).empty() &&
+          (!node.op->lower || node.op->lower({builder, node, inputs, outputs, device_}).empty());
+    });
+    emitted_[{node.op, node.inputs}].push_back(index);
+    return stays && tried.ok();
+  }
+
   // An earlier node that computes the same, and checks at least as much.
   const Node* FindTwin(const GraphBuilder& builder, const Node& node) const {
     const auto candidates = emitted_.find({node.op, node.inputs});
@@ -150,21 +172,22 @@ class Sweep {
   DeviceKind device_;
   const ControlFlowRewriter& control_;
   absl::flat_hash_map<std::pair<const OpDef*, std::vector<ValueId>>, std::vector<size_t>> emitted_;
-  bool lowered_ = false;
+  bool needs_another_ = false;
 };
 
 }  // namespace
 
 absl::StatusOr<Graph> Simplify(const Graph& graph, DeviceKind device,
-                               const ControlFlowRewriter& control) {
+                               const ControlFlowRewriter& control,
+                               std::span<const ValueInfo> inputs) {
   // No chain of lowerings is nearly this long, unless an embedder's rules form a cycle.
   constexpr int kMaxSweeps = 1000;
   Graph result;
   for (int i = 0; i < kMaxSweeps; ++i) {
     const Graph& current = i == 0 ? graph : result;
     Sweep sweep(current, device, control);
-    COFACTOR_ASSIGN_OR_RETURN(result, Rewrite(current, sweep));
-    if (!sweep.lowered()) return Rebuild(result);
+    COFACTOR_ASSIGN_OR_RETURN(result, Rewrite(current, std::exchange(inputs, {}), sweep));
+    if (!sweep.needs_another()) return WithoutDeadNodes(std::move(result));
   }
   return absl::InternalError("the lowering rules never come to an end");
 }

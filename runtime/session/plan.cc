@@ -214,10 +214,10 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
                               const std::vector<bool>& by_value, Provider& provider,
                               const SessionOptions& options, bool with_fusion,
                               DeviceConstants& constants) {
-  Graph specialised = graph;
+  std::vector<ValueInfo> given;
   std::vector<TensorSpec> specs;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    ValueInfo& input = specialised.values[graph.inputs[i].value];
+    ValueInfo& input = given.emplace_back(graph[graph.inputs[i].value]);
     input.type = inputs[i].type();
     if (by_value[i]) {
       COFACTOR_ASSIGN_OR_RETURN(input.constant, inputs[i].Clone());
@@ -225,8 +225,8 @@ absl::StatusOr<Plan> MakePlan(const Graph& graph, std::span<const Tensor> inputs
     specs.push_back(SpecOf(input));
   }
   const auto make = [&]() -> absl::StatusOr<Plan> {
-    COFACTOR_ASSIGN_OR_RETURN(specialised,
-                              Specialise(specialised, options, provider.device().kind));
+    COFACTOR_ASSIGN_OR_RETURN(Graph specialised,
+                              Specialise(graph, options, provider.device().kind, given));
     const Fuser fuser = Registry::Default().fuser(provider.device().kind);
     COFACTOR_ASSIGN_OR_RETURN(const FusedGraph fused,
                               with_fusion&& fuser

@@ -26,9 +26,10 @@ class Specialiser {
   Specialiser(const SessionOptions& options, DeviceKind device)
       : options_(options), device_(device) {}
 
-  absl::StatusOr<Graph> Run(const Graph& graph) {
-    COFACTOR_ASSIGN_OR_RETURN(Graph simplified,
-                              Simplify(graph, device_, std::bind_front(&Specialiser::Visit, this)));
+  absl::StatusOr<Graph> Run(const Graph& graph, std::span<const ValueInfo> inputs = {}) {
+    COFACTOR_ASSIGN_OR_RETURN(
+        Graph simplified,
+        Simplify(graph, device_, std::bind_front(&Specialiser::Visit, this), inputs));
     for (const Node& node : simplified.nodes) {
       for (const ValueId output : node.outputs) {
         if (simplified[output].type.shape()) continue;
@@ -70,8 +71,8 @@ absl::StatusOr<Graph> Prepare(Graph graph, const SessionOptions& options, Device
 }
 
 absl::StatusOr<Graph> Specialise(const Graph& graph, const SessionOptions& options,
-                                 DeviceKind device) {
-  return Specialiser(options, device).Run(graph);
+                                 DeviceKind device, std::span<const ValueInfo> inputs) {
+  return Specialiser(options, device).Run(graph, inputs);
 }
 
 absl::StatusOr<Graph> WithCanonicalBools(Graph graph) {

@@ -46,6 +46,33 @@ bool PaysToMakeCode(const fusion::RecordedRegion& region) {
                             : instructions <= 300 * region.nodes + region.unfused_traffic / 2);
 }
 
+// Whether nine tenths of the time go to products with matrices that no region could hold, as in a
+// transformer. Regions would then save less than it costs to look for them at each new length.
+bool IsBoundByLargeProducts(const Graph& graph) {
+  constexpr int64_t kLargeMatrix = 1 << 14;
+  constexpr double kCyclesToStart = 100;
+  double of_large = 0;  // in cycles, of 32 multiplications or 8 other elements each
+  double of_rest = 0;
+  for (const Node& node : graph.nodes) {
+    if (node.op->aliases_input) continue;
+    const NodeView view(graph, node);
+    const auto ranks = node.op->batch_rule ? node.op->batch_rule(view) : std::nullopt;
+    const MatrixWork work = ranks ? ranks->work : MatrixWork::kNone;
+    if (node.op->control != nullptr || work > MatrixWork::kProduct) return false;
+    const double results =
+        node.outputs.empty() ? 0 : static_cast<double>(Product(view.output_shape()));
+    double* total = &of_rest;
+    double cycles = results / 8;
+    if (work == MatrixWork::kProduct && view.rank(1) >= 2) {
+      const Shape b = view.shape(1);
+      cycles = results * static_cast<double>(std::min(b.end()[-2], view.shape(0).back())) / 32;
+      if (b.end()[-2] * b.back() >= kLargeMatrix) total = &of_large;
+    }
+    *total += kCyclesToStart + cycles;
+  }
+  return of_large > 9 * of_rest;
+}
+
 struct RegionRunner {
   RegionRunner(RegionCode kind, const fusion::ItemProgram& program, int64_t items)
       : layout(LayoutFor(kind, program, items)), may_run_long(MayRunLong(program.code)) {
@@ -160,10 +187,12 @@ Fuser FuserWith(RegionCode code, const fusion::CostModel& costs) {
     COFACTOR_ASSIGN_OR_RETURN(graph, WithLoopsLaidOut(std::move(graph)));
     RegionRunners runners(code);
     const int64_t rows = fusion::MainBatch(graph).rows;
-    COFACTOR_ASSIGN_OR_RETURN(
-        fusion::Partition partition,
-        fusion::FuseRegions(FusedGraph::Unfused(std::move(graph)), costs,
-                            std::bind_front(RegionKernel, &runners, threads)));
+    fusion::Partition partition = {FusedGraph::Unfused(std::move(graph))};
+    if (!IsBoundByLargeProducts(partition.fused.graph)) {
+      COFACTOR_ASSIGN_OR_RETURN(
+          partition, fusion::FuseRegions(partition.fused, costs,
+                                         std::bind_front(RegionKernel, &runners, threads)));
+    }
     return fusion::JoinIntoSlabs(std::move(partition), rows,
                                  std::bind_front(RegionKernel, &runners, 1), threads);
   };
