@@ -126,7 +126,7 @@ TEST(ItemProgram, HoldsEachConstantAndInstructionOnce) {
 out0: float32[1]
 v0 = in0[0]
 v1 = 2
-v2 = v0 * v1
+v2 = v1 * v0
 v3 = Exp(v2)
 v4 = v2 + v3
 out0[0] = v4

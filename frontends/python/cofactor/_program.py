@@ -60,7 +60,7 @@ class Program:
         numbers, `with_key` adds its key.
         """
         is_simple = timeout is None and stream is None and not with_key
-        if is_simple and (found := self.on_numpy.run(arrays)):
+        if is_simple and (found := self.on_numpy.run(arrays)) is not None:
             return found
         for array in arrays:
             if (leader := library_of(type(array))) is not NUMPY:
@@ -70,7 +70,7 @@ class Program:
         if (
             is_simple
             and type(leader) is PyTorch
-            and (found := leader.runner.run(self.session, arrays))
+            and (found := leader.runner.run(self.session, arrays)) is not None
         ):
             return found
         handle = None if stream is None else stream_handle(stream)

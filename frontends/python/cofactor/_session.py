@@ -137,7 +137,7 @@ class Session:
         `run_options` is for ONNX Runtime's callers, and has no effect.
         """
         is_simple = output_names is None and timeout is None and stream is None
-        if is_simple and (found := self._program.on_numpy.run_by_name(input_feed)):
+        if is_simple and (found := self._program.on_numpy.run_by_name(input_feed)) is not None:
             return found
         return self._run(output_names, self._arrange(input_feed), timeout, stream)
 
