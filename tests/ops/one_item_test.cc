@@ -29,7 +29,8 @@ class OneItem : public DeviceTest {
       case 3: return MatMul(MatrixTranspose(a), Sparse(a, n, choices)) * scale - a;
       case 4: return a + MatMul(wide * Sum(a, {1}, true), MatrixTranspose(wide)) * (scale / 40);
       case 5: return Where(Less(a, MatrixTranspose(a) - 0.001), Tanh(a), Abs(a) * -0.5);
-      case 6: return Concat({Slice(a, 1, 1, n), Sqrt(Exp(Slice(a, 1, 0, 1)))}, 1) / (2 + Sin(a));
+      case 6:
+        return Concat({Slice(a, 1, 1, n), Sqrt(Exp(Tanh(Slice(a, 1, 0, 1))))}, 1) / (2 + Sin(a));
       case 7: return Solve(Tanh(a) * scale + EyeLike(a) * 2, a);
       default: return Slice(a, 0, -1, INT64_MIN, -1) * Slice(a, 0, 0, 1);
     }

@@ -12,7 +12,11 @@ Value RandomStep(unsigned kind, Value a, Value b) {
     case 2: return Solve(definite, b);
     case 3: return Cholesky(definite) * 0.5;
     case 4: return TriangularSolve(definite, b, {.upper = true, .left = false});
-    case 5: return Qr(definite).q;
+    case 5: {
+      // Rounding may decide the sign of a complex column, which this product does not have.
+      const auto [q, r] = Qr(definite);
+      return q * Sum(r * EyeLike(r), {-2}, true) * 0.4;
+    }
     case 6: return b / Unsqueeze(Det(definite), {-2, -1});
     case 7: return Cast(Unsqueeze(Slogdet(definite).logabsdet, {-2, -1}), b.dtype()) * b * 0.3;
     case 8:

@@ -8,9 +8,8 @@ namespace cofactor::testing {
 // The labels of a run's steps.
 using Labels = std::vector<std::string>;
 
-// A random graph may have an output that rounding decides, such as a gradient that is all noise, or
-// the sign of a Householder reflection. That shows in the reference itself, when the inputs change
-// in their last bits.
+// A random graph may have an output that rounding decides, such as a gradient that is all noise.
+// That shows in the reference itself, when the inputs change in their last bits.
 enum class IllConditioned { kFails, kIsLeftOut };
 
 void ExpectAgreesWithUnfused(const Graph& graph, const Tensors& inputs, const Tensors& found,

@@ -253,6 +253,15 @@ def test_an_axis_that_changes_in_a_loop(parse, device):
     assert_array_equal(y, A[0].cumsum(0).cumsum(1))
 
 
+def test_a_size_that_grows_in_a_loop_is_read_in_each_iteration(parse, device):
+    graph = """g (float[n] x) => (float[1] total) <int64 k = {3}, float[1] zero = {0}> {
+        y, total = Loop(k, "", x, zero) <body = b (int64 i, bool c, float[n] u, float[1] t)
+            => (bool d, float[n] v, float[1] more) {
+            d = Identity(c)  v = Concat <axis=0> (u, u)
+            size = Shape(u)  f = Cast <to=1> (size)  more = Add(t, f) }> }"""
+    assert_array_equal(Session(parse(graph), device).run(None, {"x": [1, 2]}), [[2 + 4 + 8]])
+
+
 def test_bfloat16_from_jax(parse, downloaded):
     x = downloaded("jax.numpy").array([1.5, -2], "bfloat16")
     (y,) = Session(parse("g (bfloat16[2] x) => (bfloat16[2] y) {y = Neg(x)}")).run(None, {"x": x})

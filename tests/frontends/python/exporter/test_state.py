@@ -89,6 +89,17 @@ def test_a_session_follows_the_module_from_call_to_call(step, device):
     assert_array_equal(session.state["P"], untouched["P"])
 
 
+def test_a_run_without_outputs_moves_the_state_once():
+    def accumulate(self, z):
+        self.P.add_(z)
+        return ()
+
+    session, z = session_of(accumulate), draw()
+    before = session.state["P"]
+    assert session.run(None, {"z": z.numpy()}) == session.run(None, {"z": z}) == []
+    assert_allclose(session.state["P"], before + 2 * z.numpy())
+
+
 def test_batch_norm_keeps_its_statistics_unless_told_to_evaluate():
     module, x = nn.BatchNorm1d(3), torch.randn(8, 3)
     training = cofactor.Session(export(module, x).model_proto)
