@@ -94,7 +94,8 @@ def test_a_run_without_outputs_moves_the_state_once():
         self.P.add_(z)
         return ()
 
-    session, z = session_of(accumulate), draw()
+    z = draw()
+    session = cofactor.Session(export(Stateful(accumulate), z).model_proto)
     before = session.state["P"]
     assert session.run(None, {"z": z.numpy()}) == session.run(None, {"z": z}) == []
     assert_allclose(session.state["P"], before + 2 * z.numpy())
