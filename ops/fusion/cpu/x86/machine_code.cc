@@ -2,6 +2,7 @@
 #include <cstring>
 #include <list>
 
+#include "absl/container/flat_hash_map.h"
 #include "cofactor/ops/fusion/cpu/tile.h"
 #include "cofactor/ops/fusion/cpu/x86/registers.h"
 #include "cofactor/runtime/tensor/limits.h"
