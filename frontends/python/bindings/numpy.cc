@@ -5,7 +5,7 @@
 
 #include "call.h"
 #include "cofactor/runtime/session/session.h"
-#include "module.h"  // which has Python.h
+#include "module.h"
 
 namespace cofactor::python {
 namespace {

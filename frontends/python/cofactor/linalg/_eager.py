@@ -95,10 +95,9 @@ def _prepare(
     build: GraphFunction, /, *kinds: Kind, **keywords: Hashable
 ) -> Callable[[list[Array]], list[Array]]:
     program = program_for(build, *kinds, **keywords)
-    run = program.run
     if any(shape == [] for _, _, shape, _ in program.graph.outputs()):
-        return lambda arrays: [output[()] for output in run(arrays)]  # NumPy's scalars
-    return run
+        return lambda arrays: [output[()] for output in program.run(arrays)]  # NumPy's scalars
+    return program.run
 
 
 def normalized_axes(axes: int | Sequence[int], rank: int) -> tuple[int, ...]:

@@ -1,7 +1,6 @@
 #include "cofactor/ops/fusion/cpu/x86/vectors.h"
 
 #include <bit>
-#include <numeric>
 
 namespace cofactor::fusion::x86 {
 namespace {
